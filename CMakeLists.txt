@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.22)
+project(hccl VERSION 0.1.0 DESCRIPTION "Collective communication with NCCL's C API" LANGUAGES C CXX)
+
+option(HCCL_BUILD_PROGRAMS "Build the hccl command and the *_perf programs" ${PROJECT_IS_TOP_LEVEL})
+option(HCCL_BUILD_TESTS "Build the tests and the examples" OFF)
+option(HCCL_WERROR "Treat warnings as errors" OFF)
+set(HCCL_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
+
+include(GNUInstallDirs)
+include(cmake/Toolchain.cmake)
+include(cmake/Rooms.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hccl_hwloc REQUIRED IMPORTED_TARGET hwloc>=2.4)
+set(hccl_dependencies spdlog::spdlog fmt::fmt PkgConfig::hccl_hwloc Threads::Threads)
+
+hccl_room(base src/base USES fmt::fmt PRIVATE spdlog::spdlog)
+hccl_room(topology topology USES hccl_base PRIVATE PkgConfig::hccl_hwloc)
+hccl_room(algorithms algorithms USES hccl_topology)
+hccl_room(platform src/platform USES hccl_base EXCEPT host/kernels.cpp)
+hccl_room(shm transports/shm USES hccl_platform)
+hccl_room(engine src/engine USES hccl_platform hccl_algorithms)
+hccl_room(control src/control USES hccl_engine hccl_shm)
+hccl_room(api src/api USES hccl_control)
+
+hccl_kernels(Baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  hccl_kernels(Avx2 -mavx2 -mf16c)
+  hccl_kernels(Avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+endif()
+
+add_library(hccl SHARED ${hccl_objects})
+add_library(hccl_static STATIC ${hccl_objects})
+foreach(library hccl hccl_static)
+  add_library(hccl::${library} ALIAS ${library})
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME hccl LINKER_LANGUAGE CXX)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library} PRIVATE ${hccl_dependencies})
+endforeach()
+target_link_libraries(hccl_static INTERFACE stdc++ m)  # for projects that enable only C
+set_target_properties(hccl PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+# Its threads may outlive a dlclose.
+target_link_options(hccl PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:-z,nodelete)
+
+if(HCCL_BUILD_PROGRAMS OR HCCL_BUILD_TESTS)
+  #add_subdirectory(src/cli)
+  #add_subdirectory(benchmarks)
+endif()
+if(HCCL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()
+include(cmake/Install.cmake)

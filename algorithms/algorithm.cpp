@@ -1,0 +1,35 @@
+#include "algorithms/algorithm.h"
+
+#include <array>
+
+namespace hccl {
+
+const Recipe* Algorithm::recipe_for(Collective collective) const {
+  if (collective == Collective::kAllToAllV && relays_pieces) return nullptr;
+  const auto found = std::ranges::find(recipes, info(collective).pattern, &Recipe::collective);
+  return found == recipes.end() ? nullptr : &*found;
+}
+
+std::span<const Algorithm* const> algorithms() {
+  static constexpr std::array kAll{&kMeshOneShot, &kMeshTwoShot,     &kRing,     &kBinomialTree,
+                                   &kDoubleTree,  &kHalvingDoubling, &kPairwise, &kBruck};
+  return kAll;
+}
+
+Schedule make_schedule(const Algorithm& algorithm, Collective collective, int ranks, int rank, int root) {
+  Schedule schedule{.pieces = is_cut_freely(collective) ? 1 : ranks};
+  if (ranks == 1) {
+    schedule.add({.parts = {{0, Buffer::kInput, Buffer::kOutput}}});
+  } else {
+    algorithm.recipe_for(collective)->write(schedule, Group::world(ranks, rank, root));
+  }
+  return schedule;
+}
+
+Schedule make_transfer_schedule(Collective collective, int rank, int peer) {
+  if (peer == rank) return {.steps = {{.parts = {{0, Buffer::kInput, Buffer::kOutput}}}}};
+  if (collective == Collective::kSend) return {.steps = {{.parts = {{0, Buffer::kInput}}, .to = {peer}}}};
+  return {.steps = {{.from = {{peer}}, .parts = {{0, Buffer::kNone, Buffer::kOutput}}}}};
+}
+
+}  // namespace hccl

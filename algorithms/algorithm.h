@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "algorithms/group.h"
+#include "algorithms/schedule.h"
+
+namespace hccl {
+
+// How an algorithm does one collective.
+struct Recipe {
+  Collective collective;
+  // For a group of two or more.
+  void (*write)(Schedule&, const Group&);
+  // The most that any of n ranks sends, in units of the call's largest buffer. A fan-out counts once for each peer.
+  double (*traffic_bound)(int n);
+};
+
+struct Algorithm {
+  std::string_view name;
+  std::string_view family;
+  std::span<const Recipe> recipes;
+  bool sums_in_rank_order = false;  // each element in one step: what HCCL_DETERMINISTIC=strict needs
+  bool relays_pieces = false;       // handles pieces of other pairs, whose size AlltoAllV does not tell it
+
+  // Null if the algorithm does not suit `collective`.
+  const Recipe* recipe_for(Collective collective) const;
+};
+
+extern const Algorithm kMeshOneShot, kMeshTwoShot, kRing, kBinomialTree, kDoubleTree, kHalvingDoubling, kPairwise, kBruck;
+
+// Being listed here enrols an algorithm in the tuner, HCCL_ALGO, `hccl explain` and the tests.
+std::span<const Algorithm* const> algorithms();
+
+Schedule make_schedule(const Algorithm& algorithm, Collective collective, int ranks, int rank, int root);
+
+// For Send and Recv. A rank's transfer to itself is one copy.
+Schedule make_transfer_schedule(Collective collective, int rank, int peer);
+
+// Common traffic bounds.
+inline double whole_buffer(int /*n*/) { return 1; }
+inline double others_shares(int n) { return (n - 1.0) / n; }
+inline double others_shares_twice(int n) { return 2 * others_shares(n); }
+
+}  // namespace hccl

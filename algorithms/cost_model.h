@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+
+#include "algorithms/schedule.h"
+
+namespace hccl {
+
+// What all ranks know of the job.
+struct Machine {
+  int ranks = 1;
+  double ranks_per_cpu = 1;
+  size_t max_message_bytes = 0;
+
+  bool crowded() const { return ranks_per_cpu > 1; }
+};
+
+struct Workload {
+  Collective collective;
+  DataType type;
+  size_t count;  // as the call gives it; for uneven pieces, the longest
+  // For uneven pieces: how many are about that long. The others count as empty.
+  int long_pieces = 0;
+};
+
+// Predicts a call's time in microseconds by playing one slice of every rank's schedule against a clock.
+double predict_microseconds(std::span<const Schedule> schedules, const Workload& workload, const Machine& machine);
+
+}  // namespace hccl

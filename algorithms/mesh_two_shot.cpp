@@ -1,0 +1,56 @@
+// Each rank takes charge of one share of the vector: the shares go to their owners, and the results come back.
+#include "algorithms/algorithm.h"
+#include "algorithms/mesh.h"
+
+namespace hccl {
+namespace {
+
+using enum Buffer;
+
+void all_reduce(Schedule& s, const Group& g) {
+  s.pieces = g.size();
+  mesh_send_shares(s, g, 0);
+  s.add({.from = sources_of(g.others(), Form::kInput), .parts = {{g.self(), kInput, kOutput}}, .to = g.others(), .lag = 1});
+  mesh_receive_shares(s, g, 2);
+}
+
+void reduce(Schedule& s, const Group& g) {
+  s.pieces = g.size();
+  mesh_send_shares(s, g, 0);
+  const std::vector<Source> inputs = sources_of(g.others(), Form::kInput);
+  if (g.is_root()) {
+    s.add({.from = inputs, .parts = {{g.self(), kInput, kOutput}}, .lag = 1});
+    mesh_receive_shares(s, g, 2);
+  } else {
+    s.add({.from = inputs, .parts = {{g.self(), kInput}}, .to = {g.root()}, .lag = 1, .finishes = true});
+  }
+}
+
+// The root keeps no share: it has enough to do.
+void broadcast(Schedule& s, const Group& g) {
+  s.pieces = g.size() - 1;
+  if (g.is_root()) {
+    for (int piece = 0; piece < s.pieces; ++piece) s.add({.parts = {{piece, kInput, kOutput}}, .to = {g[piece + 1]}});
+    return;
+  }
+  const int mine = g.index() - 1;
+  std::vector<int> others = g.others();
+  std::erase(others, g.root());
+  s.add({.from = {{g.root()}}, .parts = {{mine, kNone, kOutput}}, .to = others});
+  for (int k = 1; k < s.pieces; ++k) {
+    const int piece = (mine + k) % s.pieces;
+    s.add({.from = {{g[piece + 1]}}, .parts = {{piece, kNone, kOutput}}, .lag = 1});
+  }
+}
+
+constexpr auto kRecipes = std::to_array<Recipe>({
+    {Collective::kAllReduce, all_reduce, others_shares_twice},
+    {Collective::kReduce, reduce, whole_buffer},
+    {Collective::kBroadcast, broadcast, whole_buffer},
+});
+
+}  // namespace
+
+const Algorithm kMeshTwoShot{.name = "twoshot", .family = "mesh", .recipes = kRecipes, .sums_in_rank_order = true};
+
+}  // namespace hccl

@@ -1,0 +1,27 @@
+// In round k, members whose indices add up to k swap pieces. Each talks to one peer at a time, for any rank count.
+#include "algorithms/algorithm.h"
+
+namespace hccl {
+namespace {
+
+using enum Buffer;
+
+void all_to_all(Schedule& s, const Group& g) {
+  for (int round = 0; round < g.size(); ++round) {
+    const int partner = g[round - g.index()];
+    if (partner == g.self()) {
+      s.add({.parts = {{partner, kInput, kOutput}}});
+    } else {
+      s.add({.parts = {{partner, kInput}}, .to = {partner}});
+      s.add({.from = {{partner}}, .parts = {{partner, kNone, kOutput}}});
+    }
+  }
+}
+
+constexpr auto kRecipes = std::to_array<Recipe>({{Collective::kAllToAll, all_to_all, others_shares}});
+
+}  // namespace
+
+const Algorithm kPairwise{.name = "pairwise", .family = "pairwise", .recipes = kRecipes};
+
+}  // namespace hccl

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/types.h"
+
+namespace hccl {
+
+// A schedule is one rank's part in a collective, with no counts or addresses. Each buffer is a row of numbered
+// pieces: one for each rank, or as many as the algorithm cuts a vector into. A call in place has Input[p] and
+// Output[p] at the same address. The executor runs the steps once for each slice, on that slice of every piece.
+
+enum class Buffer : uint8_t { kNone, kInput, kOutput, kScratch };
+
+// How far a reduction has come, which decides how wide its elements are. Scratch holds partial sums.
+enum class Form : uint8_t { kInput, kPartial, kResult };
+
+struct Source {
+  int peer;
+  Form form = Form::kResult;
+};
+
+struct Part {
+  int piece;
+  Buffer read = Buffer::kNone;
+  Buffer write = Buffer::kNone;
+};
+
+// Takes one message from each of `from`, and gives one message to all of `to`. A message holds the step's parts in
+// order. For each part, what was received and read is reduced in rank order, then written and sent.
+struct Step {
+  std::vector<Source> from{};
+  std::vector<Part> parts{};
+  std::vector<int> to{};
+  int lag = 0;            // runs this many slices behind, so that its messages have had time to arrive
+  bool finishes = false;  // completes a reduction, as any step that writes the output does
+};
+
+struct Schedule {
+  int pieces = 1;  // the same on all ranks
+  int bundle = 1;  // the most parts in any rank's message
+  std::vector<Step> steps{};
+
+  void add(Step step) { steps.push_back(std::move(step)); }
+};
+
+// Every transport buffers this many full messages on each link, and as many again for messages that fan out.
+constexpr int kLinkSlots = 4;
+
+constexpr Form form_of(Buffer buffer) {
+  return buffer == Buffer::kInput ? Form::kInput : buffer == Buffer::kScratch ? Form::kPartial : Form::kResult;
+}
+
+// What a step of a reducing collective writes and sends.
+inline Form product_of(const Step& step) {
+  const Part& part = step.parts.front();
+  if (step.finishes || part.write == Buffer::kOutput) return Form::kResult;
+  const size_t operands = step.from.size() + (part.read == Buffer::kNone ? 0 : 1);
+  if (operands > 1 || part.write == Buffer::kScratch) return Form::kPartial;
+  return step.from.empty() ? form_of(part.read) : step.from.front().form;
+}
+
+inline std::vector<Part> parts_of(std::span<const int> pieces, Buffer read, Buffer write) {
+  std::vector<Part> parts;
+  for (const int piece : pieces) parts.push_back({piece, read, write});
+  return parts;
+}
+
+inline std::vector<Source> sources_of(std::span<const int> peers, Form form) {
+  std::vector<Source> sources;
+  for (const int peer : peers) sources.push_back({peer, form});
+  return sources;
+}
+
+}  // namespace hccl

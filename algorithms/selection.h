@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "algorithms/algorithm.h"
+
+namespace hccl {
+
+// Any letter case, with or without underscores.
+std::optional<Collective> collective_named(std::string_view name);
+
+// The algorithms that HCCL_ALGO leaves for each collective.
+class Selection {
+ public:
+  // Reads `[collective:][^]name,name;...`, where a name is an algorithm or a family.
+  explicit Selection(std::string_view text = "");
+
+  // A list with nothing that suits `collective` leaves all that do.
+  std::vector<const Algorithm*> allowed(Collective collective) const;
+
+  // The same for two selections exactly if they allow the same.
+  std::string canonical() const;
+
+ private:
+  std::array<std::vector<const Algorithm*>, kCollectives.size()> listed_;
+};
+
+}  // namespace hccl

@@ -1,0 +1,30 @@
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/hccl)
+install(TARGETS hccl EXPORT hcclTargets)
+install(TARGETS hccl_static EXPORT hcclStaticTargets)
+install(DIRECTORY include/ TYPE INCLUDE)
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+install(EXPORT hcclTargets NAMESPACE hccl:: DESTINATION ${package_dir})
+install(EXPORT hcclStaticTargets NAMESPACE hccl:: DESTINATION ${package_dir})
+
+write_basic_package_version_file(hcclConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/hcclConfig.cmake ${PROJECT_BINARY_DIR}/hcclConfigVersion.cmake DESTINATION ${package_dir})
+
+# Relative to the .pc file, so that the prefix can be chosen at install time.
+file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/hccl.pc.in hccl.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/hccl.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_CONTACT "hccl maintainers")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION libs)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libhwloc-dev, libspdlog-dev")  # for linking statically
+  include(CPack)
+endif()

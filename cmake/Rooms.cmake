@@ -1,0 +1,29 @@
+# A room is a source folder that may include only the rooms it names. Each is reachable through a link in an include
+# directory of its own, so including any other fails to compile.
+function(hccl_room name folder)
+  cmake_parse_arguments(PARSE_ARGV 2 room "" "" "USES;PRIVATE;EXCEPT")
+  set(path ${PROJECT_SOURCE_DIR}/${folder})
+  set(door ${PROJECT_BINARY_DIR}/rooms/${name})
+  file(MAKE_DIRECTORY ${door})
+  file(CREATE_LINK ${path} ${door}/${name} SYMBOLIC)
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${path}/*.cpp)
+  foreach(source IN LISTS room_EXCEPT)
+    list(REMOVE_ITEM sources ${path}/${source})
+  endforeach()
+  add_library(hccl_${name} OBJECT ${sources})
+  target_include_directories(hccl_${name} PUBLIC ${door} ${PROJECT_SOURCE_DIR}/include)
+  target_compile_definitions(hccl_${name} PUBLIC HCCL_RELEASE="${PROJECT_VERSION}")
+  target_link_libraries(hccl_${name} PUBLIC ${room_USES} PRIVATE ${room_PRIVATE})
+  set(hccl_objects ${hccl_objects} $<TARGET_OBJECTS:hccl_${name}> PARENT_SCOPE)
+endfunction()
+
+# Builds the host kernels for one instruction set, whose compiler flags follow its name.
+function(hccl_kernels name)
+  add_library(hccl_kernels_${name} OBJECT src/platform/host/kernels.cpp)
+  target_link_libraries(hccl_kernels_${name} PRIVATE hccl_platform)
+  target_compile_definitions(hccl_kernels_${name} PRIVATE HCCL_KERNEL_SET=k${name}Kernels)
+  # Wide vectors never cross a call, so their calling convention does not matter.
+  target_compile_options(hccl_kernels_${name} PRIVATE ${ARGN} -Wno-psabi)
+  set(hccl_objects ${hccl_objects} $<TARGET_OBJECTS:hccl_kernels_${name}> PARENT_SCOPE)
+endfunction()

@@ -1,0 +1,12 @@
+# Gives hccl::hccl. With COMPONENTS static it also gives hccl::hccl_static, which needs hwloc and spdlog.
+include(${CMAKE_CURRENT_LIST_DIR}/hcclTargets.cmake)
+
+if("static" IN_LIST hccl_FIND_COMPONENTS)
+  include(CMakeFindDependencyMacro)
+  find_dependency(Threads)
+  find_dependency(fmt)
+  find_dependency(spdlog)
+  find_dependency(PkgConfig)
+  pkg_check_modules(hccl_hwloc REQUIRED IMPORTED_TARGET hwloc)
+  include(${CMAKE_CURRENT_LIST_DIR}/hcclStaticTargets.cmake)
+endif()

@@ -1,0 +1,292 @@
+/* hccl: collective communication with NCCL's C API.
+ *
+ * The first part is NCCL 2.28's interface with "nccl" spelt "hccl": the same argument order, enum values and struct
+ * layouts. The second part is hccl's own. Counts and displacements are in elements.
+ *
+ * One thread at a time may use a communicator. hcclCommAbort and the queries may be called from any thread.
+ *
+ * SPDX-License-Identifier: Apache-2.0 */
+#ifndef HCCL_H_
+#define HCCL_H_
+
+#include <limits.h>
+#include <stddef.h>
+
+/* The level of NCCL's API that this header follows. hcclGetLibraryVersion gives hccl's own release. */
+#define HCCL_MAJOR 2
+#define HCCL_MINOR 28
+#define HCCL_PATCH 9
+#define HCCL_SUFFIX ""
+#define HCCL_VERSION(X, Y, Z) ((X)*10000 + (Y)*100 + (Z))
+#define HCCL_VERSION_CODE HCCL_VERSION(HCCL_MAJOR, HCCL_MINOR, HCCL_PATCH)
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* ---- Types ---- */
+
+typedef struct hcclComm* hcclComm_t;
+typedef struct hcclWindow* hcclWindow_t;
+typedef struct hcclEvent* hcclEvent_t;
+/* NULL: the call has finished when it returns. Otherwise a queue from hcclStreamCreate. */
+typedef void* hcclStream_t;
+
+#define HCCL_COMM_NULL NULL
+#define HCCL_UNIQUE_ID_BYTES 128
+typedef struct {
+  char internal[HCCL_UNIQUE_ID_BYTES];
+} hcclUniqueId;
+
+typedef enum {
+  hcclSuccess = 0,
+  hcclUnhandledCudaError = 1,
+  hcclSystemError = 2,     /* this process ran out of something, or a system call failed */
+  hcclInternalError = 3,   /* a fault in hccl */
+  hcclInvalidArgument = 4, /* nothing was done, and the communicator is still usable */
+  hcclInvalidUsage = 5,    /* calls or settings that do not fit together */
+  hcclRemoteError = 6,     /* a peer failed, left or did not answer in time */
+  hcclInProgress = 7,
+  hcclNumResults = 8,
+  hcclMaxResult = 0x7fffffff
+} hcclResult_t;
+
+typedef enum {
+  hcclInt8 = 0,
+  hcclChar = 0,
+  hcclUint8 = 1,
+  hcclInt32 = 2,
+  hcclInt = 2,
+  hcclUint32 = 3,
+  hcclInt64 = 4,
+  hcclUint64 = 5,
+  hcclFloat16 = 6,
+  hcclHalf = 6,
+  hcclFloat32 = 7,
+  hcclFloat = 7,
+  hcclFloat64 = 8,
+  hcclDouble = 8,
+  hcclBfloat16 = 9,
+  hcclFloat8e4m3 = 10,
+  hcclFloat8e5m2 = 11,
+  hcclNumTypes = 12,
+  /* hccl's own, numbered clear of what NCCL may add. */
+  hcclInt16 = 64,
+  hcclUint16 = 65,
+  hcclMaxDataType = 0x7fffffff
+} hcclDataType_t;
+
+typedef enum {
+  hcclSum = 0,
+  hcclProd = 1,
+  hcclMax = 2,
+  hcclMin = 3,
+  hcclAvg = 4,
+  hcclNumOps = 5,
+  /* hccl's own, for integer types. Operators made at run time lie between hcclNumOps and these. */
+  hcclBitAnd = 0x7fff0000,
+  hcclBitOr = 0x7fff0001,
+  hcclBitXor = 0x7fff0002,
+  hcclMaxRedOp = 0x7fffffff
+} hcclRedOp_t;
+
+typedef enum {
+  hcclScalarDevice = 0,        /* the scalar is read when the collective runs */
+  hcclScalarHostImmediate = 1, /* the scalar is read when the operator is made */
+  hcclMaxScalarResidence = 0x7fffffff
+} hcclScalarResidence_t;
+
+#define HCCL_CONFIG_UNDEF_INT INT_MIN
+#define HCCL_CONFIG_UNDEF_PTR NULL
+#define HCCL_UNDEF_FLOAT (-1.0f)
+#define HCCL_SPLIT_NOCOLOR (-1)
+#define HCCL_WIN_DEFAULT 0x00
+#define HCCL_WIN_COLL_SYMMETRIC 0x01
+#define HCCL_WIN_REQUIRED_ALIGNMENT 4096
+#define HCCL_CTA_POLICY_DEFAULT 0x00
+#define HCCL_CTA_POLICY_EFFICIENCY 0x01
+#define HCCL_CTA_POLICY_ZERO 0x02
+
+/* Start from HCCL_CONFIG_INITIALIZER. `blocking` and `commName` act on host memory; the other fields are hints for
+ * GPUs and networks, and are only checked. */
+typedef struct hcclConfig_v22800 {
+  size_t size;
+  unsigned int magic;
+  unsigned int version;
+  int blocking;
+  int cgaClusterSize;
+  int minCTAs;
+  int maxCTAs;
+  const char* netName;
+  int splitShare;
+  int trafficClass;
+  const char* commName;
+  int collnetEnable;
+  int CTAPolicy;
+  int shrinkShare;
+  int nvlsCTAs;
+  int nChannelsPerNetPeer;
+  int nvlinkCentricSched;
+} hcclConfig_t;
+
+#define HCCL_CONFIG_INITIALIZER                                                                                       \
+  {                                                                                                                   \
+    sizeof(hcclConfig_t), 0xcafebeef, HCCL_VERSION_CODE, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT,                \
+        HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_PTR, HCCL_CONFIG_UNDEF_INT,                   \
+        HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_PTR, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT,                   \
+        HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT                    \
+  }
+
+typedef struct hcclSimInfo_v22200 {
+  size_t size;
+  unsigned int magic;
+  unsigned int version;
+  float estimatedTime; /* microseconds */
+} hcclSimInfo_t;
+
+#define HCCL_SIM_INFO_INITIALIZER \
+  { sizeof(hcclSimInfo_t), 0x74685283, HCCL_VERSION_CODE, HCCL_UNDEF_FLOAT }
+
+/* ---- Versions and errors ---- */
+
+hcclResult_t hcclGetVersion(int* version);
+const char* hcclGetErrorString(hcclResult_t result);
+/* What went wrong, on which rank, and what to do: the calling thread's last error, or else the process's. `comm` is
+ * ignored. The text stays valid until this thread calls hccl again. */
+const char* hcclGetLastError(hcclComm_t comm);
+
+/* ---- Communicators ---- */
+
+/* One id makes one communicator. The calling process must live until that init has ended. */
+hcclResult_t hcclGetUniqueId(hcclUniqueId* uniqueId);
+hcclResult_t hcclCommInitRank(hcclComm_t* comm, int nranks, hcclUniqueId commId, int rank);
+/* With config->blocking == 0 this returns hcclInProgress; poll hcclCommGetAsyncError until that changes. */
+hcclResult_t hcclCommInitRankConfig(hcclComm_t* comm, int nranks, hcclUniqueId commId, int rank, hcclConfig_t* config);
+hcclResult_t hcclCommInitRankScalable(hcclComm_t* newcomm, int nranks, int myrank, int nId, hcclUniqueId* commIds,
+                                      hcclConfig_t* config);
+/* Makes all `ndev` ranks in this process, on host memory. `devlist` may be NULL. */
+hcclResult_t hcclCommInitAll(hcclComm_t* comm, int ndev, const int* devlist);
+/* Called by every rank of `comm`. New ranks are ordered by key, then by old rank. */
+hcclResult_t hcclCommSplit(hcclComm_t comm, int color, int key, hcclComm_t* newcomm, hcclConfig_t* config);
+
+/* Finalize and Destroy wait for this rank's queued work, and for no other rank. Abort also ends running calls. */
+hcclResult_t hcclCommFinalize(hcclComm_t comm);
+hcclResult_t hcclCommDestroy(hcclComm_t comm);
+hcclResult_t hcclCommAbort(hcclComm_t comm);
+
+hcclResult_t hcclCommGetAsyncError(hcclComm_t comm, hcclResult_t* asyncError);
+hcclResult_t hcclCommCount(hcclComm_t comm, int* count);
+hcclResult_t hcclCommUserRank(hcclComm_t comm, int* rank);
+/* Gives HCCL_DEVICE_HOST for a communicator on host memory. */
+hcclResult_t hcclCommCuDevice(hcclComm_t comm, int* device);
+
+/* ---- Memory ---- */
+
+/* Page-aligned memory that peers on this host read directly, which saves a copy. A forked child does not inherit it. */
+hcclResult_t hcclMemAlloc(void** ptr, size_t size);
+hcclResult_t hcclMemFree(void* ptr);
+hcclResult_t hcclCommRegister(hcclComm_t comm, void* buff, size_t size, void** handle);
+hcclResult_t hcclCommDeregister(hcclComm_t comm, void* handle);
+/* Called by every rank. */
+hcclResult_t hcclCommWindowRegister(hcclComm_t comm, void* buff, size_t size, hcclWindow_t* win, int winFlags);
+hcclResult_t hcclCommWindowDeregister(hcclComm_t comm, hcclWindow_t win);
+
+/* ---- Operators ---- */
+
+/* Each rank multiplies its input by its own scalar, of type `datatype`, and the products are summed. */
+hcclResult_t hcclRedOpCreatePreMulSum(hcclRedOp_t* op, void* scalar, hcclDataType_t datatype,
+                                      hcclScalarResidence_t residence, hcclComm_t comm);
+hcclResult_t hcclRedOpDestroy(hcclRedOp_t op, hcclComm_t comm);
+
+/* ---- Collectives ---- */
+
+/* In place when sendbuff == recvbuff. */
+hcclResult_t hcclAllReduce(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, hcclRedOp_t op,
+                           hcclComm_t comm, hcclStream_t stream);
+hcclResult_t hcclReduce(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, hcclRedOp_t op,
+                        int root, hcclComm_t comm, hcclStream_t stream);
+hcclResult_t hcclBroadcast(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, int root,
+                           hcclComm_t comm, hcclStream_t stream);
+hcclResult_t hcclBcast(void* buff, size_t count, hcclDataType_t datatype, int root, hcclComm_t comm,
+                       hcclStream_t stream);
+/* `count` is for each peer. */
+hcclResult_t hcclAlltoAll(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, hcclComm_t comm,
+                          hcclStream_t stream);
+
+/* In place when sendbuff == recvbuff + rank * count. */
+hcclResult_t hcclAllGather(const void* sendbuff, void* recvbuff, size_t sendcount, hcclDataType_t datatype,
+                           hcclComm_t comm, hcclStream_t stream);
+hcclResult_t hcclGather(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, int root,
+                        hcclComm_t comm, hcclStream_t stream);
+
+/* In place when recvbuff == sendbuff + rank * count. */
+hcclResult_t hcclReduceScatter(const void* sendbuff, void* recvbuff, size_t recvcount, hcclDataType_t datatype,
+                               hcclRedOp_t op, hcclComm_t comm, hcclStream_t stream);
+hcclResult_t hcclScatter(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, int root,
+                         hcclComm_t comm, hcclStream_t stream);
+
+/* First in, first out for each peer and direction. A send may wait for its receive: group those that cross. */
+hcclResult_t hcclSend(const void* sendbuff, size_t count, hcclDataType_t datatype, int peer, hcclComm_t comm,
+                      hcclStream_t stream);
+hcclResult_t hcclRecv(void* recvbuff, size_t count, hcclDataType_t datatype, int peer, hcclComm_t comm,
+                      hcclStream_t stream);
+
+/* ---- Groups ---- */
+
+/* This thread's calls up to the outermost hcclGroupEnd start there, and advance together. */
+hcclResult_t hcclGroupStart(void);
+hcclResult_t hcclGroupEnd(void);
+/* Closes the group without running it, and estimates its time. */
+hcclResult_t hcclGroupSimulateEnd(hcclSimInfo_t* simInfo);
+
+/* ================ hccl's additions ================ */
+
+#define HCCL_DEVICE_HOST (-1)
+
+/* hccl's release, as "major.minor.patch". */
+const char* hcclGetLibraryVersion(void);
+
+/* Joins the job that `hccl run`, torchrun, mpirun or srun started. With no launcher the job has one rank. */
+hcclResult_t hcclCommInitFromEnv(hcclComm_t* comm);
+
+hcclResult_t hcclBarrier(hcclComm_t comm, hcclStream_t stream);
+
+/* Pieces of uneven size. The arrays have an entry for each rank, and are not needed after the call returns. All ranks
+ * pass the same counts to AllGatherV and ReduceScatterV; displacements are each rank's own. */
+hcclResult_t hcclAllGatherV(const void* sendbuff, size_t sendcount, void* recvbuff, const size_t* recvcounts,
+                            const size_t* recvdispls, hcclDataType_t datatype, hcclComm_t comm, hcclStream_t stream);
+hcclResult_t hcclReduceScatterV(const void* sendbuff, const size_t* sendcounts, const size_t* senddispls,
+                                void* recvbuff, size_t recvcount, hcclDataType_t datatype, hcclRedOp_t op,
+                                hcclComm_t comm, hcclStream_t stream);
+hcclResult_t hcclAlltoAllV(const void* sendbuff, const size_t* sendcounts, const size_t* senddispls, void* recvbuff,
+                           const size_t* recvcounts, const size_t* recvdispls, hcclDataType_t datatype, hcclComm_t comm,
+                           hcclStream_t stream);
+
+/* A send and a receive that advance together. */
+hcclResult_t hcclSendRecv(const void* sendbuff, size_t sendcount, int sendpeer, void* recvbuff, size_t recvcount,
+                          int recvpeer, hcclDataType_t datatype, hcclComm_t comm, hcclStream_t stream);
+
+/* A stream runs its calls in order on the library's thread. Their buffers must stay as they are until then. */
+hcclResult_t hcclStreamCreate(hcclStream_t* stream);
+/* Waits for the stream's work first. */
+hcclResult_t hcclStreamDestroy(hcclStream_t stream);
+/* Returns the first error on the stream since it was last synchronised. */
+hcclResult_t hcclStreamSynchronize(hcclStream_t stream);
+/* hcclInProgress while work is left. */
+hcclResult_t hcclStreamQuery(hcclStream_t stream);
+/* Later work on `stream` starts after the point that `event` holds now. */
+hcclResult_t hcclStreamWaitEvent(hcclStream_t stream, hcclEvent_t event);
+
+/* An event holds a point on a stream. One that was never recorded counts as reached. */
+hcclResult_t hcclEventCreate(hcclEvent_t* event);
+hcclResult_t hcclEventDestroy(hcclEvent_t event);
+hcclResult_t hcclEventRecord(hcclEvent_t event, hcclStream_t stream);
+hcclResult_t hcclEventSynchronize(hcclEvent_t event);
+hcclResult_t hcclEventQuery(hcclEvent_t event);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,153 @@
+#include "api/guard.h"
+#include "control/issue.h"
+
+namespace hccl {
+namespace {
+
+using enum Collective;
+
+Call make_call(Collective collective, const void* input, void* output, size_t count, hcclDataType_t type, int root = 0) {
+  return {.collective = collective,
+          .type = to_type(type),
+          .root = root,
+          .count = count,
+          .input = static_cast<const std::byte*>(input),
+          .output = static_cast<std::byte*>(output)};
+}
+
+struct Arguments {
+  Collective collective;
+  const void* input;
+  void* output;
+  size_t count;
+  hcclDataType_t type;
+  int root = 0;
+  hcclRedOp_t op = hcclSum;
+};
+
+[[gnu::always_inline]] inline hcclResult_t submit(const char* function, Arguments given, hcclComm_t comm, hcclStream_t stream) {
+  return guarded(function, comm, [&] {
+    Call call = make_call(given.collective, given.input, given.output, given.count, given.type, given.root);
+    issue(comm, call, given.op, stream);
+  });
+}
+
+}  // namespace
+}  // namespace hccl
+
+using namespace hccl;
+
+hcclResult_t hcclAllReduce(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, hcclRedOp_t op,
+                           hcclComm_t comm, hcclStream_t stream) {
+  return submit(__func__, {kAllReduce, sendbuff, recvbuff, count, datatype, 0, op}, comm, stream);
+}
+
+hcclResult_t hcclReduce(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, hcclRedOp_t op,
+                        int root, hcclComm_t comm, hcclStream_t stream) {
+  return submit(__func__, {kReduce, sendbuff, recvbuff, count, datatype, root, op}, comm, stream);
+}
+
+hcclResult_t hcclBroadcast(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, int root,
+                           hcclComm_t comm, hcclStream_t stream) {
+  return submit(__func__, {kBroadcast, sendbuff, recvbuff, count, datatype, root}, comm, stream);
+}
+
+hcclResult_t hcclBcast(void* buff, size_t count, hcclDataType_t datatype, int root, hcclComm_t comm, hcclStream_t stream) {
+  return submit(__func__, {kBroadcast, buff, buff, count, datatype, root}, comm, stream);
+}
+
+hcclResult_t hcclAlltoAll(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, hcclComm_t comm,
+                          hcclStream_t stream) {
+  return submit(__func__, {kAllToAll, sendbuff, recvbuff, count, datatype}, comm, stream);
+}
+
+hcclResult_t hcclAllGather(const void* sendbuff, void* recvbuff, size_t sendcount, hcclDataType_t datatype,
+                           hcclComm_t comm, hcclStream_t stream) {
+  return submit(__func__, {kAllGather, sendbuff, recvbuff, sendcount, datatype}, comm, stream);
+}
+
+hcclResult_t hcclGather(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, int root,
+                        hcclComm_t comm, hcclStream_t stream) {
+  return submit(__func__, {kGather, sendbuff, recvbuff, count, datatype, root}, comm, stream);
+}
+
+hcclResult_t hcclReduceScatter(const void* sendbuff, void* recvbuff, size_t recvcount, hcclDataType_t datatype,
+                               hcclRedOp_t op, hcclComm_t comm, hcclStream_t stream) {
+  return submit(__func__, {kReduceScatter, sendbuff, recvbuff, recvcount, datatype, 0, op}, comm, stream);
+}
+
+hcclResult_t hcclScatter(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, int root,
+                         hcclComm_t comm, hcclStream_t stream) {
+  return submit(__func__, {kScatter, sendbuff, recvbuff, count, datatype, root}, comm, stream);
+}
+
+hcclResult_t hcclSend(const void* sendbuff, size_t count, hcclDataType_t datatype, int peer, hcclComm_t comm, hcclStream_t stream) {
+  return submit(__func__, {kSend, sendbuff, nullptr, count, datatype, peer}, comm, stream);
+}
+
+hcclResult_t hcclRecv(void* recvbuff, size_t count, hcclDataType_t datatype, int peer, hcclComm_t comm, hcclStream_t stream) {
+  return submit(__func__, {kRecv, nullptr, recvbuff, count, datatype, peer}, comm, stream);
+}
+
+hcclResult_t hcclBarrier(hcclComm_t comm, hcclStream_t stream) {
+  return submit(__func__, {kBarrier, nullptr, nullptr, 0, hcclUint8}, comm, stream);
+}
+
+hcclResult_t hcclSendRecv(const void* sendbuff, size_t sendcount, int sendpeer, void* recvbuff, size_t recvcount,
+                          int recvpeer, hcclDataType_t datatype, hcclComm_t comm, hcclStream_t stream) {
+  return guarded(__func__, comm, [&] {
+    Call send = make_call(kSend, sendbuff, nullptr, sendcount, datatype, sendpeer);
+    Call receive = make_call(kRecv, nullptr, recvbuff, recvcount, datatype, recvpeer);
+    issue_together(comm, send, receive, stream);
+  });
+}
+
+hcclResult_t hcclAllGatherV(const void* sendbuff, size_t sendcount, void* recvbuff, const size_t* recvcounts,
+                            const size_t* recvdispls, hcclDataType_t datatype, hcclComm_t comm, hcclStream_t stream) {
+  return guarded(__func__, comm, [&] {
+    Call call = make_call(kAllGatherV, sendbuff, recvbuff, sendcount, datatype);
+    call.output_pieces = {required(recvcounts, "recvcounts"), required(recvdispls, "recvdispls")};
+    call.input_pieces = {recvcounts};
+    issue(comm, call, hcclSum, stream);
+  });
+}
+
+hcclResult_t hcclReduceScatterV(const void* sendbuff, const size_t* sendcounts, const size_t* senddispls,
+                                void* recvbuff, size_t recvcount, hcclDataType_t datatype, hcclRedOp_t op,
+                                hcclComm_t comm, hcclStream_t stream) {
+  return guarded(__func__, comm, [&] {
+    Call call = make_call(kReduceScatterV, sendbuff, recvbuff, recvcount, datatype);
+    call.input_pieces = {required(sendcounts, "sendcounts"), required(senddispls, "senddispls")};
+    call.output_pieces = {sendcounts};
+    issue(comm, call, op, stream);
+  });
+}
+
+hcclResult_t hcclAlltoAllV(const void* sendbuff, const size_t* sendcounts, const size_t* senddispls, void* recvbuff,
+                           const size_t* recvcounts, const size_t* recvdispls, hcclDataType_t datatype, hcclComm_t comm,
+                           hcclStream_t stream) {
+  return guarded(__func__, comm, [&] {
+    Call call = make_call(kAllToAllV, sendbuff, recvbuff, 0, datatype);
+    call.input_pieces = {required(sendcounts, "sendcounts"), required(senddispls, "senddispls")};
+    call.output_pieces = {required(recvcounts, "recvcounts"), required(recvdispls, "recvdispls")};
+    issue(comm, call, hcclSum, stream);
+  });
+}
+
+hcclResult_t hcclGroupStart() {
+  CallGroup::open();
+  return hcclSuccess;
+}
+
+hcclResult_t hcclGroupEnd() { return guarded(__func__, nullptr, CallGroup::close); }
+
+hcclResult_t hcclGroupSimulateEnd(hcclSimInfo_t* simInfo) {
+  return guarded(__func__, nullptr, [&] {
+    const double microseconds = CallGroup::close_and_estimate();
+    const hcclSimInfo_t blank = HCCL_SIM_INFO_INITIALIZER;
+    if (required(simInfo, "simInfo")->magic != blank.magic || simInfo->size < offsetof(hcclSimInfo_t, estimatedTime) + sizeof(float)) {
+      reject("simInfo was not initialised; start from HCCL_SIM_INFO_INITIALIZER");
+    }
+    simInfo->estimatedTime = static_cast<float>(microseconds);
+  });
+}

@@ -1,0 +1,128 @@
+#include "api/guard.h"
+#include "control/creation.h"
+#include "control/issue.h"
+
+using namespace hccl;
+
+namespace {
+
+template <class Get>
+hcclResult_t query(const char* function, hcclComm_t comm, int* result, Get get) {
+  return guarded(function, comm, [&] {
+    CommunicatorTable::visit(comm, [&](const Communicator& communicator) {
+      communicator.throw_if_not_initialised();
+      *required(result, "the result pointer") = get(communicator);
+    });
+  });
+}
+
+}  // namespace
+
+hcclResult_t hcclGetUniqueId(hcclUniqueId* uniqueId) {
+  return guarded(__func__, nullptr, [&] {
+    required(uniqueId, "uniqueId");
+    *uniqueId = create_unique_id();
+  });
+}
+
+hcclResult_t hcclCommInitRank(hcclComm_t* comm, int nranks, hcclUniqueId commId, int rank) {
+  return guarded(__func__, nullptr, [&] { return init_rank(*required(comm, "comm"), rank, nranks, {&commId, 1}, nullptr); });
+}
+
+hcclResult_t hcclCommInitRankConfig(hcclComm_t* comm, int nranks, hcclUniqueId commId, int rank, hcclConfig_t* config) {
+  return guarded(__func__, nullptr, [&] { return init_rank(*required(comm, "comm"), rank, nranks, {&commId, 1}, config); });
+}
+
+hcclResult_t hcclCommInitRankScalable(hcclComm_t* newcomm, int nranks, int myrank, int nId, hcclUniqueId* commIds,
+                                      hcclConfig_t* config) {
+  return guarded(__func__, nullptr, [&] {
+    *required(newcomm, "newcomm") = nullptr;
+    if (nId < 1) reject("nId is {}; pass at least one id", nId);
+    return init_rank(*newcomm, myrank, nranks, {required(commIds, "commIds"), static_cast<size_t>(nId)}, config);
+  });
+}
+
+hcclResult_t hcclCommInitAll(hcclComm_t* comm, int ndev, const int* devlist) {
+  return guarded(__func__, nullptr, [&] {
+    if (ndev < 1) reject("ndev is {}; it must be at least 1", ndev);
+    for (int rank = 0; devlist && rank < ndev; ++rank) {
+      if (devlist[rank] < HCCL_DEVICE_HOST) reject("devlist[{}] is {}, which is no device", rank, devlist[rank]);
+    }
+    return init_all({required(comm, "comm"), static_cast<size_t>(ndev)});
+  });
+}
+
+hcclResult_t hcclCommInitFromEnv(hcclComm_t* comm) {
+  return guarded(__func__, nullptr, [&] { return init_from_launcher(*required(comm, "comm")); });
+}
+
+hcclResult_t hcclCommSplit(hcclComm_t comm, int color, int key, hcclComm_t* newcomm, hcclConfig_t* config) {
+  return guarded(__func__, comm, [&] { return split(comm, color, key, *required(newcomm, "newcomm"), config); });
+}
+
+hcclResult_t hcclCommFinalize(hcclComm_t comm) {
+  return guarded(__func__, comm, [&] {
+    if (comm) Hold(comm)->finalize();
+  });
+}
+
+hcclResult_t hcclCommDestroy(hcclComm_t comm) {
+  return guarded(__func__, comm, [&] {
+    if (comm) destroy(comm);
+  });
+}
+
+hcclResult_t hcclCommAbort(hcclComm_t comm) {
+  return guarded(__func__, comm, [&] {
+    if (comm) CommunicatorTable::abort(comm);
+  });
+}
+
+hcclResult_t hcclCommGetAsyncError(hcclComm_t comm, hcclResult_t* asyncError) {
+  return guarded(__func__, comm, [&] {
+    required(asyncError, "asyncError");
+    bool is_live = false;
+    try {
+      *asyncError = CommunicatorTable::visit(comm, [&](const Communicator& communicator) {
+        is_live = true;
+        if (communicator.is_setting_up()) return hcclInProgress;
+        communicator.throw_if_failed();
+        return hcclSuccess;
+      });
+    } catch (...) {
+      if (!is_live) throw;
+      *asyncError = report_current_error("an earlier call", comm, true);
+    }
+  });
+}
+
+hcclResult_t hcclCommCount(hcclComm_t comm, int* count) {
+  return query(__func__, comm, count, [](const Communicator& communicator) { return communicator.ranks(); });
+}
+
+hcclResult_t hcclCommUserRank(hcclComm_t comm, int* rank) {
+  return query(__func__, comm, rank, [](const Communicator& communicator) { return communicator.rank(); });
+}
+
+hcclResult_t hcclCommCuDevice(hcclComm_t comm, int* device) {
+  return query(__func__, comm, device, [](const Communicator& /*communicator*/) { return HCCL_DEVICE_HOST; });
+}
+
+hcclResult_t hcclRedOpCreatePreMulSum(hcclRedOp_t* op, void* scalar, hcclDataType_t datatype, hcclScalarResidence_t residence,
+                                      hcclComm_t comm) {
+  return guarded(__func__, comm, [&] {
+    const DataType type = to_type(datatype);
+    Scalar factor{.location = required(scalar, "scalar")};
+    if (residence == hcclScalarHostImmediate) {
+      std::memcpy(factor.value.data(), std::exchange(factor.location, nullptr), info(type).size);
+    } else if (residence != hcclScalarDevice) {
+      reject("residence {} is not a hcclScalarResidence_t", static_cast<int>(residence));
+    }
+    required(op, "op");
+    *op = Hold(comm)->add_operator(type, factor);
+  });
+}
+
+hcclResult_t hcclRedOpDestroy(hcclRedOp_t op, hcclComm_t comm) {
+  return guarded(__func__, comm, [&] { Hold(comm)->remove_operator(op); });
+}

@@ -1,0 +1,64 @@
+#include "api/guard.h"
+
+#include <fmt/format.h>
+
+#include "base/log.h"
+#include "control/group.h"
+
+namespace hccl {
+namespace {
+
+// Of fixed size, so that running out of memory can be reported too.
+using Text = std::array<char, 1024>;
+
+struct ProcessError {
+  std::mutex mutex;
+  Text text{};
+};
+
+thread_local Text thread_error{};
+
+std::string describe_caller(hcclComm_t comm) noexcept {
+  try {
+    return CommunicatorTable::visit(comm, [](const Communicator& communicator) {
+      const std::string& name = communicator.config().name;
+      return fmt::format(" on rank {}{}{}", communicator.rank(), name.empty() ? "" : " of ", name);
+    });
+  } catch (...) {
+    return "";
+  }
+}
+
+}  // namespace
+
+hcclResult_t report_current_error(const char* function, hcclComm_t comm, bool is_query) noexcept {
+  const Error error = current_error();
+  try {
+    *fmt::format_to_n(thread_error.data(), thread_error.size() - 1, "{}{}: {}", function, describe_caller(comm), error.what()).out = '\0';
+    auto& shared = process_local<ProcessError>();
+    const std::lock_guard lock(shared.mutex);
+    shared.text = thread_error;
+  } catch (...) {
+    // Without memory, only this thread has the text.
+  }
+  if (!is_query) {
+    log(LogLevel::kWarn, "{}", thread_error.data());
+    CallGroup::spoil(error);
+  }
+  return error.code();
+}
+
+const char* last_error_text() noexcept {
+  if (thread_error.front() != '\0') return thread_error.data();
+  thread_local Text borrowed{};
+  try {
+    auto& shared = process_local<ProcessError>();
+    const std::lock_guard lock(shared.mutex);
+    borrowed = shared.text;
+  } catch (...) {
+    return "";
+  }
+  return borrowed.data();
+}
+
+}  // namespace hccl

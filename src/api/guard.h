@@ -1,0 +1,44 @@
+#pragma once
+
+#include <type_traits>
+
+#include "base/error.h"
+#include "base/types.h"
+
+namespace hccl {
+
+// Makes the exception being handled the thread's last error, and gives its code. With `is_query` it is not logged,
+// and does not spoil an open group.
+hcclResult_t report_current_error(const char* function, hcclComm_t comm, bool is_query = false) noexcept;
+
+const char* last_error_text() noexcept;
+
+// The one guard of every C entry. `body` may give a result of its own.
+template <class Body>
+hcclResult_t guarded(const char* function, hcclComm_t comm, Body body) noexcept {
+  try {
+    if constexpr (std::is_void_v<decltype(body())>) {
+      body();
+      return hcclSuccess;
+    } else {
+      return body();
+    }
+  } catch (...) {
+    return report_current_error(function, comm);
+  }
+}
+
+template <class T>
+T* required(T* pointer, const char* name) {
+  if (!pointer) reject("{} is NULL", name);
+  return pointer;
+}
+
+inline DataType to_type(hcclDataType_t type) {
+  if (static_cast<unsigned>(type) < hcclNumTypes) [[likely]] return static_cast<DataType>(type);
+  if (type == hcclInt16) return DataType::kInt16;
+  if (type == hcclUint16) return DataType::kUint16;
+  reject("datatype {} is not a hcclDataType_t", static_cast<int>(type));
+}
+
+}  // namespace hccl

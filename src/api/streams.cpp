@@ -1,0 +1,76 @@
+#include "api/guard.h"
+#include "control/handles.h"
+#include "engine/progress.h"
+
+using namespace hccl;
+
+namespace {
+
+ProgressEngine& engine() { return process_local<ProgressEngine>(); }
+
+// The null stream never has work left.
+std::shared_ptr<Stream> find_stream(hcclStream_t stream) { return stream ? HandleMap<Stream>::find(stream, "stream") : std::make_shared<Stream>(); }
+std::shared_ptr<Event> find_event(hcclEvent_t event) { return HandleMap<Event>::find(event, "event"); }
+
+hcclResult_t success_if(bool has_ended) { return has_ended ? hcclSuccess : hcclInProgress; }
+
+}  // namespace
+
+hcclResult_t hcclStreamCreate(hcclStream_t* stream) {
+  return guarded(__func__, nullptr, [&] {
+    required(stream, "stream");
+    *stream = HandleMap<Stream>::create();
+  });
+}
+
+hcclResult_t hcclStreamDestroy(hcclStream_t stream) {
+  return guarded(__func__, nullptr, [&] {
+    const std::shared_ptr<Stream> last_owner = find_stream(stream);
+    HandleMap<Stream>::remove(stream);
+    engine().finish(*last_owner, true);
+  });
+}
+
+hcclResult_t hcclStreamSynchronize(hcclStream_t stream) {
+  return guarded(__func__, nullptr, [&] { engine().finish(*find_stream(stream), true); });
+}
+
+hcclResult_t hcclStreamQuery(hcclStream_t stream) {
+  return guarded(__func__, nullptr, [&] { return success_if(engine().finish(*find_stream(stream), false)); });
+}
+
+hcclResult_t hcclStreamWaitEvent(hcclStream_t stream, hcclEvent_t event) {
+  return guarded(__func__, nullptr, [&] {
+    if (stream) {
+      engine().submit({}, std::array{find_stream(stream)}, *find_event(event));
+    } else {
+      engine().finish(*find_event(event), true);
+    }
+  });
+}
+
+hcclResult_t hcclEventCreate(hcclEvent_t* event) {
+  return guarded(__func__, nullptr, [&] {
+    required(event, "event");
+    *event = static_cast<hcclEvent_t>(HandleMap<Event>::create());
+  });
+}
+
+hcclResult_t hcclEventDestroy(hcclEvent_t event) {
+  return guarded(__func__, nullptr, [&] {
+    if (event) find_event(event);
+    HandleMap<Event>::remove(event);
+  });
+}
+
+hcclResult_t hcclEventRecord(hcclEvent_t event, hcclStream_t stream) {
+  return guarded(__func__, nullptr, [&] { engine().record(*find_event(event), *find_stream(stream)); });
+}
+
+hcclResult_t hcclEventSynchronize(hcclEvent_t event) {
+  return guarded(__func__, nullptr, [&] { engine().finish(*find_event(event), true); });
+}
+
+hcclResult_t hcclEventQuery(hcclEvent_t event) {
+  return guarded(__func__, nullptr, [&] { return success_if(engine().finish(*find_event(event), false)); });
+}

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <hccl.h>
+
+#include <stdexcept>
+#include <string_view>
+
+namespace hccl {
+
+// A failure with the code that the C API returns for it. Its text says what happened and what to do.
+class Error : public std::runtime_error {
+ public:
+  template <class... Args>
+  Error(hcclResult_t code, fmt::format_string<Args...> format, Args&&... args)
+      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)), code_(code) {}
+
+  hcclResult_t code() const noexcept { return code_; }
+
+ private:
+  hcclResult_t code_;
+};
+
+// Out of line and cold, so that a check costs its caller one branch.
+template <class... Args>
+[[noreturn, gnu::cold, gnu::noinline]] void reject(fmt::format_string<Args...> format, Args... args) {
+  throw Error(hcclInvalidArgument, "{}", fmt::vformat(format, fmt::make_format_args(args...)));
+}
+
+// Describes `error_number`, and names the limit behind it if there is one.
+Error system_error(std::string_view action, int error_number);
+
+// Returns `result`, or throws for errno if it is negative.
+long check_system(long result, std::string_view action);
+
+// The exception being handled, as an Error. Needs no memory to report that there is none.
+Error current_error() noexcept;
+
+}  // namespace hccl

@@ -1,0 +1,70 @@
+#include "base/mapping.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+namespace hccl {
+namespace {
+
+// Linux 5.14's advice, which older C libraries do not name.
+constexpr int kPopulateRead = 22;
+constexpr int kPopulateWrite = 23;
+
+}  // namespace
+
+size_t page_size() noexcept { return static_cast<size_t>(getpagesize()); }
+
+Fd create_memory_file(const char* label, size_t bytes) {
+  Fd file = Fd::open("create shared memory", [&] { return memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING); });
+  grow_memory_file(file, bytes);
+  check_system(fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL), "seal shared memory");
+  return file;
+}
+
+void grow_memory_file(const Fd& file, size_t bytes) {
+  // Past this limit the kernel answers with a signal that ends the process.
+  rlimit limit{};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  if (bytes > limit.rlim_cur) {
+    throw Error(hcclSystemError, "shared memory of {} bytes exceeds the file size limit of {}: raise it with `ulimit -f`",
+                bytes, limit.rlim_cur);
+  }
+  check_system(ftruncate(file.get(), static_cast<off_t>(bytes)), "size shared memory");
+}
+
+Mapping::Mapping(const Fd& file, size_t offset, size_t bytes, Access access) : size_(bytes) {
+  const Fd::Adoption no_fork;
+  const int protection = access == Access::kRead ? PROT_READ : PROT_READ | PROT_WRITE;
+  void* data = mmap(nullptr, bytes, protection, MAP_SHARED, file.get(), static_cast<off_t>(offset));
+  if (data == MAP_FAILED) throw system_error("map shared memory", errno);
+  data_ = static_cast<std::byte*>(data);
+  madvise(data, bytes, MADV_DONTFORK);
+  if (access == Access::kRead) madvise(data, bytes, MADV_DONTDUMP);  // its owner's core file has it
+}
+
+Mapping::~Mapping() {
+  if (data_) munmap(data_, size_);
+}
+
+bool Mapping::grow(size_t bytes) noexcept {
+  void* data = mremap(data_, size_, bytes, MREMAP_MAYMOVE);
+  if (data == MAP_FAILED) return false;
+  data_ = static_cast<std::byte*>(data);
+  size_ = bytes;
+  return true;
+}
+
+void Mapping::populate(size_t offset, size_t bytes, Access access) const {
+  const size_t first = offset / page_size() * page_size();
+  const int advice = access == Access::kRead ? kPopulateRead : kPopulateWrite;
+  // A kernel without this advice faults the pages in on first use instead.
+  if (madvise(data_ + first, offset + bytes - first, advice) != 0 && (errno == ENOMEM || errno == EFAULT)) {
+    throw system_error("back shared memory with pages", ENOMEM);
+  }
+}
+
+}  // namespace hccl

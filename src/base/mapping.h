@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include "base/fd.h"
+
+namespace hccl {
+
+constexpr size_t round_up(size_t value, size_t multiple) { return (value + multiple - 1) / multiple * multiple; }
+constexpr size_t divide_up(size_t value, size_t divisor) { return (value + divisor - 1) / divisor; }
+
+size_t page_size() noexcept;
+constexpr size_t kHugePage = 2 << 20;
+
+// Shared memory without a name. It is sealed against shrinking, so no holder can make another's access fault.
+Fd create_memory_file(const char* label, size_t bytes);
+void grow_memory_file(const Fd& file, size_t bytes);
+
+// An owned view of part of a memory file. A forked child does not inherit it.
+class Mapping {
+ public:
+  enum class Access { kRead, kReadWrite };
+
+  Mapping() = default;
+  Mapping(const Fd& file, size_t offset, size_t bytes, Access access);
+  Mapping(Mapping&& other) noexcept : data_(std::exchange(other.data_, nullptr)), size_(other.size_) {}
+  Mapping& operator=(Mapping other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~Mapping();
+
+  std::byte* data() const noexcept { return data_; }
+  size_t size() const noexcept { return size_; }
+
+  // Extends the view, which may move. Needs no descriptor.
+  bool grow(size_t bytes) noexcept;
+
+  // Takes a range's page faults now, away from the calls that will use it.
+  void populate(size_t offset, size_t bytes, Access access) const;
+
+ private:
+  std::byte* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+}  // namespace hccl

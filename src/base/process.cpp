@@ -1,0 +1,65 @@
+#include "base/process.h"
+
+#include <pthread.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/error.h"
+
+namespace hccl {
+namespace {
+
+[[maybe_unused]] const int counts_forks = pthread_atfork(nullptr, nullptr, [] { ++fork_generation; });
+
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+std::thread start_thread(const char* name, std::function<void()> body) {
+  const SignalsBlocked inherited_by_thread;
+  try {
+    return std::thread([name, body = std::move(body)] {
+      pthread_setname_np(pthread_self(), name);
+      body();
+    });
+  } catch (const std::system_error& error) {
+    throw Error(hcclSystemError, "cannot start a thread: {}; check `ulimit -u` and `ulimit -v`", error.what());
+  }
+}
+
+uint64_t random_word() {
+  uint64_t word = 0;
+  check_system(getrandom(&word, sizeof word, 0), "read random bytes");
+  return word;
+}
+
+uint64_t process_token() {
+  struct Token {
+    uint64_t word = random_word();
+  };
+  return process_local<Token>().word;
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+}  // namespace hccl

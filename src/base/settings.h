@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
+
+namespace hccl {
+
+struct Protocols {
+  bool ll = true;
+  bool ll128 = true;
+  bool simple = true;
+};
+
+enum class SingleCopy { kAuto, kOn, kOff };
+enum class InstructionSet { kBaseline, kAvx2, kAvx512 };
+
+struct Settings {
+  std::optional<LogLevel> log_level;
+  std::string log_file;
+  std::string algorithms;  // the tuner knows the names, and reads this
+  Protocols protocols;
+  bool strict_order = false;
+  std::string interfaces;
+  std::string root_address;
+  std::string job_token;
+  std::string host_id;
+  Duration connect_timeout{};
+  Duration exec_timeout{};  // zero: for ever
+  size_t pool_bytes = 0;
+  std::optional<bool> blocking;
+  SingleCopy single_copy = SingleCopy::kAuto;
+  InstructionSet widest_kernels = InstructionSet::kAvx512;
+
+  // About the first value that could not be used. Init reports it on every rank, so the others keep their values.
+  std::optional<Error> unreadable;
+};
+
+// The one declaration of a setting, for both the parser and the manual.
+struct SettingSpec {
+  // Throws an Error that says what was expected.
+  using Parser = void (*)(Settings&, std::string_view value);
+
+  std::string_view name;      // after "HCCL_"
+  std::string_view fallback;  // the value when it is unset
+  std::string_view meaning;
+  Parser parse;
+  Parser parse_nccl = nullptr;  // for the "NCCL_" spelling, if there is one
+};
+
+std::span<const SettingSpec> setting_specs();
+
+// Reads the environment.
+Settings read_settings();
+
+// Also sets up the log, and warns once about each HCCL_ variable that is no setting.
+Settings apply_settings();
+
+}  // namespace hccl

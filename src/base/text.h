@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hccl {
+
+std::string lower_case(std::string_view text);
+
+// Each part without the blanks around it.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+// The whole of `text` in C syntax, or nothing.
+std::optional<int64_t> parse_integer(std::string_view text);
+std::optional<double> parse_number(std::string_view text);
+
+// A number with an optional K, M or G, in powers of 1024.
+std::optional<size_t> parse_size(std::string_view text);
+
+// "rank 2" or "ranks 1, 4", shortened if there are many.
+std::string list_ranks(std::span<const int> ranks);
+
+size_t edit_distance(std::string_view from, std::string_view to);
+
+// FNV-1a: for noticing differences, not for secrets.
+uint64_t fingerprint(std::string_view bytes) noexcept;
+
+}  // namespace hccl

@@ -1,0 +1,135 @@
+#include "control/communicator.h"
+
+#include "base/process.h"
+#include "control/handles.h"
+#include "engine/progress.h"
+
+namespace hccl {
+
+Communicator::Communicator(std::shared_ptr<Session> session, Config config)
+    : rank_(session->context().resources().rank),
+      ranks_(session->context().ranks()),
+      config_(std::move(config)),
+      phase_(Phase::kReady),
+      session_(std::move(session)) {}
+
+Communicator::~Communicator() {
+  if (setup_thread_.joinable()) setup_thread_.join();
+  if (!session_) return;
+  if (!aborted_) {
+    session_->health().leave(Health::Departure::kDestroyed);
+  } else if (session_->context().queued > 0) {
+    // Its tasks may stand behind other communicators' work. They keep the session, and fail when their turn comes.
+    process_local<ProgressEngine>().await_pass();
+  }
+}
+
+void Communicator::start(std::vector<Setup> setups) {
+  if (setup_thread_.joinable()) setup_thread_.join();
+  const Phase before = phase_.exchange(Phase::kSettingUp);
+  try {
+    setup_thread_ = start_thread("hccl-setup", [this, setups = std::move(setups)] {
+      try {
+        for (const Setup& setup : setups) setup(*this);
+        phase_ = Phase::kReady;
+      } catch (...) {
+        const std::lock_guard lock(mutex_);
+        setup_failure_ = current_error();
+        phase_ = Phase::kSetupFailed;
+      }
+    });
+  } catch (...) {
+    phase_ = before;
+    throw;
+  }
+}
+
+void Communicator::await_setup() {
+  setup_thread_.join();
+  const std::lock_guard lock(mutex_);
+  if (!setup_failure_) return;
+  const Error failure = *setup_failure_;
+  if (session_) {  // a failed split leaves its parent as it was
+    setup_failure_.reset();
+    phase_ = Phase::kReady;
+  }
+  throw Error(failure);
+}
+
+void Communicator::abandon_init(const Error& error) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (session_ || setup_failure_ || setup_thread_.joinable()) return;
+  setup_failure_ = error;
+  phase_ = Phase::kSetupFailed;
+}
+
+void Communicator::adopt(std::shared_ptr<Session> session) {
+  const std::lock_guard lock(mutex_);
+  session_ = std::move(session);
+  if (aborted_) session_->health().leave(Health::Departure::kAborted);
+}
+
+void Communicator::throw_if_failed() const {
+  const std::lock_guard lock(mutex_);
+  if (setup_failure_) throw Error(*setup_failure_);
+  if (const Error* failure = session_ ? session_->health().failure() : nullptr) throw Error(*failure);
+}
+
+void Communicator::throw_if_not_initialised() const {
+  const std::lock_guard lock(mutex_);
+  if (session_) return;
+  if (setup_failure_) throw Error(*setup_failure_);
+  reject("init has not finished; end the group, or poll hcclCommGetAsyncError until it is no longer hcclInProgress");
+}
+
+void Communicator::explain_why_not_ready() const {
+  throw_if_not_initialised();
+  if (phase_ == Phase::kFinalized) reject("the communicator has been finalized; only destroy it now");
+  throw_if_failed();
+  reject("a split has not finished; poll hcclCommGetAsyncError until it is no longer hcclInProgress");
+}
+
+void Communicator::wait_for_queued_work() {
+  if (session_ && session_->context().queued > 0) process_local<ProgressEngine>().drain(session_->context());
+}
+
+void Communicator::finalize() {
+  context();
+  wait_for_queued_work();
+  phase_ = Phase::kFinalized;
+  throw_if_failed();
+}
+
+void Communicator::abort() noexcept {
+  const std::lock_guard lock(mutex_);
+  if (!aborted_.exchange(true) && session_) session_->health().leave(Health::Departure::kAborted);
+}
+
+hcclRedOp_t Communicator::add_operator(DataType type, const Scalar& scalar) {
+  // Numbered across the process, so that another communicator's operator is refused.
+  const auto op = static_cast<hcclRedOp_t>(hcclNumOps + static_cast<int>(next_serial() % (hcclBitAnd - hcclNumOps)));
+  operators_[op] = {type, scalar};
+  return op;
+}
+
+void Communicator::remove_operator(hcclRedOp_t op) {
+  if (operators_.erase(op) == 0) reject("operator {} is built in, destroyed or another communicator's", static_cast<int>(op));
+}
+
+Scalar Communicator::scalar_of(hcclRedOp_t op, DataType type) const {
+  const auto found = operators_.find(op);
+  if (found == operators_.end()) reject("operator {} is unknown, destroyed or another communicator's", static_cast<int>(op));
+  const auto& [its_type, scalar] = found->second;
+  if (its_type != type) reject("the operator was made for {}, not {}", info(its_type).name, info(type).name);
+  return scalar;
+}
+
+void* Communicator::add_registration(Registration kind) { return registrations_.emplace(kind, as_handle<void*>(next_serial())).first->second; }
+
+void Communicator::remove_registration(Registration kind, void* handle) {
+  if (handle && registrations_.erase({kind, handle}) == 0) {
+    throw Error(hcclInvalidUsage, "{} is not a live registration of this communicator", handle);
+  }
+}
+
+}  // namespace hccl

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "control/config.h"
+#include "control/session.h"
+
+namespace hccl {
+
+// What a hcclComm_t stands for, from the start of init to destroy. The thread that holds its handle may call
+// anything; others only the const members and abort().
+class Communicator {
+ public:
+  using Setup = std::function<void(Communicator&)>;
+
+  Communicator(int rank, int ranks, Config config) : rank_(rank), ranks_(ranks), config_(std::move(config)) {}
+  // One that a split has made.
+  Communicator(std::shared_ptr<Session> session, Config config);
+  // After wait_for_queued_work() or abort(). No queued call touches its buffers once this returns.
+  ~Communicator();
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+
+  int rank() const { return rank_; }
+  int ranks() const { return ranks_; }
+  const Config& config() const { return config_; }
+
+  // Throws unless it can take a call.
+  Context& context() {
+    if (phase_ != Phase::kReady) [[unlikely]] explain_why_not_ready();
+    return session_->context();
+  }
+
+  // Init and split run on a thread of their own, so that one caller can start several, or not wait at all.
+  void start(std::vector<Setup> setups);
+  void await_setup();
+  void abandon_init(const Error& error) noexcept;
+
+  // For setups.
+  const std::atomic<bool>& aborted() const { return aborted_; }
+  Session& session() { return *session_; }
+  void adopt(std::shared_ptr<Session> session);
+
+  bool is_setting_up() const { return phase_ == Phase::kSettingUp; }
+  void throw_if_failed() const;
+  void throw_if_not_initialised() const;
+
+  void wait_for_queued_work();
+  void finalize();
+  void abort() noexcept;
+
+  hcclRedOp_t add_operator(DataType type, const Scalar& scalar);
+  void remove_operator(hcclRedOp_t op);
+  Scalar scalar_of(hcclRedOp_t op, DataType type) const;
+
+  // Shared memory needs no preparation of a buffer, so a registration is only remembered.
+  enum class Registration { kBuffer, kWindow };
+  void* add_registration(Registration kind);
+  void remove_registration(Registration kind, void* handle);
+
+ private:
+  enum class Phase : uint8_t { kSettingUp, kReady, kSetupFailed, kFinalized };
+
+  [[noreturn]] void explain_why_not_ready() const;
+
+  int rank_;
+  int ranks_;
+  Config config_;
+  std::atomic<Phase> phase_{Phase::kSettingUp};
+  std::atomic<bool> aborted_{false};
+  mutable std::mutex mutex_;  // for these two, while a setup may be running
+  std::shared_ptr<Session> session_;
+  std::optional<Error> setup_failure_;
+  std::thread setup_thread_;
+
+  std::map<hcclRedOp_t, std::pair<DataType, Scalar>> operators_;
+  std::set<std::pair<Registration, void*>> registrations_;
+};
+
+}  // namespace hccl

@@ -1,0 +1,45 @@
+#include "control/communicator_table.h"
+
+namespace hccl {
+
+hcclComm_t CommunicatorTable::add(std::unique_ptr<Communicator> communicator) {
+  auto& table = process_local<CommunicatorTable>();
+  for (size_t index = 0; index < kSlots; ++index) {
+    Slot& slot = table.slots_[index];
+    const std::lock_guard lock(slot.visitors);
+    if (slot.state != 0) continue;
+    slot.communicator = std::move(communicator);
+    return as_handle<hcclComm_t>(slot.state = (next_serial() * kSlots + index) * 2);
+  }
+  throw Error(hcclSystemError, "a process can have {} communicators; destroy those that it no longer uses", kSlots);
+}
+
+void CommunicatorTable::refuse(hcclComm_t handle, uint64_t state) {
+  if (!handle) reject("the communicator is NULL");
+  if (is_well_formed(handle) && state == (number(handle) | kHeld)) {
+    throw Error(hcclInvalidUsage, "another thread is inside a call on this communicator; use it from one thread at a time");
+  }
+  reject("{} is not a live communicator of this process: it was destroyed, made before a fork, or never made", static_cast<void*>(handle));
+}
+
+void CommunicatorTable::Hold::destroy() {
+  std::unique_ptr<Communicator> last_owner;
+  Slot& slot = *std::exchange(slot_, nullptr);
+  const std::lock_guard lock(slot.visitors);
+  last_owner = std::move(slot.communicator);
+  slot.state = 0;
+}
+
+void CommunicatorTable::abort(hcclComm_t handle) {
+  visit(handle, [](Communicator& communicator) { communicator.abort(); });
+  while (true) {
+    try {
+      return Hold(handle).destroy();
+    } catch (const Error& error) {
+      if (error.code() != hcclInvalidUsage) return;  // the holder has destroyed it
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+  }
+}
+
+}  // namespace hccl

@@ -1,0 +1,99 @@
+#include "control/creation.h"
+
+#include "control/group.h"
+#include "control/launcher.h"
+#include "control/root_exchange.h"
+#include "control/split_exchange.h"
+
+namespace hccl {
+namespace {
+
+void add_init(hcclComm_t& handle, int rank, int ranks, const Rendezvous& rendezvous, const Settings& settings, Config config) {
+  if (ranks < 1 || ranks > kMostRanks) reject("the number of ranks is {}; it must be from 1 to {}", ranks, kMostRanks);
+  if (rank < 0 || rank >= ranks) reject("rank {} is not one of {} ranks; use 0 to {}", rank, ranks, ranks - 1);
+  config.blocking = settings.blocking.value_or(config.blocking);
+  Communicator::Setup init = [=](Communicator& communicator) {
+    const Patience patience{Clock::now() + settings.connect_timeout, communicator.aborted()};
+    RootExchange exchange(rendezvous, rank, ranks, patience);
+    communicator.adopt(Session::establish(exchange, {rank, settings, patience}));
+  };
+  handle = CommunicatorTable::add(std::make_unique<Communicator>(rank, ranks, std::move(config)));
+  CallGroup::add_setup(handle, std::move(init));
+}
+
+// A call that fails leaves no handles behind.
+template <class Add>
+hcclResult_t create(std::span<hcclComm_t> handles, Add add) {
+  std::ranges::fill(handles, nullptr);
+  try {
+    return CallGroup::around(add);
+  } catch (...) {
+    for (hcclComm_t& handle : handles) {
+      if (handle) CommunicatorTable::abort(std::exchange(handle, nullptr));
+    }
+    throw;
+  }
+}
+
+}  // namespace
+
+hcclUniqueId create_unique_id() { return Rendezvous::create(apply_settings()).to_id(); }
+
+hcclResult_t init_rank(hcclComm_t& handle, int rank, int ranks, std::span<const hcclUniqueId> ids, const hcclConfig_t* config) {
+  return create({&handle, 1}, [&] {
+    add_init(handle, rank, ranks, Rendezvous::from_id(ids.front()), apply_settings(), read_config(config));
+    for (const hcclUniqueId& spare : ids.subspan(1)) {
+      const Rendezvous unused = Rendezvous::from_id(spare);
+      if (rank == 0 && unused.ticket != Rendezvous::from_id(ids.front()).ticket) RootExchange::dismiss(unused);
+    }
+  });
+}
+
+hcclResult_t init_from_launcher(hcclComm_t& handle) {
+  return create({&handle, 1}, [&] {
+    const Settings settings = apply_settings();
+    const LaunchedRank place = find_launched_rank(settings);
+    add_init(handle, place.rank, place.ranks, place.rendezvous, settings, {});
+  });
+}
+
+hcclResult_t init_all(std::span<hcclComm_t> handles) {
+  return create(handles, [&] {
+    Settings settings = apply_settings();
+    settings.blocking = true;
+    settings.root_address.clear();  // that is for a job of several processes
+    const Rendezvous rendezvous = Rendezvous::create(settings);
+    const auto ranks = static_cast<int>(handles.size());
+    for (int rank = 0; rank < ranks; ++rank) add_init(handles[static_cast<size_t>(rank)], rank, ranks, rendezvous, settings, {});
+  });
+}
+
+hcclResult_t split(hcclComm_t parent, int color, int key, hcclComm_t& handle, const hcclConfig_t* config) {
+  handle = nullptr;
+  return CallGroup::around([&] {
+    if (color < HCCL_SPLIT_NOCOLOR) reject("color is {}; use HCCL_SPLIT_NOCOLOR, or a number from 0", color);
+    const Hold hold(parent);
+    hold->context();
+    const Settings settings = hold->session().settings();
+    Config its_config = read_config(config, config ? Config() : hold->config());
+    its_config.blocking = settings.blocking.value_or(its_config.blocking);
+
+    CallGroup::add_setup(parent, [=, &handle](Communicator& communicator) {
+      Context& context = communicator.session().context();
+      SplitExchange exchange(context, color, key);
+      if (color == HCCL_SPLIT_NOCOLOR) return exchange.sit_out();
+      const Session::Request request{exchange.rank(), settings, {Clock::now() + settings.connect_timeout, communicator.aborted()},
+                                     context.resources().tuner.machine().ranks_per_cpu};
+      handle = CommunicatorTable::add(std::make_unique<Communicator>(Session::establish(exchange, request), its_config));
+    });
+  });
+}
+
+void destroy(hcclComm_t handle) {
+  Hold hold(handle);
+  if (hold->is_setting_up()) hold->context();
+  hold->wait_for_queued_work();
+  hold.destroy();
+}
+
+}  // namespace hccl

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+
+#include "base/settings.h"
+#include "control/config.h"
+
+namespace hccl {
+
+// The ways to make a communicator. Each joins the thread's open group, or is a group of its own.
+
+// The ranks meet at the first id.
+hcclResult_t init_rank(hcclComm_t& handle, int rank, int ranks, std::span<const hcclUniqueId> ids, const hcclConfig_t* config);
+hcclResult_t init_from_launcher(hcclComm_t& handle);
+hcclResult_t init_all(std::span<hcclComm_t> handles);
+hcclResult_t split(hcclComm_t parent, int color, int key, hcclComm_t& handle, const hcclConfig_t* config);
+
+hcclUniqueId create_unique_id();
+
+// Waits for the communicator's queued work, and for nothing else.
+void destroy(hcclComm_t handle);
+
+}  // namespace hccl

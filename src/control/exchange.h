@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+namespace hccl {
+
+// How the ranks of a new communicator talk before it exists: through a root, or through its parent.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+
+  // Every rank's text, in rank order. Called kInitRounds times; throws if any rank has withdrawn.
+  virtual std::vector<std::string> all_gather(std::string_view text) = 0;
+
+  // Tells the others why this rank gives up. Gives the error to report: the first cause, if that lay elsewhere.
+  virtual Error withdraw(const Error& error) noexcept = 0;
+};
+
+// When an init must stop waiting.
+struct Patience {
+  Time deadline;
+  const std::atomic<bool>& aborted;
+
+  // Throws once the communicator has been aborted. Else gives the end of a wait short enough to notice that.
+  Time next_look() const {
+    if (aborted) throw Error(hcclInvalidUsage, "init was aborted");
+    return Clock::now() + std::chrono::milliseconds(20);
+  }
+};
+
+}  // namespace hccl

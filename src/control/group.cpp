@@ -1,0 +1,118 @@
+#include "control/group.h"
+
+namespace hccl {
+namespace {
+
+template <class T>
+void add_once(std::vector<T>& list, T value) {
+  if (std::ranges::find(list, value) == list.end()) list.push_back(std::move(value));
+}
+
+}  // namespace
+
+// Leaves the group empty however it ends.
+struct CallGroup::Ending {
+  ~Ending() { group.reset(); }
+  CallGroup& group = current();
+};
+
+CallGroup& CallGroup::current() {
+  thread_local CallGroup group;
+  return group;
+}
+
+void CallGroup::add_call(hcclComm_t handle, Context& context, const Call& call, hcclStream_t stream) {
+  CallGroup& group = current();
+  if (stream) add_once(group.streams_, HandleMap<Stream>::find(stream, "stream"));
+  group.has_null_stream_ |= !stream;
+  add_once(group.callers_, handle);
+  group.batch_.add(context, call);
+}
+
+void CallGroup::add_setup(hcclComm_t handle, Communicator::Setup setup) { current().setups_[handle].push_back(std::move(setup)); }
+
+void CallGroup::spoil(const Error& error) noexcept {
+  if (is_open() && !current().failure_) current().failure_ = error;
+}
+
+bool CallGroup::close_one_level() {
+  if (!is_open()) throw Error(hcclInvalidUsage, "no group is open on this thread; call hcclGroupStart first");
+  return --depth == 0;
+}
+
+hcclResult_t CallGroup::close() {
+  if (!close_one_level()) return hcclSuccess;
+  const Ending ending;
+  CallGroup& group = ending.group;
+  if (group.failure_) throw Error(*group.failure_);
+  if (group.setups_.empty()) {
+    group.run_calls();
+    return hcclSuccess;
+  }
+  if (!group.callers_.empty()) throw Error(hcclInvalidUsage, "a group cannot both make communicators and communicate; use two groups");
+  return group.run_setups();
+}
+
+double CallGroup::close_and_estimate() {
+  if (!close_one_level()) return 0;
+  const Ending ending;
+  CallGroup& group = ending.group;
+  if (group.failure_) throw Error(*group.failure_);
+  group.hold_callers();
+  // Sequences advance side by side, and each runs its calls in turn.
+  std::map<const Sequence*, double> totals;
+  double longest = 0;
+  for (const auto& [context, call] : group.batch_.entries()) {
+    double& total = totals[&context->sequence_of(call)];
+    total += context->resources().tuner.estimate_microseconds(context->workload_of(call), call.op);
+    longest = std::max(longest, total);
+  }
+  return longest;
+}
+
+// Also finds out whether any was destroyed since its call was added.
+void CallGroup::hold_callers() {
+  for (hcclComm_t handle : callers_) holds_.emplace_back(handle)->context();
+}
+
+void CallGroup::run_calls() {
+  hold_callers();
+  run_batch(batch_, streams_, has_null_stream_);
+}
+
+hcclResult_t CallGroup::run_setups() {
+  for (const auto& [handle, setups] : setups_) holds_.emplace_back(handle);
+  auto hold = holds_.begin();
+  for (auto& [handle, setups] : setups_) (*hold++)->start(std::move(setups));
+
+  hcclResult_t result = hcclSuccess;
+  for (const Hold& started : holds_) {
+    try {
+      if (started->config().blocking) started->await_setup();
+      if (!started->config().blocking) result = hcclInProgress;
+    } catch (const Error& error) {
+      if (!failure_) failure_ = error;
+    }
+  }
+  if (failure_) throw Error(*failure_);
+  return result;
+}
+
+void CallGroup::reset() noexcept {
+  holds_.clear();
+  for (const auto& [handle, setups] : setups_) {
+    try {
+      Hold(handle)->abandon_init(failure_.value_or(Error(hcclInvalidUsage, "its init was in a group that did not run")));
+    } catch (...) {
+      // It has been destroyed, or is being aborted.
+    }
+  }
+  batch_.clear();
+  callers_.clear();
+  streams_.clear();
+  has_null_stream_ = false;
+  setups_.clear();
+  failure_.reset();
+}
+
+}  // namespace hccl

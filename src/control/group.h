@@ -1,0 +1,62 @@
+#pragma once
+
+#include "control/communicator_table.h"
+#include "engine/run.h"
+
+namespace hccl {
+
+// The calls that one thread makes between hcclGroupStart and the outermost hcclGroupEnd.
+class CallGroup {
+ public:
+  static bool is_open() { return depth > 0; }
+  static void open() { ++depth; }
+
+  // Gives hcclInProgress if it has started a non-blocking init or split.
+  static hcclResult_t close();
+  // Runs nothing, and gives the predicted microseconds.
+  static double close_and_estimate();
+
+  // Makes a group of what `add` adds, unless one is open already.
+  template <class Add>
+  static hcclResult_t around(Add add) {
+    open();
+    try {
+      add();
+    } catch (...) {
+      spoil(current_error());
+      if (depth == 1) return close();
+      --depth;
+      throw;
+    }
+    return close();
+  }
+
+  static void add_call(hcclComm_t handle, Context& context, const Call& call, hcclStream_t stream);
+  static void add_setup(hcclComm_t handle, Communicator::Setup setup);
+
+  // A call inside the group has failed, so its end drops everything and reports `error` again.
+  static void spoil(const Error& error) noexcept;
+
+ private:
+  struct Ending;
+
+  static CallGroup& current();
+  static bool close_one_level();
+  hcclResult_t run_setups();
+  void run_calls();
+  void hold_callers();
+  void reset() noexcept;
+
+  static inline thread_local int depth = 0;
+
+  // These keep their room from one group to the next, so a repeated group allocates nothing.
+  Batch batch_;
+  std::vector<hcclComm_t> callers_;
+  std::vector<Hold> holds_;
+  std::vector<std::shared_ptr<Stream>> streams_;
+  bool has_null_stream_ = false;
+  std::map<hcclComm_t, std::vector<Communicator::Setup>> setups_;
+  std::optional<Error> failure_;
+};
+
+}  // namespace hccl

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "base/error.h"
+#include "base/process.h"
+
+namespace hccl {
+
+// Handles are numbers that are never reused, not addresses. So a stale, foreign or inherited one is an error, and no
+// crash. A forked child counts on from its parent.
+inline uint64_t next_serial() {
+  static std::atomic<uint64_t> last{0x1000};  // clear of CUDA's special streams, 0 to 2
+  return ++last;
+}
+
+template <class Handle>
+Handle as_handle(uint64_t number) {
+  return reinterpret_cast<Handle>(number);  // NOLINT(performance-no-int-to-ptr)
+}
+
+// This process's streams, or its events.
+template <class T>
+class HandleMap {
+ public:
+  static void* create() {
+    auto& self = process_local<HandleMap>();
+    const std::lock_guard lock(self.mutex_);
+    return self.objects_.emplace(as_handle<void*>(next_serial()), std::make_shared<T>()).first->first;
+  }
+
+  static std::shared_ptr<T> find(void* handle, const char* kind) {
+    auto& self = process_local<HandleMap>();
+    const std::lock_guard lock(self.mutex_);
+    const auto found = self.objects_.find(handle);
+    if (found == self.objects_.end()) reject("{} is not a live hccl {} of this process", handle, kind);
+    return found->second;
+  }
+
+  static void remove(void* handle) {
+    auto& self = process_local<HandleMap>();
+    const std::lock_guard lock(self.mutex_);
+    self.objects_.erase(handle);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<void*, std::shared_ptr<T>> objects_;
+};
+
+}  // namespace hccl

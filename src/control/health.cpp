@@ -1,0 +1,148 @@
+#include "control/health.h"
+
+namespace hccl {
+namespace {
+
+enum class Note : uint8_t {
+  kGoodbye,  // Departure
+  kFailure,  // origin, Error
+  kProbe,    // the Signature of the call in which the sender waits for the receiver
+  kAnswer,   // the latest collective's Signature, then a WaitChain
+};
+
+// A stall that has not been reported again for this long is over.
+constexpr Duration kStale = 3 * kReviewPeriod;
+
+}  // namespace
+
+Health::Health(int rank, const Roster& roster, Duration timeout, Switchboard& switchboard, const Doorbell& engine)
+    : rank_(rank), roster_(roster), timeout_(timeout), switchboard_(switchboard), engine_(engine), peers_(static_cast<size_t>(roster.size())) {}
+
+void Health::leave(Departure how) noexcept {
+  try {
+    if (how == Departure::kAborted) {
+      const Error aborted(hcclInvalidUsage, "the communicator was aborted");
+      record_failure(aborted, std::nullopt, aborted);
+    }
+    switchboard_.announce(encode(Note::kGoodbye, how));
+  } catch (...) {
+    fail(current_error());
+  }
+}
+
+void Health::fail(const Error& error) noexcept { record_failure(error, rank_, error); }
+
+void Health::record_failure(const Error& ours, std::optional<int> origin, const Error& cause) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (has_failed_) return;
+  try {
+    // Before any caller can see it and exit, or the peers would blame this rank's death.
+    if (origin) switchboard_.announce(encode(Note::kFailure, *origin, cause));
+  } catch (const std::bad_alloc&) {
+    // They notice when this rank leaves.
+  }
+  failure_ = ours;
+  has_failed_ = true;
+  mark_troubled();
+  engine_.ring();
+}
+
+void Health::report_absence(int peer, Signature call) {
+  const char* what = "failed in that call and took its buffer back; see its error";
+  switch (state_of(peer).departure) {
+    case Departure::kNone: break;
+    case Departure::kDestroyed: what = "has destroyed its communicator; make the same calls on every rank"; break;
+    case Departure::kAborted: what = "has aborted its communicator; see its output"; break;
+    case Departure::kVanished: what = "has exited or was killed; see its output, then restart the job"; break;
+    case Departure::kUnreachable: what = "has exited or destroyed its communicator; see its output"; break;
+  }
+  fail(Error(hcclRemoteError, "{} cannot finish: {} {}", call.describe(), roster_.describe(peer), what));
+}
+
+void Health::report_mismatch(int peer, Signature ours, Signature theirs) {
+  // A message that is left over from an earlier call shows that the ranks parted ways there.
+  if (theirs.collective() != Collective::kSend) {
+    const Signature earlier = calls().find(theirs.number()).value_or(ours);
+    if (earlier != theirs) ours = earlier;
+  }
+  fail(Error(hcclInvalidUsage, "mismatched calls: rank {} made {}, but rank {} made {}; make the same calls in the same order on every rank",
+             rank_, ours.describe(), peer, theirs.describe()));
+}
+
+void Health::report_stall(const Stall& stall) {
+  std::unique_lock lock(mutex_);
+  PeerState& peer = state_of(stall.peer);
+  const Time now = Clock::now();
+  const bool answers = !peer.unanswered_since || now - *peer.unanswered_since < kReviewPeriod / 2;
+  const Wait own{stall.call, peer.latest_call, stall.id, rank_, stall.peer, stall.depends_on_peer_alone ? 1U : 0U, answers ? 1U : 0U};
+  if (!answers) peer.chain.clear();
+  const WaitChain from_peer = std::exchange(peer.chain_at_look, peer.chain);
+  const WaitChain chain = own_chain_ = extend(own, from_peer);
+  own_chain_time_ = now;
+  if (!peer.unanswered_since) {
+    peer.unanswered_since = now;
+    peer.is_probed = false;
+  }
+  // One probe at a time, so that a stopped peer's socket keeps room for the failure.
+  if (!peer.is_probed) peer.is_probed = switchboard_.send(stall.peer, encode(Note::kProbe, stall.call));
+  lock.unlock();
+
+  if (is_deadlock(own, from_peer)) {
+    fail(Error(hcclInvalidUsage, "deadlock: {}. Match each call on its peers, and group sends and receives that cross", explain(chain, roster_)));
+  } else if (timeout_ != Duration::zero() && stall.waited >= timeout_) {
+    fail(Error(hcclRemoteError, "timeout after {:.1f} s without progress: {}. Check that rank, or raise HCCL_EXEC_TIMEOUT",
+               to_seconds(stall.waited), explain(chain, roster_)));
+  }
+}
+
+void Health::on_note(int peer, std::string_view note) {
+  Reader reader(note);
+  switch (reader.get<Note>()) {
+    case Note::kGoodbye:
+      return mark_departed(peer, reader.get<Departure>() == Departure::kAborted ? Departure::kAborted : Departure::kDestroyed);
+    case Note::kFailure: {
+      const int origin = reader.get<int>();
+      const Error cause = reader.error();
+      return record_failure(failure_of_rank(origin, cause), origin, cause);
+    }
+    case Note::kProbe: return answer_probe(peer, reader.get<Signature>());
+    case Note::kAnswer: return hear_answer(peer, reader);
+  }
+  throw Malformed();
+}
+
+void Health::on_departure(int peer, bool was_connected) { mark_departed(peer, was_connected ? Departure::kVanished : Departure::kUnreachable); }
+
+// Not yet a failure: the peer may have sent all that this rank needs.
+void Health::mark_departed(int peer, Departure how) {
+  Departure none = Departure::kNone;
+  state_of(peer).departure.compare_exchange_strong(none, how);
+  mark_troubled();
+  engine_.ring();
+}
+
+void Health::answer_probe(int peer, Signature theirs) {
+  // This catches the mismatches in which nobody sends.
+  const std::optional<Signature> ours = theirs.collective() == Collective::kSend ? std::nullopt : calls().find(theirs.number());
+  if (ours && *ours != theirs) return report_mismatch(peer, *ours, theirs);
+
+  Writer answer;
+  answer.put(Note::kAnswer).put(calls().latest().value_or(Signature()));
+  const std::lock_guard lock(mutex_);
+  if (Clock::now() - own_chain_time_ >= kStale) own_chain_.clear();
+  for (const Wait& wait : own_chain_) answer.put(wait);
+  switchboard_.send(peer, answer.take());
+}
+
+void Health::hear_answer(int peer, Reader& note) {
+  const std::lock_guard lock(mutex_);
+  PeerState& state = state_of(peer);
+  state.unanswered_since.reset();
+  state.latest_call = note.get<Signature>();
+  for (state.chain.clear(); !note.at_end();) {
+    const Wait& wait = state.chain.emplace_back(note.get<Wait>());
+    if (wait.peer < 0 || wait.peer >= roster_.size()) throw Malformed();
+  }
+}
+
+}  // namespace hccl

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "control/switchboard.h"
+#include "control/wait_chain.h"
+#include "control/wire.h"
+#include "engine/supervisor.h"
+
+namespace hccl {
+
+// Turns what the engine and the peers report into one failure that names its cause, and spreads it to all ranks.
+class Health final : public Supervisor, public Switchboard::Listener {
+ public:
+  enum class Departure : uint8_t { kNone, kDestroyed, kAborted, kVanished, kUnreachable };
+
+  Health(int rank, const Roster& roster, Duration timeout, Switchboard& switchboard, const Doorbell& engine);
+
+  // Says goodbye. An abort also ends this rank's own calls, but leaves peers to finish with what it has sent.
+  void leave(Departure how) noexcept;
+
+  const Error* failure() const noexcept override { return has_failed_ ? &*failure_ : nullptr; }
+  bool has_left(int peer) const noexcept override { return state_of(peer).departure != Departure::kNone; }
+  void fail(const Error& error) noexcept override;
+  void report_absence(int peer, Signature call) override;
+  void report_mismatch(int peer, Signature ours, Signature theirs) override;
+  void report_stall(const Stall& stall) override;
+
+  void on_note(int peer, std::string_view note) override;
+  void on_departure(int peer, bool was_connected) override;
+  void on_error(const Error& error) noexcept override { fail(error); }
+
+ private:
+  struct PeerState {
+    std::atomic<Departure> departure{Departure::kNone};
+    std::optional<Time> unanswered_since;
+    bool is_probed = false;
+    Signature latest_call;
+    WaitChain chain;          // from its latest answer
+    WaitChain chain_at_look;  // as it stood before this rank's latest look for work
+  };
+
+  PeerState& state_of(int peer) { return peers_[static_cast<size_t>(peer)]; }
+  const PeerState& state_of(int peer) const { return peers_[static_cast<size_t>(peer)]; }
+
+  // `cause` is in the words of rank `origin`, and goes on to the peers. `ours` is what this rank reports.
+  void record_failure(const Error& ours, std::optional<int> origin, const Error& cause) noexcept;
+  void mark_departed(int peer, Departure how);
+  void answer_probe(int peer, Signature theirs);
+  void hear_answer(int peer, Reader& note);
+
+  int rank_;
+  const Roster& roster_;
+  Duration timeout_;
+  Switchboard& switchboard_;
+  const Doorbell& engine_;
+
+  std::mutex mutex_;
+  std::vector<PeerState> peers_;
+  WaitChain own_chain_;
+  Time own_chain_time_;
+  std::optional<Error> failure_;
+  std::atomic<bool> has_failed_{false};
+};
+
+}  // namespace hccl

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "control/rendezvous.h"
+
+namespace hccl {
+
+struct LaunchedRank {
+  int rank;
+  int ranks;
+  Rendezvous rendezvous;
+};
+
+// This process's place in the job that `hccl run`, torchrun, mpirun or srun describes in the environment.
+LaunchedRank find_launched_rank(const Settings& settings);
+
+}  // namespace hccl

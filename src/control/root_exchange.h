@@ -1,0 +1,42 @@
+#pragma once
+
+#include <thread>
+
+#include "control/exchange.h"
+#include "control/root.h"
+
+namespace hccl {
+
+// One rank's connection to the root.
+class RootExchange final : public Exchange {
+ public:
+  RootExchange(const Rendezvous& rendezvous, int rank, int ranks, Patience patience)
+      : rendezvous_(rendezvous), rank_(rank), ranks_(ranks), patience_(patience) {}
+  ~RootExchange() override;
+  RootExchange(const RootExchange&) = delete;
+  RootExchange& operator=(const RootExchange&) = delete;
+
+  std::vector<std::string> all_gather(std::string_view text) override;
+  Error withdraw(const Error& error) noexcept override;
+
+  // Ends the root behind an id that no init will use.
+  static void dismiss(const Rendezvous& rendezvous);
+
+ private:
+  void join();
+  void open_root();
+  bool try_to_join(int& error_number);
+  std::optional<std::string> next_frame();
+
+  Rendezvous rendezvous_;
+  int rank_;
+  int ranks_;
+  Patience patience_;
+  bool has_tried_to_join_ = false;
+  bool has_verdict_ = false;
+  std::optional<FrameStream> stream_;
+  std::unique_ptr<Root> root_;
+  std::thread root_thread_;
+};
+
+}  // namespace hccl

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "control/address.h"
+
+namespace hccl {
+
+// All sockets are non-blocking. Unix sockets talk to processes of the same user only.
+
+Fd listen_at(const Address& address, int type);
+Address bound_address(const Fd& listener);
+
+// No descriptor if nobody is waiting.
+Fd accept_from(const Fd& listener);
+
+// No descriptor, and the reason in `error_number`, if nobody accepts. Only TCP waits, until `deadline`.
+Fd connect_to(const Address& address, int type, Time deadline, int& error_number);
+
+// In this process's PID namespace, where 0 means that it is not visible.
+pid_t peer_process(const Fd& socket);
+
+bool await(const Fd& socket, short events, Time deadline);
+
+// Messages on a stream socket, each after its length.
+class FrameStream {
+ public:
+  explicit FrameStream(Fd socket) : socket_(std::move(socket)) {}
+
+  const Fd& socket() const { return socket_; }
+  // Also after a frame that was too long.
+  bool is_closed() const { return closed_; }
+
+  bool send(std::string_view frame, Time deadline);
+  // Nothing until a whole frame is there.
+  std::optional<std::string> receive(size_t longest);
+
+ private:
+  Fd socket_;
+  std::string inbox_;
+  bool closed_ = false;
+};
+
+// Messages on a Unix packet socket, which may carry descriptors.
+struct Packet {
+  std::string bytes;  // empty: the peer has closed
+  std::vector<Fd> descriptors;
+  bool lost_descriptors = false;  // this process had no room for them
+};
+
+// Gives 0, or errno.
+int send_packet(const Fd& socket, std::string_view bytes, std::span<const int> descriptors = {}) noexcept;
+std::optional<Packet> receive_packet(const Fd& socket);
+
+}  // namespace hccl

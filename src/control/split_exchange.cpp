@@ -1,0 +1,70 @@
+#include "control/split_exchange.h"
+
+#include "control/rendezvous.h"
+#include "control/wire.h"
+#include "engine/run.h"
+
+namespace hccl {
+namespace {
+
+// Every rank's `mine`, which has the same size on all.
+std::string gather_bytes(Context& context, std::string_view mine) {
+  std::string all(mine.size() * static_cast<size_t>(context.ranks()), '\0');
+  run_call(context, {.collective = Collective::kAllGather,
+                     .count = mine.size(),
+                     .input = reinterpret_cast<const std::byte*>(mine.data()),
+                     .output = reinterpret_cast<std::byte*>(all.data())});
+  return all;
+}
+
+}  // namespace
+
+SplitExchange::SplitExchange(Context& parent, int color, int key) : parent_(parent) {
+  const std::string all = gather_bytes(parent, encode(color, key));
+  Reader reader(all);
+  std::vector<std::pair<int, int>> keyed;
+  for (int rank = 0; rank < parent.ranks(); ++rank) {
+    const bool shares_color = reader.get<int>() == color;
+    if (const int its_key = reader.get<int>(); shares_color) keyed.emplace_back(its_key, rank);
+  }
+  std::ranges::sort(keyed);
+  for (const auto& [its_key, rank] : keyed) {
+    if (rank == parent.resources().rank) rank_ = ranks();
+    members_.push_back(rank);
+  }
+}
+
+std::vector<std::string> SplitExchange::play_round(std::string_view frame) {
+  std::string padded(frame);
+  padded.resize(kLongestRankFrame);
+  const std::string all = gather_bytes(parent_, padded);
+  ++rounds_played_;
+  std::vector<std::string> frames;
+  for (const int member : members_) frames.push_back(all.substr(static_cast<size_t>(member) * padded.size(), padded.size()));
+  return frames;
+}
+
+std::vector<std::string> SplitExchange::all_gather(std::string_view text) {
+  std::vector<std::string> texts;
+  for (const std::string& frame : play_round(encode(RootFrame::kContribution, text))) {
+    Reader reader(frame);
+    if (reader.get<RootFrame>() == RootFrame::kFailure) throw failure_of_rank(members_[texts.size()], reader.error());
+    texts.emplace_back(reader.text());
+  }
+  return texts;
+}
+
+void SplitExchange::sit_out(std::string_view frame) {
+  while (rounds_played_ < kInitRounds) play_round(frame);
+}
+
+Error SplitExchange::withdraw(const Error& error) noexcept {
+  try {
+    sit_out(encode(RootFrame::kFailure, error));
+  } catch (...) {
+    parent_.resources().supervisor.fail(error);  // it is out of step with the other ranks
+  }
+  return error;
+}
+
+}  // namespace hccl

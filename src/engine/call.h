@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "base/types.h"
+
+namespace hccl {
+
+// Uneven pieces of a buffer, with an entry for each rank.
+struct Pieces {
+  const size_t* counts = nullptr;
+  const size_t* offsets = nullptr;  // null if the buffer holds only this rank's piece
+};
+
+// PreMulSum's factor.
+struct Scalar {
+  std::array<std::byte, 8> value{};
+  const void* location = nullptr;  // if set, read when the call runs
+
+  const void* address() const { return location ? location : value.data(); }
+};
+
+// One checked call of the API.
+struct Call {
+  Collective collective{};
+  DataType type = DataType::kUint8;
+  ReduceOp op = ReduceOp::kSum;
+  bool in_place = false;
+  int root = 0;      // the peer, for Send and Recv
+  size_t count = 0;  // for uneven pieces, the longest
+  const std::byte* input = nullptr;
+  std::byte* output = nullptr;
+  Pieces input_pieces{};
+  Pieces output_pieces{};
+  Scalar scalar{};
+};
+
+}  // namespace hccl

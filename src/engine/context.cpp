@@ -1,0 +1,41 @@
+#include "engine/context.h"
+
+#include "base/log.h"
+
+namespace hccl {
+
+Context::Context(const Resources& resources) : resources_(resources), transfers_(static_cast<size_t>(ranks()) * 2) {}
+
+Workload Context::workload_of(const Call& call) const {
+  Workload workload{call.collective, call.type, call.count};
+  if (is_uneven(call.collective) && call.collective != Collective::kAllToAllV && call.count > 0) {
+    const std::span counts(call.input_pieces.counts, static_cast<size_t>(ranks()));
+    const size_t total = std::accumulate(counts.begin(), counts.end(), size_t{0});
+    workload.long_pieces = static_cast<int>((total + call.count / 2) / call.count);
+  }
+  return workload;
+}
+
+Plan& Context::choose_plan(const Call& call, uint64_t key) {
+  Plan*& choice = choices_[key];
+  if (choice) return *choice;
+
+  const int rank = resources_.rank;
+  const Algorithm* algorithm = nullptr;
+  Schedule schedule;
+  if (is_point_to_point(call.collective)) {
+    schedule = make_transfer_schedule(call.collective, rank, call.root);
+  } else {
+    algorithm = &resources_.tuner.choose(workload_of(call), call.op);
+    schedule = make_schedule(*algorithm, call.collective, ranks(), rank, call.root);
+    log(rank == 0 ? LogLevel::kInfo : LogLevel::kTrace, "rank {}: {} of about {} {} uses {}", rank, info(call.collective).name,
+        call.count, info(call.type).name, algorithm->name);
+  }
+  Plan& plan = plans_.try_emplace({call.collective, algorithm, call.type, call.op, call.root}, schedule, call.collective,
+                                  call.type, call.op, rank, resources_.tuner.machine(), resources_.device).first->second;
+  if (scratch_.size() < plan.scratch_bytes) scratch_.resize(plan.scratch_bytes);
+  choice = &plan;
+  return plan;
+}
+
+}  // namespace hccl

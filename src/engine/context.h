@@ -1,0 +1,90 @@
+#pragma once
+
+#include <map>
+
+#include "engine/plan.h"
+#include "engine/supervisor.h"
+#include "platform/doorbell.h"
+
+namespace hccl {
+
+class Operation;
+
+// Operations in one sequence run in the order they were issued: all collectives, or the transfers of one peer and
+// direction.
+struct Sequence {
+  uint64_t issued = 0;    // belongs to the calling thread
+  uint64_t finished = 0;  // belongs to the driving thread
+  Operation* last_in_job = nullptr;
+};
+
+// What the control plane lends to the engine.
+struct Resources {
+  int rank;
+  const Tuner& tuner;
+  const Device& device;
+  Connector& connector;
+  Supervisor& supervisor;
+  Doorbell& doorbell;
+};
+
+// One communicator's state in the engine. Its caller drives it while nothing is queued, and the progress thread
+// otherwise, so it needs no lock.
+class Context {
+ public:
+  explicit Context(const Resources& resources);
+
+  const Resources& resources() const { return resources_; }
+  int ranks() const { return resources_.tuner.machine().ranks; }
+  bool may_spin() const { return !resources_.tuner.machine().crowded(); }
+
+  Sequence& sequence_of(const Call& call) {
+    if (!is_point_to_point(call.collective)) return collectives_;
+    return transfers_[static_cast<size_t>(call.root) * 2 + (call.collective == Collective::kSend ? 0 : 1)];
+  }
+
+  Plan& plan_for(const Call& call) {
+    const uint64_t key = key_of(call);
+    Recent& recent = recent_[key * 0x9e3779b97f4a7c15 >> 58];
+    if (recent.key != key || !recent.plan) [[unlikely]] recent = {key, &choose_plan(call, key)};
+    return *recent.plan;
+  }
+
+  // Large enough for every plan so far. Collectives take turns, and transfers need none.
+  std::byte* scratch() { return scratch_.data(); }
+
+  Workload workload_of(const Call& call) const;
+  uint64_t next_stall_id() { return ++stalls_; }
+
+  // Operations that the progress thread has yet to finish.
+  std::atomic<size_t> queued{0};
+  // Holds this context and its resources. Queued work shares it, and so may outlast an abort.
+  std::weak_ptr<void> owner;
+  // What a barrier reduces.
+  std::byte token{};
+
+ private:
+  struct Recent {
+    uint64_t key = 0;
+    Plan* plan = nullptr;
+  };
+
+  // All that the choice of a plan depends on.
+  uint64_t key_of(const Call& call) const {
+    const auto long_pieces = static_cast<uint64_t>(is_uneven(call.collective) ? workload_of(call).long_pieces : 0);
+    return long_pieces << 40 | static_cast<uint64_t>(call.root) << 20 | uint64_t{size_class(call.count)} << 12 |
+           static_cast<uint64_t>(call.op) << 8 | static_cast<uint64_t>(call.type) << 4 | static_cast<uint64_t>(call.collective);
+  }
+  Plan& choose_plan(const Call& call, uint64_t key);
+
+  Resources resources_;
+  Sequence collectives_;
+  std::vector<Sequence> transfers_;
+  std::array<Recent, 64> recent_{};
+  std::map<uint64_t, Plan*> choices_;
+  std::map<std::tuple<Collective, const Algorithm*, DataType, ReduceOp, int>, Plan> plans_;
+  std::vector<std::byte> scratch_;
+  uint64_t stalls_ = 0;
+};
+
+}  // namespace hccl

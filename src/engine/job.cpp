@@ -1,0 +1,78 @@
+#include "engine/job.h"
+
+#include "platform/waiting.h"
+
+namespace hccl {
+
+// Only the first operation of each sequence is active, so a pass costs the same however long the group is.
+Job::Job(std::span<Operation> operations) noexcept {
+  Operation** end = &active_;
+  for (Operation& operation : operations) {
+    operation.number_ = ++operation.sequence_->issued;
+    if (Operation* previous = std::exchange(operation.sequence_->last_in_job, &operation)) {
+      previous->successor_ = &operation;
+    } else {
+      *std::exchange(end, &operation.next_active_) = &operation;
+    }
+  }
+  for (Operation* operation = active_; operation; operation = operation->next_active_) operation->sequence_->last_in_job = nullptr;
+}
+
+Progress Job::advance() noexcept {
+  bool moved = false;
+  for (Operation** link = &active_; *link;) {
+    Operation& operation = **link;
+    const Progress progress = operation.advance();
+    moved |= progress != Progress::kBlocked;
+    if (progress != Progress::kDone) {
+      link = &operation.next_active_;
+      continue;
+    }
+    if (!failure_) failure_ = operation.failure();
+    if (operation.successor_) operation.successor_->next_active_ = operation.next_active_;
+    *link = operation.successor_ ? operation.successor_ : operation.next_active_;
+  }
+  return !active_ ? Progress::kDone : moved ? Progress::kMoved : Progress::kBlocked;
+}
+
+void Job::review(Time now, bool is_only_work) noexcept {
+  for (Operation* operation = active_; operation; operation = operation->next_active_) {
+    operation->review(now, is_only_work && !active_->next_active_);
+  }
+}
+
+void Job::add_doorbells(std::vector<Doorbell*>& doorbells) const {
+  for (const Operation* operation = active_; operation; operation = operation->next_active_) {
+    Doorbell* doorbell = &operation->context().resources().doorbell;
+    if (std::ranges::count(doorbells, doorbell) == 0) doorbells.push_back(doorbell);
+  }
+}
+
+void Job::run() noexcept {
+  Progress progress = advance();
+  if (progress == Progress::kDone) return;
+  Backoff backoff(active_->context().may_spin());
+  for (Time next_review; progress != Progress::kDone;) {
+    if (progress == Progress::kMoved) backoff.reset();
+    progress = backoff.pause() ? advance() : sleep(next_review);
+  }
+}
+
+Progress Job::sleep(Time& next_review) noexcept {
+  if (const Time now = Clock::now(); now >= next_review) {
+    review(now, true);
+    next_review = now + kReviewPeriod;
+  }
+  Progress progress = Progress::kBlocked;
+  try {
+    thread_local std::vector<Doorbell*> doorbells;
+    doorbells.clear();
+    add_doorbells(doorbells);
+    nap(doorbells, kReviewPeriod, [&] { return (progress = advance()) != Progress::kBlocked; });
+  } catch (...) {
+    active_->context().resources().supervisor.fail(current_error());
+  }
+  return progress == Progress::kBlocked ? advance() : progress;
+}
+
+}  // namespace hccl

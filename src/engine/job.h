@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+
+#include "engine/operation.h"
+
+namespace hccl {
+
+// Operations that advance together: a group, or one call. It owns none of them.
+class Job {
+ public:
+  // Issues the operations in order, on the thread that holds their communicators.
+  explicit Job(std::span<Operation> operations) noexcept;
+
+  Progress advance() noexcept;
+  void review(Time now, bool is_only_work) noexcept;
+  void add_doorbells(std::vector<Doorbell*>& doorbells) const;
+
+  // Drives it to its end on this thread. Nothing may be queued on its communicators.
+  void run() noexcept;
+
+  // The first, if any operation failed. It lives as long as that operation's communicator.
+  const Error* failure() const { return failure_; }
+
+ private:
+  Progress sleep(Time& next_review) noexcept;
+
+  Operation* active_ = nullptr;
+  const Error* failure_ = nullptr;
+};
+
+}  // namespace hccl

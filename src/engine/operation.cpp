@@ -1,0 +1,112 @@
+#include "engine/operation.h"
+
+#include "base/text.h"
+
+namespace hccl {
+namespace {
+
+uint64_t agreed_count(const Call& call, int ranks) {
+  if (!is_uneven(call.collective)) return call.count;
+  if (call.collective == Collective::kAllToAllV) return Signature::kCountsDiffer;
+  return fingerprint({reinterpret_cast<const char*>(call.input_pieces.counts), static_cast<size_t>(ranks) * sizeof(size_t)});
+}
+
+}  // namespace
+
+// Gives kMoved once there is a cursor.
+inline Progress Operation::start() {
+  const Resources& resources = context_->resources();
+  if (!plan_) {
+    signature_ = Signature(*call_, number_, agreed_count(*call_, context_->ranks()));
+    if (!is_point_to_point(call_->collective)) {
+      resources.supervisor.calls().record(signature_);
+      if (call_->count == 0 && call_->collective != Collective::kAllToAllV) return Progress::kDone;
+    }
+    plan_ = &context_->plan_for(*call_);
+  }
+  if (!plan_->connected) [[unlikely]] {
+    if (const std::optional<int> missing = plan_->connect(resources.connector)) {
+      unconnected_peer_ = *missing;
+      return Progress::kBlocked;
+    }
+  }
+  cursor_.emplace(*plan_, *call_, signature_, context_->scratch());
+  return Progress::kMoved;
+}
+
+Progress Operation::advance() noexcept {
+  Supervisor& supervisor = context_->resources().supervisor;
+  try {
+    Progress progress = Progress::kMoved;
+    if (!cursor_) {
+      if (sequence_->finished + 1 != number_) return Progress::kBlocked;
+      progress = start();
+      if (supervisor.troubled() && !may_start()) [[unlikely]] return finish();
+    }
+    if (cursor_) progress = cursor_->advance();
+    if (progress == Progress::kDone) return finish();
+    if (supervisor.troubled() || (cursor_ && cursor_->fault() != Cursor::Fault::kNone)) [[unlikely]] progress = handle_trouble(progress);
+    if (progress == Progress::kMoved) stall_id_ = 0;
+    return progress;
+  } catch (...) {
+    supervisor.fail(current_error());
+    failure_ = supervisor.failure();
+    return finish();
+  }
+}
+
+// What a peer sent before it left can still be received, but what is sent to it now would be lost in silence.
+bool Operation::may_start() {
+  Supervisor& supervisor = context_->resources().supervisor;
+  for (size_t index = 0; cursor_ && index < plan_->steps.size(); ++index) {
+    const PlanStep& step = plan_->steps[index];
+    for (const int peer : step.to) {
+      if (supervisor.has_left(peer) && cursor_->has_work(step, 0)) supervisor.report_absence(peer, signature_);
+    }
+  }
+  failure_ = supervisor.failure();
+  return !failure_;
+}
+
+Progress Operation::handle_trouble(Progress progress) {
+  Supervisor& supervisor = context_->resources().supervisor;
+  const int peer = awaited_peer();
+  if (!supervisor.failure() && progress == Progress::kBlocked && supervisor.has_left(peer)) {
+    // Its last message may have arrived between our look and the news that it left.
+    if (!cursor_ && context_->resources().connector.reach(peer)) return Progress::kMoved;
+    if (cursor_ && cursor_->fault() == Cursor::Fault::kNone) progress = cursor_->advance();
+    if (progress == Progress::kDone) return finish();
+    if (progress == Progress::kBlocked && awaited_peer() == peer && (!cursor_ || cursor_->fault() == Cursor::Fault::kNone)) {
+      supervisor.report_absence(peer, signature_);
+    }
+  }
+  if (cursor_ && cursor_->fault() == Cursor::Fault::kMismatch) {
+    supervisor.report_mismatch(cursor_->peer(), cursor_->expected(), cursor_->received());
+  }
+  if (cursor_ && cursor_->fault() == Cursor::Fault::kLoanWithdrawn) supervisor.report_absence(cursor_->peer(), signature_);
+  failure_ = supervisor.failure();
+  return failure_ ? finish() : progress;
+}
+
+Progress Operation::finish() noexcept {
+  if (failure_ && plan_) plan_->withdraw_loans();
+  ++sequence_->finished;
+  return Progress::kDone;
+}
+
+void Operation::review(Time now, bool is_only_work) noexcept {
+  if (!plan_) return;  // an earlier operation holds it up, and speaks for both
+  if (stall_id_ == 0) {
+    stall_id_ = context_->next_stall_id();
+    stalled_since_ = now;
+    return;
+  }
+  Supervisor& supervisor = context_->resources().supervisor;
+  try {
+    supervisor.report_stall({signature_, awaited_peer(), stall_id_, now - stalled_since_, is_only_work && cursor_});
+  } catch (...) {
+    supervisor.fail(current_error());
+  }
+}
+
+}  // namespace hccl

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/context.h"
+#include "engine/cursor.h"
+
+namespace hccl {
+
+// One call from issue to end: it waits its turn, connects, runs its cursor, and reports trouble to the supervisor.
+class Operation {
+ public:
+  // `call` outlives the operation.
+  Operation(Context& context, const Call& call) : context_(&context), call_(&call), sequence_(&context.sequence_of(call)) {}
+
+  Context& context() const { return *context_; }
+
+  // A failed operation is done too.
+  Progress advance() noexcept;
+  const Error* failure() const { return failure_; }
+
+  // Tells the supervisor if there has been no progress since the last review.
+  void review(Time now, bool is_only_work) noexcept;
+
+ private:
+  friend class Job;
+
+  Progress start();
+  bool may_start();
+  Progress handle_trouble(Progress progress);
+  Progress finish() noexcept;
+  int awaited_peer() const { return cursor_ ? cursor_->peer() : unconnected_peer_; }
+
+  Context* context_;
+  const Call* call_;
+  Sequence* sequence_;
+  uint64_t number_ = 0;
+  Operation* successor_ = nullptr;    // the job's next in the same sequence
+  Operation* next_active_ = nullptr;  // the job's next that is first in its sequence
+
+  Plan* plan_ = nullptr;
+  Signature signature_;
+  std::optional<Cursor> cursor_;
+  int unconnected_peer_ = 0;
+  const Error* failure_ = nullptr;
+
+  uint64_t stall_id_ = 0;  // 0 after any progress
+  Time stalled_since_;
+};
+
+}  // namespace hccl

@@ -1,0 +1,100 @@
+#include "engine/plan.h"
+
+namespace hccl {
+namespace {
+
+PlanStep compile_copy(const Step& step, DataType type) {
+  PlanStep compiled;
+  compiled.width = info(type).size;
+  compiled.operands.resize(1);
+  compiled.finishes = true;
+  if (!step.from.empty()) compiled.inputs.push_back({step.from.front().peer, compiled.width, 0});
+  return compiled;
+}
+
+PlanStep compile_reduction(const Step& step, DataType type, ReduceOp op, int rank, const Device& device) {
+  // PreMulSum scales an input before it leaves its rank, which makes it a partial sum.
+  const bool scales = op == ReduceOp::kPreMulSum;
+  const auto as_sent = [&](Form form) { return scales && form == Form::kInput ? Form::kPartial : form; };
+  const auto width_of = [&](Form form) -> size_t { return form == Form::kPartial ? info(type).partial_size : info(type).size; };
+
+  std::vector<Source> sources;
+  for (const Source& source : step.from) sources.push_back({source.peer, as_sent(source.form)});
+  if (const Buffer read = step.parts.front().read; read != Buffer::kNone) sources.push_back({rank, form_of(read)});
+  std::ranges::sort(sources, {}, &Source::peer);
+
+  PlanStep compiled;
+  for (const Source& source : sources) {
+    const bool is_own = source.peer == rank;
+    if (is_own) compiled.own_operand = compiled.operands.size();
+    if (!is_own) compiled.inputs.push_back({source.peer, width_of(source.form), compiled.operands.size()});
+    compiled.operands.push_back({nullptr, source.form == Form::kPartial, scales && source.form == Form::kInput});
+  }
+  const Form product = as_sent(product_of(step));
+  compiled.width = width_of(product);
+  compiled.finishes = product == Form::kResult;
+  const bool is_lone_rank = sources.size() == 1 && sources.front().form == Form::kInput && product == Form::kResult;
+  const bool is_copy = sources.size() == 1 && (sources.front().form == product || (is_lone_rank && !scales));
+  if (!is_copy) compiled.reduce = device.reduce_kernel(type, op);
+  return compiled;
+}
+
+}  // namespace
+
+Plan::Plan(const Schedule& schedule, Collective collective, DataType type, ReduceOp op, int rank, const Machine& machine,
+           const Device& device)
+    : slicing(schedule, collective, type, machine.max_message_bytes, machine.crowded()),
+      element_bytes(info(type).size),
+      input_has_pieces(info(collective).pattern != Collective::kAllGather && collective != Collective::kGather),
+      output_has_pieces(info(collective).pattern != Collective::kReduceScatter && collective != Collective::kScatter),
+      sends_empty_messages(is_point_to_point(collective) || collective == Collective::kAllToAllV),
+      ranks(machine.ranks),
+      copy(device.copy_kernel()),
+      lane(is_point_to_point(collective) ? Lane::kPointToPoint : Lane::kCollective) {
+  const bool reduces = info(collective).reduces;
+  const size_t counts_in_buffer = is_cut_freely(collective) ? 1 : static_cast<size_t>(schedule.pieces);
+  streaming_count = device.streaming_threshold() / element_bytes / counts_in_buffer;
+  scratch_stride = slicing.longest_slice() * (reduces ? info(type).partial_size : element_bytes);
+
+  const std::vector<Loan> loans = possible_loans(schedule, reduces);
+  for (const Step& step : schedule.steps) {
+    PlanStep compiled = reduces ? compile_reduction(step, type, op, rank, device) : compile_copy(step, type);
+    compiled.parts = step.parts;
+    compiled.to = step.to;
+    compiled.lag = static_cast<size_t>(step.lag);
+    compiled.loan = loans[steps.size()];
+    if (compiled.reduce && compiled.loan.buffer == Buffer::kInput) compiled.loan = {};  // it is scaled on the way
+    longest_lag = std::max(longest_lag, compiled.lag);
+    if (std::ranges::count(step.parts, Buffer::kScratch, &Part::write) > 0) {
+      scratch_bytes = scratch_stride * static_cast<size_t>(schedule.pieces);
+    }
+    steps.push_back(std::move(compiled));
+  }
+}
+
+std::optional<int> Plan::connect(Connector& connector) {
+  std::optional<int> missing;
+  const auto reach = [&](int peer) {
+    Transport* transport = connector.reach(peer);
+    if (!transport && !missing) missing = peer;
+    if (transport && std::ranges::count(transports, transport) == 0) transports.push_back(transport);
+  };
+  for (const PlanStep& step : steps) {
+    for (const PlanStep::Input& input : step.inputs) reach(input.peer);
+    std::ranges::for_each(step.to, reach);
+  }
+  if (missing) return missing;
+
+  for (PlanStep& step : steps) {
+    for (PlanStep::Input& input : step.inputs) input.inlet = &connector.reach(input.peer)->inlet(input.peer, lane);
+    if (!step.to.empty()) step.outlet = &connector.reach(step.to.front())->outlet(step.to, lane);
+  }
+  connected = true;
+  return std::nullopt;
+}
+
+void Plan::withdraw_loans() const noexcept {
+  for (Transport* transport : transports) transport->withdraw_loans();
+}
+
+}  // namespace hccl

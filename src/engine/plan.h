@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "algorithms/loans.h"
+#include "algorithms/slicing.h"
+#include "algorithms/tuner.h"
+#include "platform/device.h"
+#include "platform/transport.h"
+
+namespace hccl {
+
+// A step of a schedule with its links, element sizes and kernel resolved.
+struct PlanStep {
+  struct Input {
+    int peer;
+    size_t width;  // of an element, in bytes
+    size_t operand;
+    Inlet* inlet = nullptr;
+  };
+
+  std::vector<Part> parts;
+  std::vector<Input> inputs;
+  Outlet* outlet = nullptr;
+  size_t lag = 0;
+  size_t width = 0;               // of an element that it writes or sends
+  ReduceKernel reduce = nullptr;  // null for a copy
+  std::vector<Operand> operands;  // in rank order; the cursor fills in the addresses
+  size_t own_operand = 0;
+  bool finishes = false;
+  Loan loan;
+  std::vector<int> to;
+};
+
+// A schedule compiled for one type and operator. Counts and addresses bind when it runs.
+struct Plan {
+  Plan(const Schedule& schedule, Collective collective, DataType type, ReduceOp op, int rank, const Machine& machine,
+       const Device& device);
+
+  // Asks for every peer at once. Returns one that is not connected yet, or nothing when the plan can run.
+  std::optional<int> connect(Connector& connector);
+
+  void withdraw_loans() const noexcept;
+
+  std::vector<PlanStep> steps;
+  Slicing slicing;
+  size_t longest_lag = 0;
+  size_t element_bytes;
+  bool input_has_pieces;  // and not just this rank's own
+  bool output_has_pieces;
+  bool sends_empty_messages;  // so that a count of 0 is checked against the peer's too
+  int ranks;
+  CopyKernel copy;
+  size_t streaming_count;  // results are streamed from this count on
+  size_t scratch_stride = 0;
+  size_t scratch_bytes = 0;
+
+  Lane lane;
+  bool connected = false;
+  std::vector<Transport*> transports;
+};
+
+}  // namespace hccl

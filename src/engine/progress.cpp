@@ -1,0 +1,172 @@
+#include "engine/progress.h"
+
+#include "base/process.h"
+#include "platform/waiting.h"
+
+namespace hccl {
+
+void ProgressEngine::start_thread_once() {
+  if (has_thread_) return;
+  doorbell_.emplace();
+  start_thread("hccl-progress", [this] { serve(); }).detach();
+  has_thread_ = true;
+}
+
+void ProgressEngine::notify_thread() {
+  has_news_ = true;
+  if (std::exchange(asleep_, false)) doorbell_->ring();
+}
+
+Event ProgressEngine::submit(Batch batch, std::span<const std::shared_ptr<Stream>> streams, const Event& after) {
+  const auto task = std::make_shared<Task>();
+  task->batch = std::move(batch);
+  task->streams.assign(streams.begin(), streams.end());
+  const std::span<Operation> operations = task->batch.seal();
+  for (const Operation& operation : operations) task->owners.push_back(operation.context().owner.lock());
+  Task::List node{task};
+
+  const std::lock_guard lock(mutex_);
+  start_thread_once();
+  std::vector<Task*> predecessors{after.point.get()};
+  for (const auto& stream : streams) predecessors.push_back(stream->last.get());
+  std::erase_if(predecessors, [](const Task* earlier) { return !earlier || earlier->done; });
+  for (Task* earlier : predecessors) earlier->successors.reserve(earlier->successors.size() + predecessors.size());
+
+  // Nothing throws from here on, so no sequence is left with a gap.
+  task->job.emplace(operations);
+  for (const Operation& operation : operations) ++operation.context().queued;
+  for (Task* earlier : predecessors) earlier->successors.push_back(node.begin());
+  if (after.point && after.point->done) task->failure = after.point->failure;
+  task->unfinished_predecessors = predecessors.size();
+  for (const auto& stream : streams) stream->last = task;
+  if (predecessors.empty()) {
+    ready_.splice(ready_.end(), node);
+    notify_thread();
+  } else {
+    waiting_.splice(waiting_.end(), node);
+  }
+  return {task};
+}
+
+void ProgressEngine::record(Event& event, const Stream& stream) {
+  const std::lock_guard lock(mutex_);
+  event.point = stream.last;
+}
+
+bool ProgressEngine::reaches(std::unique_lock<std::mutex>& lock, const std::shared_ptr<Task>& task, bool wait) {
+  const auto has_ended = [&] { return !task || task->done; };
+  if (wait) task_ended_.wait(lock, has_ended);
+  return has_ended();
+}
+
+bool ProgressEngine::finish(Stream& stream, bool wait) {
+  std::unique_lock lock(mutex_);
+  if (!reaches(lock, std::shared_ptr(stream.last), wait)) return false;
+  if (const std::optional<Error> failure = wait ? std::exchange(stream.failure, {}) : stream.failure) throw Error(*failure);
+  return true;
+}
+
+bool ProgressEngine::finish(const Event& event, bool wait) {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Task> point = event.point;
+  if (!reaches(lock, point, wait)) return false;
+  if (point && point->failure) throw Error(*point->failure);
+  return true;
+}
+
+void ProgressEngine::drain(const Context& context) {
+  std::unique_lock lock(mutex_);
+  task_ended_.wait(lock, [&] { return context.queued == 0; });
+}
+
+void ProgressEngine::await_pass() noexcept {
+  std::unique_lock lock(mutex_);
+  const uint64_t pass = ++passes_asked_;
+  notify_thread();
+  task_ended_.wait(lock, [&] { return passes_made_ >= pass; });
+}
+
+void ProgressEngine::serve() {
+  constexpr unsigned kPassesBetweenClockReads = 256;
+  Backoff backoff(false);  // it shares its CPUs with the application
+  for (unsigned pass = 0;; ++pass) {
+    const bool moved = advance_all();
+    if (pass % kPassesBetweenClockReads == 0) review_if_due();  // one busy task must not hide another's stall
+    if (moved) {
+      backoff.reset();
+    } else if (running_.empty() || !backoff.pause()) {
+      sleep();
+    }
+    // Only now, with no doorbell in use, may their communicators be destroyed.
+    for (; !ended_.empty(); ended_.pop_front()) complete(*ended_.front());
+  }
+}
+
+bool ProgressEngine::advance_all() {
+  bool moved = has_news_;
+  uint64_t pass = 0;
+  if (moved) {
+    const std::lock_guard lock(mutex_);
+    running_.splice(running_.end(), ready_);
+    has_news_ = false;
+    if (passes_asked_ > passes_made_) pass = passes_asked_;
+  }
+  for (auto next = running_.begin(); next != running_.end();) {
+    const auto task = next++;
+    const Progress progress = (*task)->job->advance();
+    moved |= progress != Progress::kBlocked;
+    if (progress == Progress::kDone) ended_.splice(ended_.end(), running_, task);
+  }
+  if (pass > 0) {
+    const std::lock_guard lock(mutex_);
+    passes_made_ = pass;
+    task_ended_.notify_all();
+  }
+  return moved;
+}
+
+void ProgressEngine::complete(Task& task) {
+  const std::lock_guard lock(mutex_);
+  if (const Error* failure = task.job->failure()) task.failure = *failure;
+  for (const auto& stream : task.streams) {
+    if (!stream->failure) stream->failure = task.failure;
+  }
+  for (const auto successor : task.successors) {
+    if (!(*successor)->failure) (*successor)->failure = task.failure;
+    if (--(*successor)->unfinished_predecessors > 0) continue;
+    ready_.splice(ready_.end(), waiting_, successor);
+    has_news_ = true;
+  }
+  // Pairs with the caller's load before it drives a communicator itself.
+  for (const Batch::Entry& entry : task.batch.entries()) --entry.context->queued;
+  task.streams.clear();
+  task.owners.clear();
+  task.done = true;
+  task_ended_.notify_all();
+}
+
+void ProgressEngine::review_if_due() {
+  const Time now = Clock::now();
+  if (now < next_review_) return;
+  next_review_ = now + kReviewPeriod;
+  for (const auto& task : running_) task->job->review(now, false);
+}
+
+void ProgressEngine::sleep() {
+  review_if_due();
+  const auto set_asleep = [&](bool asleep) {
+    const std::lock_guard lock(mutex_);
+    asleep_ = asleep;
+  };
+  set_asleep(true);
+  try {
+    doorbells_.assign(1, &*doorbell_);
+    for (const auto& task : running_) task->job->add_doorbells(doorbells_);
+    nap(doorbells_, running_.empty() ? std::chrono::hours(1) : kReviewPeriod, [&] { return advance_all(); });
+  } catch (const std::bad_alloc&) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));  // poll until there is memory to sleep properly
+  }
+  set_asleep(false);
+}
+
+}  // namespace hccl

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+
+#include "engine/batch.h"
+#include "engine/job.h"
+
+namespace hccl {
+
+struct Task;
+
+// The progress engine's lock guards these three, and only it looks inside them.
+
+// An ordered queue on the host.
+struct Stream {
+  std::shared_ptr<Task> last;
+  std::optional<Error> failure;  // the first since it was last synchronised
+};
+
+// A point on a stream.
+struct Event {
+  std::shared_ptr<Task> point;
+};
+
+// A batch that starts once the tasks before it have ended.
+struct Task {
+  using List = std::list<std::shared_ptr<Task>>;
+
+  Batch batch;
+  std::vector<std::shared_ptr<void>> owners;  // of the batch's contexts
+  std::optional<Job> job;
+  std::vector<std::shared_ptr<Stream>> streams;
+  size_t unfinished_predecessors = 0;
+  std::vector<List::iterator> successors;
+  bool done = false;
+  std::optional<Error> failure;  // its own or a predecessor's
+};
+
+// The process's one thread for queued work, started on first use.
+class ProgressEngine {
+ public:
+  // Runs the batch after `after` and all earlier work on `streams`, and before all later. The result is its end.
+  Event submit(Batch batch, std::span<const std::shared_ptr<Stream>> streams, const Event& after = {});
+
+  void record(Event& event, const Stream& stream);
+
+  // These throw the failure of the work that they cover. Without `wait` they give false if it has not ended.
+  bool finish(Stream& stream, bool wait);
+  bool finish(const Event& event, bool wait);
+
+  void drain(const Context& context);
+  // Until every running operation has had a turn, and so has seen any failure from before this call.
+  void await_pass() noexcept;
+
+ private:
+  void start_thread_once();
+  void notify_thread();
+  bool reaches(std::unique_lock<std::mutex>& lock, const std::shared_ptr<Task>& task, bool wait);
+
+  // On the engine's thread. Tasks move between the lists by splicing, so it needs no memory to make progress.
+  [[noreturn]] void serve();
+  bool advance_all();
+  void complete(Task& task);
+  void review_if_due();
+  void sleep();
+
+  std::mutex mutex_;
+  std::condition_variable task_ended_;
+  std::optional<Doorbell> doorbell_;
+  bool has_thread_ = false;
+  bool asleep_ = false;
+  Task::List waiting_;
+  Task::List ready_;
+  std::atomic<bool> has_news_{false};
+  uint64_t passes_asked_ = 0;
+  uint64_t passes_made_ = 0;
+
+  Task::List running_;
+  Task::List ended_;
+  Time next_review_;
+  std::vector<Doorbell*> doorbells_;
+};
+
+}  // namespace hccl

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "engine/progress.h"
+
+namespace hccl {
+
+// These return when the work has finished, and throw its failure. An idle communicator is driven on the caller's own
+// thread; one with queued work goes through the progress thread, behind that work.
+
+void run_call(Context& context, const Call& call);
+
+// With streams, the batch is only queued, unless `waits` is set too.
+void run_batch(Batch& batch, std::span<const std::shared_ptr<Stream>> streams, bool waits);
+
+}  // namespace hccl

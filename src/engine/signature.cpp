@@ -1,0 +1,33 @@
+#include "engine/signature.h"
+
+#include <fmt/core.h>
+
+namespace hccl {
+
+std::string Signature::describe() const {
+  const size_t type = label_.high >> 4 & 15;
+  const size_t op = label_.high >> 8 & 15;
+  if (collective() > Collective::kSend || type >= kTypes.size() || op >= kOpNames.size()) return "an unreadable call";
+  const CollectiveInfo& what = info(collective());
+  if (collective() == Collective::kSend) return fmt::format("transfer {} (count {}, {})", number(), label_.low, kTypes[type].name);
+  if (only_synchronises(collective())) return fmt::format("call {}, {}", number(), what.name);
+
+  std::string arguments = label_.low == kCountsDiffer ? "" : fmt::format("count {}, ", label_.low);
+  if (is_uneven(collective()) && collective() != Collective::kAllToAllV) {
+    arguments = fmt::format("counts with fingerprint {:x}, ", label_.low);
+  }
+  arguments += kTypes[type].name;
+  if (what.reduces) arguments += fmt::format(", {}", kOpNames[op]);
+  if (what.has_root) arguments += fmt::format(", root {}", (label_.high & UINT32_MAX) >> 12);
+  return fmt::format("call {}, {}({})", number(), what.name, arguments);
+}
+
+std::optional<Signature> CallLog::find(uint32_t number) const noexcept {
+  const Entry& entry = entries_[number % entries_.size()];
+  const uint64_t high = entry.high.load(std::memory_order_acquire);
+  const Signature call({entry.low.load(std::memory_order_acquire), high});
+  if (high == 0 || call.number() != number || entry.high.load(std::memory_order_relaxed) != high) return std::nullopt;
+  return call;
+}
+
+}  // namespace hccl

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <string>
+
+#include "engine/call.h"
+#include "platform/link.h"
+
+namespace hccl {
+
+constexpr int kMostRanks = 1 << 20;
+
+// What ranks must agree on about a call. It fits a message's label whole, so a mismatch can name both sides.
+class Signature {
+ public:
+  // The count of an AlltoAllV as a whole. Each of its messages carries the count of its own pair.
+  static constexpr uint64_t kCountsDiffer = UINT64_MAX;
+
+  Signature() = default;
+  explicit Signature(Label label) : label_(label) {}
+  // Calls are numbered from 1 in their lane. Both ends of a transfer sign it as a Send.
+  Signature(const Call& call, uint64_t number, uint64_t count) {
+    const bool is_transfer = is_point_to_point(call.collective);
+    label_.low = count;
+    label_.high = number << 32 | static_cast<uint64_t>(is_transfer ? 0 : call.root) << 12 | static_cast<uint64_t>(call.op) << 8 |
+                  static_cast<uint64_t>(call.type) << 4 | static_cast<uint64_t>(is_transfer ? Collective::kSend : call.collective);
+  }
+
+  Label label() const { return label_; }
+  uint32_t number() const { return static_cast<uint32_t>(label_.high >> 32); }
+  Collective collective() const { return static_cast<Collective>(label_.high & 15); }
+  bool operator==(const Signature&) const = default;
+
+  // As in "call 7, AllReduce(count 1024, float32, sum)".
+  std::string describe() const;
+
+ private:
+  Label label_;
+};
+
+// A communicator's latest collectives. One thread records; any may look.
+class CallLog {
+ public:
+  void record(Signature call) noexcept {
+    Entry& entry = entries_[call.number() % entries_.size()];
+    // A seqlock, with the word that holds the number as its sequence.
+    entry.high.store(0, std::memory_order_relaxed);
+    entry.low.store(call.label().low, std::memory_order_release);
+    entry.high.store(call.label().high, std::memory_order_release);
+    latest_.store(call.number(), std::memory_order_release);
+  }
+
+  std::optional<Signature> find(uint32_t number) const noexcept;
+  std::optional<Signature> latest() const noexcept { return find(latest_.load(std::memory_order_acquire)); }
+
+ private:
+  struct Entry {
+    std::atomic<uint64_t> low{0};
+    std::atomic<uint64_t> high{0};
+  };
+
+  std::atomic<uint32_t> latest_{0};
+  std::array<Entry, 64> entries_;
+};
+
+}  // namespace hccl

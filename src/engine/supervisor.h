@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "engine/signature.h"
+
+namespace hccl {
+
+// A call that has made no progress for a while.
+struct Stall {
+  Signature call;
+  int peer;
+  uint64_t id;  // changes with any progress
+  Duration waited;
+  bool depends_on_peer_alone;  // nothing else that this rank does or could do would end the wait
+};
+
+// Judges a communicator's health for the engine, which only reports what it sees. The first failure sticks.
+class Supervisor {
+ public:
+  virtual ~Supervisor() = default;
+
+  // Whether anything has failed or any peer has left. All that a healthy call ever asks.
+  bool troubled() const noexcept { return troubled_.load(std::memory_order_acquire); }
+  CallLog& calls() noexcept { return calls_; }
+
+  // Null while nothing has failed.
+  virtual const Error* failure() const noexcept = 0;
+  virtual bool has_left(int peer) const noexcept = 0;
+
+  // These fail the communicator.
+  virtual void fail(const Error& error) noexcept = 0;
+  virtual void report_absence(int peer, Signature call) = 0;
+  virtual void report_mismatch(int peer, Signature ours, Signature theirs) = 0;
+
+  // Called about every kReviewPeriod, each time after a fruitless look. May fail the communicator.
+  virtual void report_stall(const Stall& stall) = 0;
+
+ protected:
+  void mark_troubled() noexcept { troubled_.store(true, std::memory_order_release); }
+
+ private:
+  std::atomic<bool> troubled_{false};
+  CallLog calls_;
+};
+
+constexpr Duration kReviewPeriod = std::chrono::milliseconds(100);
+
+}  // namespace hccl

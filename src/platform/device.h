@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+
+#include "base/types.h"
+
+namespace hccl {
+
+struct Operand {
+  const std::byte* data = nullptr;
+  bool is_partial = false;  // holds accumulators, which are wider than narrow floats
+  bool is_scaled = false;   // PreMulSum: this rank's own input
+};
+
+// Folds the operands from first to last. The target may be one of them.
+struct Reduction {
+  const Operand* operands = nullptr;
+  size_t operand_count = 0;
+  bool finishes = false;  // divide an average, and round to the element type
+  int ranks = 1;
+  const void* scalar = nullptr;
+};
+
+// A streamed store passes the caches by, for results that would not fit in them.
+enum class Store : bool { kCached, kStreamed };
+
+using ReduceKernel = void (*)(const Reduction&, std::byte* target, size_t count, Store) noexcept;
+using CopyKernel = void (*)(std::byte* target, const std::byte* source, size_t bytes, Store) noexcept;
+
+// Where a communicator's buffers live, and what computes on them.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual ReduceKernel reduce_kernel(DataType type, ReduceOp op) const = 0;
+  virtual CopyKernel copy_kernel() const = 0;
+
+  // The size of a call's buffers from which its results should be streamed.
+  virtual size_t streaming_threshold() const = 0;
+};
+
+}  // namespace hccl

@@ -1,0 +1,36 @@
+#include "platform/doorbell.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <vector>
+
+namespace hccl {
+
+Doorbell::Doorbell() : event_(Fd::open("create an eventfd", [] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {}
+
+void Doorbell::ring(const Fd& descriptor) noexcept { eventfd_write(descriptor.get(), 1); }
+
+void Doorbell::silence() const noexcept {
+  eventfd_t rings = 0;
+  eventfd_read(event_.get(), &rings);
+}
+
+void Doorbell::set_armed(bool armed) noexcept {
+  if (naps_ && (naps_->load(std::memory_order_relaxed) % 2 == 1) != armed) naps_->fetch_add(1);
+}
+
+bool Doorbell::sleep(std::span<Doorbell* const> doorbells, Duration longest) {
+  thread_local std::vector<pollfd> events;
+  events.clear();
+  for (const Doorbell* doorbell : doorbells) events.push_back({doorbell->event_.get(), POLLIN, 0});
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(longest);
+  const timespec timeout{seconds.count(), std::chrono::nanoseconds(longest - seconds).count()};
+  if (ppoll(events.data(), events.size(), &timeout, nullptr) <= 0) return false;
+  for (size_t index = 0; index < events.size(); ++index) {
+    if (events[index].revents != 0) doorbells[index]->silence();
+  }
+  return true;
+}
+
+}  // namespace hccl

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "base/settings.h"
+#include "platform/device.h"
+
+namespace hccl {
+
+// kernels.cpp, built once for each instruction set.
+struct KernelSet {
+  ReduceKernel (*reduce)(DataType, ReduceOp);
+  CopyKernel copy;
+};
+extern const KernelSet kBaselineKernels, kAvx2Kernels, kAvx512Kernels;
+
+InstructionSet best_instruction_set();
+
+class HostDevice final : public Device {
+ public:
+  // `cache_bytes` is this rank's share of the last-level cache.
+  HostDevice(InstructionSet widest, size_t cache_bytes);
+
+  ReduceKernel reduce_kernel(DataType type, ReduceOp op) const override { return kernels_->reduce(type, op); }
+  CopyKernel copy_kernel() const override { return kernels_->copy; }
+  size_t streaming_threshold() const override { return cache_bytes_; }
+
+ private:
+  const KernelSet* kernels_;
+  size_t cache_bytes_;
+};
+
+}  // namespace hccl

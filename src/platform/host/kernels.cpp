@@ -1,0 +1,244 @@
+// The host's reductions and copies. The build compiles this once for each instruction set, naming it HCCL_KERNEL_SET.
+#include <type_traits>
+
+#include "platform/host/formats.h"
+#include "platform/host/host_device.h"
+
+namespace hccl {
+namespace {
+
+using enum ReduceOp;
+
+// Where neither is smaller, they are equal or one is NaN. OR of their bits then picks -0 over +0, and keeps a NaN.
+template <class V>
+HCCL_INLINE V float_min(V a, V b) {
+  using Bits = decltype(a < b);
+  return a < b ? a : b < a ? b : as<V>(as<Bits>(a) | as<Bits>(b));
+}
+
+// Signed sums and products wrap, so they are made unsigned.
+template <class T, ReduceOp kOp, int kLanes>
+HCCL_INLINE Vector<T, kLanes> combine(Vector<T, kLanes> a, Vector<T, kLanes> b) {
+  constexpr bool kIsFloat = std::is_floating_point_v<T>;
+  if constexpr (kOp == kMin && kIsFloat) {
+    return float_min(a, b);
+  } else if constexpr (kOp == kMax && kIsFloat) {
+    return -float_min(-a, -b);
+  } else if constexpr (kOp == kMin || kOp == kMax) {
+    return (kOp == kMin ? a < b : b < a) ? a : b;
+  } else if constexpr (!kIsFloat && std::is_signed_v<T>) {
+    using Unsigned = Vector<std::make_unsigned_t<T>, kLanes>;
+    return as<Vector<T, kLanes>>(combine<std::make_unsigned_t<T>, kOp, kLanes>(as<Unsigned>(a), as<Unsigned>(b)));
+  } else if constexpr (kOp == kProd) {
+    return a * b;
+  } else if constexpr (is_bitwise(kOp)) {
+    return kOp == kAnd ? a & b : kOp == kOr ? a | b : a ^ b;
+  } else {
+    return a + b;
+  }
+}
+
+template <class T, int kLanes>
+HCCL_INLINE Vector<T, kLanes> divided(Vector<T, kLanes> sum, int ranks) {
+  if constexpr (sizeof(T) < sizeof ranks) {  // the rank count may not fit in T
+    return __builtin_convertvector(__builtin_convertvector(sum, Vector<int, kLanes>) / ranks, Vector<T, kLanes>);
+  } else {
+    return sum / static_cast<T>(ranks);
+  }
+}
+
+// kCount vectors of accumulators, which stay in registers from the first operand to the store.
+template <class Format, int kLanes, int kCount>
+struct Block {
+  using T = typename Format::Accumulator;
+  using Stored = typename Format::Stored;
+  using V = Vector<T, kLanes>;
+  static constexpr int kVectorLanes = kLanes;
+  static constexpr size_t kLength = size_t{kLanes} * kCount;
+  static constexpr bool kIsNarrow = sizeof(Stored) < sizeof(T);
+
+  HCCL_INLINE void read(const Operand& operand, size_t at) {
+    if (kIsNarrow && operand.is_partial) {
+      for (size_t i = 0; i < kCount; ++i) vectors[i] = load<V>(operand.data + (at + i * kLanes) * sizeof(T));
+    } else {
+      for (size_t i = 0; i < kCount; ++i) {
+        vectors[i] = Format::template widen<kLanes>(load<Vector<Stored, kLanes>>(operand.data + (at + i * kLanes) * sizeof(Stored)));
+      }
+    }
+  }
+
+  HCCL_INLINE void write(std::byte* to, bool finishes) const {
+    if (kIsNarrow && !finishes) {
+      for (size_t i = 0; i < kCount; ++i) store(to + i * sizeof(V), vectors[i]);
+    } else {
+      for (size_t i = 0; i < kCount; ++i) store(to + i * kLanes * sizeof(Stored), Format::template narrow<kLanes>(vectors[i]));
+    }
+  }
+
+  V vectors[kCount];
+};
+
+// bf16 at twice the rate: a shift and a mask part the even elements from the odd, and nothing crosses a lane. Partial
+// sums would come out in that order too, so this serves only steps that have none.
+struct InterleavedBfloat16 : Block<Bfloat16, kVectorBytes / 4, 4> {
+  using Bits = Vector<uint32_t, kVectorLanes>;
+
+  HCCL_INLINE void read(const Operand& operand, size_t at) {
+    for (size_t i = 0; i < 2; ++i) {
+      const Bits pairs = load<Bits>(operand.data + at * sizeof(Stored) + i * sizeof(Bits));
+      vectors[2 * i] = as<V>(pairs << 16);
+      vectors[2 * i + 1] = as<V>(pairs & 0xffff0000U);
+    }
+  }
+
+  HCCL_INLINE void write(std::byte* to, bool /*finishes*/) const {
+    for (size_t i = 0; i < 2; ++i) {
+      store(to + i * sizeof(Bits), Bfloat16::rounded<kVectorLanes>(vectors[2 * i]) | Bfloat16::rounded<kVectorLanes>(vectors[2 * i + 1]) << 16);
+    }
+  }
+};
+
+// The elements from `at` to `end` go to `to`.
+struct Stretch {
+  size_t at;
+  size_t end;
+  std::byte* to;
+};
+
+// Takes as many whole blocks as the stretch holds.
+template <class B, ReduceOp kOp>
+HCCL_INLINE void fold_blocks(const Reduction reduction, typename B::T scalar, Stretch& stretch) {
+  using T = typename B::T;
+  const auto read = [&](size_t operand) __attribute__((always_inline)) {
+    B block;
+    block.read(reduction.operands[operand], stretch.at);
+    if (kOp == kPreMulSum && reduction.operands[operand].is_scaled) {
+      for (auto& vector : block.vectors) vector *= scalar;
+    }
+    return block;
+  };
+  for (; stretch.end - stretch.at >= B::kLength; stretch.at += B::kLength) {
+    B sum = read(0);
+    for (size_t operand = 1; operand < reduction.operand_count; ++operand) {
+      const B next = read(operand);
+      for (size_t i = 0; i < B::kLength / B::kVectorLanes; ++i) {
+        sum.vectors[i] = combine<T, kOp, B::kVectorLanes>(sum.vectors[i], next.vectors[i]);
+      }
+    }
+    if (kOp == kAvg && reduction.finishes) {
+      for (auto& vector : sum.vectors) vector = divided<T, B::kVectorLanes>(vector, reduction.ranks);
+    }
+    sum.write(stretch.to, reduction.finishes);
+    stretch.to += B::kLength * (reduction.finishes ? sizeof(typename B::Stored) : sizeof(T));
+  }
+}
+
+bool has_partial_sums(const Reduction& reduction) {
+  for (size_t operand = 0; operand < reduction.operand_count; ++operand) {
+    if (reduction.operands[operand].is_partial) return true;
+  }
+  return !reduction.finishes;
+}
+
+template <class Format, ReduceOp kOp>
+[[gnu::noinline]] void fold(const Reduction& reduction, size_t at, size_t end, std::byte* to) {
+  using T = typename Format::Accumulator;
+  constexpr int kLanes = kVectorBytes / sizeof(T);
+  T scalar{};
+  if (kOp == kPreMulSum) scalar = Format::template widen<1>(load<Vector<typename Format::Stored, 1>>(reduction.scalar))[0];
+  Stretch stretch{at, end, to};
+  if constexpr (std::is_same_v<Format, Bfloat16>) {
+    if (!has_partial_sums(reduction)) fold_blocks<InterleavedBfloat16, kOp>(reduction, scalar, stretch);
+  }
+  fold_blocks<Block<Format, kLanes, 4>, kOp>(reduction, scalar, stretch);
+  fold_blocks<Block<Format, kLanes, 1>, kOp>(reduction, scalar, stretch);
+  fold_blocks<Block<Format, 1, 1>, kOp>(reduction, scalar, stretch);
+}
+
+size_t bytes_to_line(const std::byte* address) { return -reinterpret_cast<uintptr_t>(address) % kCacheLine; }
+
+void stream(std::byte* target, const std::byte* source, size_t bytes) {
+  using V = Vector<long long, kVectorBytes / 8>;
+  size_t at = bytes_to_line(target) < bytes ? bytes_to_line(target) : bytes;
+  if (at > 0) __builtin_memcpy(target, source, at);
+  for (; bytes - at >= sizeof(V); at += sizeof(V)) store_streamed(target + at, load<V>(source + at));
+  if (at < bytes) __builtin_memcpy(target + at, source + at, bytes - at);
+}
+
+// Folds into a small tile and streams that out, so that no kernel needs a streaming twin.
+void fold_streamed(void (*fold)(const Reduction&, size_t, size_t, std::byte*), const Reduction& reduction,
+                   std::byte* target, size_t count, size_t element_bytes) {
+  alignas(kCacheLine) std::byte tile[1024];
+  const size_t whole = sizeof tile / element_bytes;
+  size_t length = bytes_to_line(target) / element_bytes;
+  for (size_t at = 0; at < count; at += length, length = whole) {
+    if (length > count - at) length = count - at;
+    fold(reduction, at, at + length, tile);
+    stream(target + at * element_bytes, tile, length * element_bytes);
+  }
+  finish_streaming();
+}
+
+template <class Format, ReduceOp kOp>
+void reduce(const Reduction& reduction, std::byte* target, size_t count, Store store) noexcept {
+  const DefaultFloatMode mode;
+  if (store == Store::kStreamed && reduction.finishes) {
+    fold_streamed(fold<Format, kOp>, reduction, target, count, sizeof(typename Format::Stored));
+  } else {
+    fold<Format, kOp>(reduction, 0, count, target);
+  }
+}
+
+void copy(std::byte* target, const std::byte* source, size_t bytes, Store store) noexcept {
+  if (store == Store::kStreamed) {
+    stream(target, source, bytes);
+    finish_streaming();
+  } else {
+    __builtin_memcpy(target, source, bytes);
+  }
+}
+
+// `Wrapping` has the same sums, products and bits as `Format`, so a signed type shares its unsigned twin's kernels.
+template <class Format, class Wrapping = Format>
+ReduceKernel kernel_for(ReduceOp op) {
+  if constexpr (std::is_integral_v<typename Format::Accumulator>) {
+    if (op == kAnd) return reduce<Wrapping, kAnd>;
+    if (op == kOr) return reduce<Wrapping, kOr>;
+    if (op == kXor) return reduce<Wrapping, kXor>;
+  }
+  switch (op) {
+    case kSum: return reduce<Wrapping, kSum>;
+    case kProd: return reduce<Wrapping, kProd>;
+    case kPreMulSum: return reduce<Wrapping, kPreMulSum>;
+    case kMax: return reduce<Format, kMax>;
+    case kMin: return reduce<Format, kMin>;
+    case kAvg: return reduce<Format, kAvg>;
+    default: return nullptr;
+  }
+}
+
+ReduceKernel find_kernel(DataType type, ReduceOp op) {
+  switch (type) {
+    case DataType::kInt8: return kernel_for<Plain<int8_t>, Plain<uint8_t>>(op);
+    case DataType::kInt16: return kernel_for<Plain<int16_t>, Plain<uint16_t>>(op);
+    case DataType::kInt32: return kernel_for<Plain<int32_t>, Plain<uint32_t>>(op);
+    case DataType::kInt64: return kernel_for<Plain<int64_t>, Plain<uint64_t>>(op);
+    case DataType::kUint8: return kernel_for<Plain<uint8_t>>(op);
+    case DataType::kUint16: return kernel_for<Plain<uint16_t>>(op);
+    case DataType::kUint32: return kernel_for<Plain<uint32_t>>(op);
+    case DataType::kUint64: return kernel_for<Plain<uint64_t>>(op);
+    case DataType::kFloat32: return kernel_for<Plain<float>>(op);
+    case DataType::kFloat64: return kernel_for<Plain<double>>(op);
+    case DataType::kFloat16: return kernel_for<Float16>(op);
+    case DataType::kBfloat16: return kernel_for<Bfloat16>(op);
+    case DataType::kFloat8e4m3: return kernel_for<Float8e4m3>(op);
+    case DataType::kFloat8e5m2: return kernel_for<Float8e5m2>(op);
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+const KernelSet HCCL_KERNEL_SET{find_kernel, copy};
+
+}  // namespace hccl

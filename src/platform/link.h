@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace hccl {
+
+// A link carries messages in order from one rank to another, on one lane. It lends its own memory at both ends,
+// knows nothing of types or collectives, and never blocks. One thread at a time uses it.
+
+enum class Lane : uint8_t { kCollective, kPointToPoint };
+constexpr size_t kLanes = 2;
+
+// A loan holds up its sender until it is read, which no link finds worth it for fewer bytes.
+constexpr size_t kShortestLoan = 2 << 10;
+
+enum class Progress : uint8_t { kBlocked, kMoved, kDone };
+
+// Travels with each message, and means nothing to the link.
+struct Label {
+  uint64_t low = 0;
+  uint64_t high = 0;
+
+  bool operator==(const Label&) const = default;
+};
+
+struct Message {
+  const std::byte* data = nullptr;
+  size_t bytes = 0;
+  Label label;
+};
+
+class Inlet {
+ public:
+  virtual ~Inlet() = default;
+
+  // The next message, the same one until release(); null if it has not arrived. If it has the expected size, the link
+  // may deliver it straight to `landing`, which may be null.
+  virtual const Message* peek(size_t expected_bytes, std::byte* landing) noexcept = 0;
+
+  // False if the message was a loan that the sender withdrew, so that what was read cannot be trusted.
+  [[nodiscard]] virtual bool release() noexcept = 0;
+};
+
+// The sending end of the links to one or more peers, which all get each message.
+class Outlet {
+ public:
+  enum class Offer : uint8_t { kRefused, kNoRoom, kAccepted };
+
+  virtual ~Outlet() = default;
+
+  // Room for the next message; null if there is none yet. It stays readable until the next reserve().
+  virtual std::byte* reserve(size_t bytes) noexcept = 0;
+
+  // Proposes the caller's own memory as the next message. It is read after commit(), and must stay as it is until
+  // settle() is done. `is_final` says that receivers will store the bytes unchanged.
+  virtual Offer offer(std::span<const std::byte> /*memory*/, bool /*is_final*/) noexcept { return Offer::kRefused; }
+
+  // Sends what was last reserved or accepted. A copy then survives this process.
+  virtual void commit(Label label) noexcept = 0;
+
+  // Done once every loan has come back. Call it whenever blocked with loans out: a receiver may need help.
+  virtual Progress settle() noexcept { return Progress::kDone; }
+
+  // Who held up the last call that could not proceed.
+  virtual int awaited_peer() const noexcept = 0;
+};
+
+}  // namespace hccl

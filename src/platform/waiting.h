@@ -1,0 +1,47 @@
+#pragma once
+
+#include <sched.h>
+
+#include "platform/doorbell.h"
+
+namespace hccl {
+
+// The one place that waits: spin, then yield, then sleep. It counts turns, so a short wait reads no clock.
+class Backoff {
+ public:
+  // Spinning would keep the awaited rank off a CPU that it shares with this one.
+  explicit Backoff(bool may_spin) : first_turn_(may_spin ? 0 : kSpins), turn_(first_turn_) {}
+
+  void reset() { turn_ = first_turn_; }
+
+  // False once it is time to sleep.
+  bool pause() {
+    if (turn_ >= kSpins + kYields) return false;
+    if (turn_++ >= kSpins) sched_yield();
+    return true;
+  }
+
+ private:
+  static constexpr unsigned kSpins = 2000;
+  static constexpr unsigned kYields = 1000;
+
+  unsigned first_turn_;
+  unsigned turn_;
+};
+
+// Sleeps for at most `longest`, unless `look` finds work.
+//
+// A sender publishes and then checks for sleepers with no fence between, to keep its path short. So it can miss a
+// sleeper that arms at that instant while the sleeper misses its message. The brief first sleep closes that gap.
+template <class Look>
+void nap(std::span<Doorbell* const> doorbells, Duration longest, Look look) {
+  constexpr Duration kBrief = std::chrono::microseconds(200);
+  for (Doorbell* doorbell : doorbells) doorbell->set_armed(true);
+  for (const Duration time : {kBrief, longest}) {
+    if (look()) break;
+    if (Doorbell::sleep(doorbells, time)) break;
+  }
+  for (Doorbell* doorbell : doorbells) doorbell->set_armed(false);
+}
+
+}  // namespace hccl

@@ -1,0 +1,80 @@
+#include "shm/inlet.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace hccl::shm {
+
+ShmInlet::ShmInlet(const Layout& layout, const Segment& own, int own_rank, Peer& peer, Lane lane)
+    : peer_(peer),
+      ours_(own.link_header(layout.link_header(peer.rank(), lane))),
+      theirs_(peer.segment().link_header(layout.link_header(own_rank, lane))),
+      their_segment_(peer.segment().at(0)),
+      their_spare_slot_(peer.segment().at(layout.spare_slot(own_rank, lane).offset)),
+      bounce_(std::make_unique_for_overwrite<std::byte[]>(layout.slot_bytes())) {
+  peer.segment().populate(layout.link_header(own_rank, lane), Mapping::Access::kRead);
+}
+
+const Message* ShmInlet::peek(size_t expected_bytes, std::byte* landing) noexcept {
+  if (cells_held_ > 0) return &message_;
+  if (!has_arrived(0)) return nullptr;
+
+  const Cell::Head& head = cell(0).head;
+  const auto kind = static_cast<Kind>(head.size_and_kind & 0xff);
+  message_.bytes = head.size_and_kind >> 8;
+  std::memcpy(&message_.label, head.label, sizeof(Label));
+  uint64_t where = 0;
+  std::memcpy(&where, head.payload, sizeof where);
+
+  if (kind == Kind::kPooled) {
+    message_.data = their_segment_ + where;
+  } else if (kind == Kind::kInline && message_.bytes <= kHeadPayload) {
+    message_.data = head.payload;
+  } else {
+    std::byte* const into = landing && message_.bytes == expected_bytes ? landing : bounce_.get();
+    message_.data = kind == Kind::kInline ? gather_run(into) : borrow(kind, where, into);
+    if (!message_.data) return nullptr;
+  }
+  cells_held_ = kind == Kind::kInline ? cells_for(message_.bytes) : 1;
+  return &message_;
+}
+
+const std::byte* ShmInlet::gather_run(std::byte* into) noexcept {
+  std::memcpy(into, cell(0).head.payload, kHeadPayload);
+  for (size_t ahead = 1, at = kHeadPayload; at < message_.bytes; ++ahead, at += sizeof(Cell::more)) {
+    if (!has_arrived(ahead)) return nullptr;
+    if (message_.bytes - at >= sizeof(Cell::more)) {
+      std::memcpy(into + at, cell(ahead).more, sizeof(Cell::more));
+    } else {
+      std::memcpy(into + at, cell(ahead).more, message_.bytes - at);
+    }
+  }
+  return into;
+}
+
+const std::byte* ShmInlet::borrow(Kind kind, uint64_t where, std::byte* into) noexcept {
+  const uint64_t refused = ours_.refused.load(std::memory_order_relaxed);
+  if (refused != position_ + 1) {
+    const std::byte* data = nullptr;
+    if (kind == Kind::kHeapLoan) data = peer_.view_heap(where, message_.bytes);
+    if (kind == Kind::kPrivateLoan && refused == 0 && peer_.read_private(where, {into, message_.bytes})) data = into;
+    holds_loan_ = data != nullptr;
+    if (data) return data;
+    // Asks for a copy. Pairs with the load in Channel::resend_refused(): the spare slot has been read by now.
+    ours_.refused.store(position_ + 1, std::memory_order_release);
+    peer_.wake_if_asleep();
+  }
+  // Pairs with the store in Channel::resend_refused().
+  return theirs_.resent.load(std::memory_order_acquire) == position_ + 1 ? their_spare_slot_ : nullptr;
+}
+
+bool ShmInlet::release() noexcept {
+  const bool is_sound = !std::exchange(holds_loan_, false) || peer_.loans_stand();
+  position_ += std::exchange(cells_held_, 0);
+  // Pairs with the load in Channel::refresh(): the payload has been read before the sender reuses its memory.
+  ours_.consumed.store(position_, std::memory_order_release);
+  peer_.wake_if_asleep();
+  return is_sound;
+}
+
+}  // namespace hccl::shm

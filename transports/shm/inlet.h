@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "shm/peer.h"
+
+namespace hccl::shm {
+
+class ShmInlet final : public Inlet {
+ public:
+  ShmInlet(const Layout& layout, const Segment& own, int own_rank, Peer& peer, Lane lane);
+
+  const Message* peek(size_t expected_bytes, std::byte* landing) noexcept override;
+  bool release() noexcept override;
+
+ private:
+  const Cell& cell(size_t ahead) const { return theirs_.cells[(position_ + ahead) % kCells]; }
+  // Pairs with the release store in Channel::stamp().
+  bool has_arrived(size_t ahead) const { return cell(ahead).stamp.load(std::memory_order_acquire) == stamp_at(position_ + ahead); }
+
+  // These give the payload, or null if it is not there yet.
+  const std::byte* gather_run(std::byte* into) noexcept;
+  const std::byte* borrow(Kind kind, uint64_t where, std::byte* into) noexcept;
+
+  Peer& peer_;
+  LinkHeader& ours_;
+  const LinkHeader& theirs_;
+  const std::byte* their_segment_;
+  const std::byte* their_spare_slot_;
+  uint64_t position_ = 0;
+  Message message_;
+  size_t cells_held_ = 0;
+  bool holds_loan_ = false;
+  std::unique_ptr<std::byte[]> bounce_;  // for a payload with nowhere to land
+};
+
+}  // namespace hccl::shm

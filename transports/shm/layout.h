@@ -1,0 +1,109 @@
+#pragma once
+
+// What a rank shares with its peers: one segment that only it writes. It holds a header, the pool for messages that
+// fan out, and an area for each peer and lane. Pages cost nothing until their link is used.
+
+#include <atomic>
+
+#include "base/settings.h"
+#include "base/types.h"
+#include "platform/link.h"
+
+namespace hccl::shm {
+
+// CPUs fetch lines in pairs, so words with different writers or rhythms stay this far apart.
+constexpr size_t kApart = 2 * kCacheLine;
+
+enum class Kind : uint8_t {
+  kInline,       // ll and ll128: the payload is in this cell and those after it
+  kPooled,       // simple: at an offset in the sender's segment
+  kHeapLoan,     // at an offset in the sender's shared heap
+  kPrivateLoan,  // at an address in the sender's process
+};
+
+// A link is a ring of cells. The stamp shares the payload's line, so one cache miss delivers both.
+struct alignas(kCacheLine) Cell {
+  struct Head {
+    uint32_t size_and_kind;
+    std::byte label[sizeof(Label)];
+    std::byte payload[40];  // or where it is
+  };
+
+  std::atomic<uint32_t> stamp;
+  union {
+    Head head;
+    std::byte more[sizeof(Head)];  // in the later cells of an ll128 run
+  };
+};
+static_assert(sizeof(Cell) == kCacheLine && std::atomic<uint32_t>::is_always_lock_free);
+
+constexpr size_t kCells = 256;
+constexpr size_t kLongestRun = 32;
+constexpr size_t kHeadPayload = sizeof(Cell::Head::payload);
+constexpr size_t kLongestInline = kHeadPayload + (kLongestRun - 1) * sizeof(Cell::more);
+
+constexpr size_t cells_for(size_t inline_bytes) {
+  return inline_bytes <= kHeadPayload ? 1 : 2 + (inline_bytes - kHeadPayload - 1) / sizeof(Cell::more);
+}
+
+// Stamps start just short of wrapping, so that every job tests the wrap. By then no cell is still zero.
+constexpr uint32_t stamp_at(uint64_t position) { return static_cast<uint32_t>(position - 2 * kCells); }
+
+struct Header {
+  alignas(kApart) std::atomic<uint32_t> naps;  // see Doorbell
+  alignas(kApart) std::atomic<bool> loans_withdrawn;
+  // A reader of this process's memory checks it has the right process by finding `nonce` at `nonce_address`.
+  uint64_t nonce;
+  uint64_t nonce_address;
+};
+
+// The start of an area. Positions count cells from 0, and never wrap.
+struct LinkHeader {
+  // About the peer's messages to this rank.
+  alignas(kApart) std::atomic<uint64_t> consumed;
+  alignas(kApart) std::atomic<uint64_t> refused;  // one past a loan that could not be read; 0 if there has been none
+  // About this rank's messages to the peer.
+  alignas(kApart) std::atomic<uint64_t> resent;  // one past the refused loan that the spare slot now holds
+  alignas(kApart) Cell cells[kCells];
+};
+static_assert(std::atomic<uint64_t>::is_always_lock_free);
+
+struct Extent {
+  size_t offset;
+  size_t bytes;
+};
+
+// The same on all ranks.
+class Layout {
+ public:
+  // Each pool holds `slots` of the longest messages, wherever its ring happens to stand.
+  Layout(int ranks, int slots, size_t target_bytes, Protocols protocols);
+
+  Protocols protocols() const { return protocols_; }
+  // What the planner should cut messages to: short enough for the allowed protocols.
+  size_t max_message_bytes() const;
+  size_t slot_bytes() const { return slot_bytes_; }
+  size_t segment_bytes() const { return area(ranks_, Lane::kCollective); }
+
+  Extent fan_out_pool() const { return {kHeaderBytes, pool_bytes_}; }
+  Extent link_header(int peer, Lane lane) const { return {area(peer, lane), sizeof(LinkHeader)}; }
+  Extent pool(int peer, Lane lane) const { return {area(peer, lane) + kLinkHeaderBytes, pool_bytes_}; }
+  Extent spare_slot(int peer, Lane lane) const { return {pool(peer, lane).offset + pool_bytes_, slot_bytes_}; }
+
+ private:
+  static constexpr size_t kAlignment = 4096;
+  static constexpr size_t kHeaderBytes = kAlignment;
+  static constexpr size_t kLinkHeaderBytes = (sizeof(LinkHeader) / kAlignment + 1) * kAlignment;
+
+  size_t area(int peer, Lane lane) const {
+    const size_t index = static_cast<size_t>(peer) * kLanes + static_cast<size_t>(lane);
+    return kHeaderBytes + pool_bytes_ + index * (kLinkHeaderBytes + pool_bytes_ + slot_bytes_);
+  }
+
+  int ranks_;
+  Protocols protocols_;
+  size_t slot_bytes_;
+  size_t pool_bytes_;
+};
+
+}  // namespace hccl::shm

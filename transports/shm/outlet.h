@@ -1,0 +1,48 @@
+#pragma once
+
+#include <vector>
+
+#include "platform/host/shared_heap.h"
+#include "shm/pool.h"
+
+namespace hccl::shm {
+
+// Which way a message of a given size goes. It is the sender's choice alone, and never changes a result.
+struct SendPolicy {
+  size_t shortest_pooled;  // shorter ones go inline
+  size_t shortest_heap_loan;
+  size_t shortest_private_loan;  // by cross-memory attach
+};
+
+// Writes a payload once, and a cell that points to it for each reader.
+class ShmOutlet final : public Outlet {
+ public:
+  ShmOutlet(std::vector<Channel*> channels, Pool& pool, const Segment& own, SharedHeap::Index& heap, const SendPolicy& policy);
+
+  std::byte* reserve(size_t bytes) noexcept override;
+  Offer offer(std::span<const std::byte> memory, bool is_final) noexcept override;
+  void commit(Label label) noexcept override;
+  Progress settle() noexcept override;
+  int awaited_peer() const noexcept override { return awaited_; }
+
+ private:
+  bool has_room(size_t cells) noexcept;
+  void write_run(Channel& channel) noexcept;
+
+  std::vector<Channel*> channels_;
+  Pool& pool_;
+  std::byte* segment_;
+  SharedHeap::Index& heap_;
+  SendPolicy policy_;
+  int awaited_;
+
+  // The message between reserve() or offer(), and commit().
+  Kind kind_ = Kind::kInline;
+  size_t bytes_ = 0;
+  size_t cells_ = 0;
+  uint64_t where_ = 0;
+  Channel::Claim claim_;
+  alignas(kCacheLine) std::array<std::byte, kLongestInline> staged_{};
+};
+
+}  // namespace hccl::shm

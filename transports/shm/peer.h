@@ -1,0 +1,59 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include "platform/doorbell.h"
+#include "shm/segment.h"
+
+namespace hccl::shm {
+
+// What a rank hands to each peer that connects.
+struct Handles {
+  Fd segment;
+  Fd heap;
+  Fd doorbell;
+  pid_t process = 0;  // as the kernel reports it to the receiver; 0 if it is in another PID namespace
+};
+
+// Another rank's memory and doorbell.
+class Peer {
+ public:
+  Peer(int rank, Handles handles, size_t segment_bytes);
+
+  int rank() const { return rank_; }
+  const Segment& segment() const { return segment_; }
+
+  // Call after publishing something that the peer may be waiting for.
+  void wake_if_asleep() noexcept {
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // nap() makes up for the lack of a real fence
+    const uint32_t naps = header_.naps.load(std::memory_order_relaxed);
+    if (naps % 2 == 1 && naps != nap_rung_) [[unlikely]] {
+      nap_rung_ = naps;
+      Doorbell::ring(doorbell_);
+    }
+  }
+
+  // Null if the range cannot be mapped. Valid until the next call.
+  const std::byte* view_heap(size_t offset, size_t bytes) noexcept;
+
+  // By cross-memory attach, which may be forbidden at any time.
+  bool read_private(uint64_t address, std::span<std::byte> into) const noexcept;
+
+  // Ask after reading a loan.
+  bool loans_stand() const noexcept {
+    // Keeps those reads ahead of this one. Pairs with the store in withdraw_loans(), which precedes any reuse.
+    std::atomic_thread_fence(std::memory_order_acquire);
+    return !header_.loans_withdrawn.load(std::memory_order_relaxed);
+  }
+
+ private:
+  int rank_;
+  Segment segment_;
+  const Header& header_;
+  Mapping heap_;
+  Fd doorbell_;
+  pid_t process_;
+  uint32_t nap_rung_ = 0;
+};
+
+}  // namespace hccl::shm

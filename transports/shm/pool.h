@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "shm/channel.h"
+
+namespace hccl::shm {
+
+// A ring of bytes in this rank's segment, for the payloads of the `simple` protocol. Messages take only the lines
+// they need, so a sender can run far ahead with short ones.
+class Pool {
+ public:
+  struct Slot {
+    uint64_t position;  // in bytes ever taken
+    size_t offset;      // in the segment
+  };
+
+  Pool(const Segment& own, Extent extent);
+
+  void add_reader(Channel& channel);
+
+  // Where the next message goes. Without room, `awaited` becomes the peer that holds the oldest bytes.
+  std::optional<Slot> find_room(size_t bytes, int& awaited) noexcept {
+    const size_t skipped = cursor_ + bytes > extent_.bytes ? extent_.bytes - cursor_ : 0;
+    const uint64_t end = head_ + skipped + bytes;
+    if (end - tail_ > extent_.bytes && end - reclaim(awaited) > extent_.bytes) return std::nullopt;
+    return Slot{head_ + skipped, extent_.offset + (cursor_ + bytes > extent_.bytes ? 0 : cursor_)};
+  }
+
+  void take(Slot slot, size_t bytes) noexcept {
+    head_ = slot.position + round_up(bytes, kApart);
+    cursor_ = slot.offset - extent_.offset + round_up(bytes, kApart);
+  }
+
+ private:
+  uint64_t reclaim(int& awaited) noexcept;
+
+  Extent extent_;
+  std::vector<Channel*> readers_;
+  uint64_t head_ = 0;
+  uint64_t tail_ = 0;  // as last seen
+  size_t cursor_ = 0;  // where the head is in the ring
+};
+
+}  // namespace hccl::shm

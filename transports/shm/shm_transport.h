@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+
+#include "platform/transport.h"
+#include "shm/inlet.h"
+#include "shm/outlet.h"
+
+namespace hccl::shm {
+
+class ShmTransport final : public Transport {
+ public:
+  ShmTransport(int rank, int ranks, const Layout& layout, SingleCopy single_copy, bool crowded, Doorbell& doorbell);
+
+  // In the order of Handles.
+  std::array<int, 3> descriptors_for_peers() const;
+  std::span<std::byte> memory() const { return {segment_.at(0), segment_.size()}; }
+
+  // From any thread, once for each peer, before its links are asked for.
+  void attach(int peer, Handles handles);
+
+  Inlet& inlet(int peer, Lane lane) override;
+  Outlet& outlet(std::span<const int> peers, Lane lane) override;
+  void withdraw_loans() noexcept override;
+
+ private:
+  using LinkKey = std::pair<int, Lane>;
+  static constexpr int kSeveralPeers = -1;
+
+  Peer& attached(int peer) const { return *peers_[static_cast<size_t>(peer)]; }
+
+  int rank_;
+  Layout layout_;
+  SendPolicy policy_;
+  Doorbell& doorbell_;
+  SharedHeap& heap_;
+  SharedHeap::Index heap_index_;
+  Fd file_;
+  Segment segment_;
+  std::vector<std::unique_ptr<Peer>> peers_;
+  std::map<LinkKey, ShmInlet> inlets_;
+  std::map<LinkKey, Channel> channels_;
+  std::map<LinkKey, Pool> pools_;
+  std::map<std::pair<std::vector<int>, Lane>, ShmOutlet> outlets_;
+};
+
+}  // namespace hccl::shm
