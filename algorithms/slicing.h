@@ -31,10 +31,11 @@ class Slicing {
     return std::clamp(std::bit_floor(longest_piece / kSlicesWanted), shortest_, longest_);
   }
 
+  size_t shortest_slice() const { return shortest_; }
   size_t longest_slice() const { return longest_; }
 
  private:
-  static inline const size_t kShortestSliceBytes = getenv("X_SHORT") ? atoi(getenv("X_SHORT")) : 16 << 10;
+  static inline const size_t kShortestSliceBytes = getenv("X_SHORT") ? atoi(getenv("X_SHORT")) : 64 << 10;
   static inline const size_t kSlicesWanted = getenv("X_WANT") ? atoi(getenv("X_WANT")) : 8;
 
   size_t pieces_;

@@ -16,7 +16,6 @@ Call make_call(Collective collective, const void* input, void* output, size_t co
 }
 
 struct Arguments {
-  Collective collective;
   const void* input;
   void* output;
   size_t count;
@@ -25,10 +24,11 @@ struct Arguments {
   hcclRedOp_t op = hcclSum;
 };
 
+template <Collective kCollective>
 [[gnu::always_inline]] inline hcclResult_t submit(const char* function, Arguments given, hcclComm_t comm, hcclStream_t stream) {
   return guarded(function, comm, [&] {
-    Call call = make_call(given.collective, given.input, given.output, given.count, given.type, given.root);
-    issue(comm, call, given.op, stream);
+    Call call = make_call(kCollective, given.input, given.output, given.count, given.type, given.root);
+    issue<kCollective>(comm, call, given.op, stream);
   });
 }
 
@@ -39,58 +39,58 @@ using namespace hccl;
 
 hcclResult_t hcclAllReduce(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, hcclRedOp_t op,
                            hcclComm_t comm, hcclStream_t stream) {
-  return submit(__func__, {kAllReduce, sendbuff, recvbuff, count, datatype, 0, op}, comm, stream);
+  return submit<kAllReduce>(__func__, {sendbuff, recvbuff, count, datatype, 0, op}, comm, stream);
 }
 
 hcclResult_t hcclReduce(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, hcclRedOp_t op,
                         int root, hcclComm_t comm, hcclStream_t stream) {
-  return submit(__func__, {kReduce, sendbuff, recvbuff, count, datatype, root, op}, comm, stream);
+  return submit<kReduce>(__func__, {sendbuff, recvbuff, count, datatype, root, op}, comm, stream);
 }
 
 hcclResult_t hcclBroadcast(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, int root,
                            hcclComm_t comm, hcclStream_t stream) {
-  return submit(__func__, {kBroadcast, sendbuff, recvbuff, count, datatype, root}, comm, stream);
+  return submit<kBroadcast>(__func__, {sendbuff, recvbuff, count, datatype, root}, comm, stream);
 }
 
 hcclResult_t hcclBcast(void* buff, size_t count, hcclDataType_t datatype, int root, hcclComm_t comm, hcclStream_t stream) {
-  return submit(__func__, {kBroadcast, buff, buff, count, datatype, root}, comm, stream);
+  return submit<kBroadcast>(__func__, {buff, buff, count, datatype, root}, comm, stream);
 }
 
 hcclResult_t hcclAlltoAll(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, hcclComm_t comm,
                           hcclStream_t stream) {
-  return submit(__func__, {kAllToAll, sendbuff, recvbuff, count, datatype}, comm, stream);
+  return submit<kAllToAll>(__func__, {sendbuff, recvbuff, count, datatype}, comm, stream);
 }
 
 hcclResult_t hcclAllGather(const void* sendbuff, void* recvbuff, size_t sendcount, hcclDataType_t datatype,
                            hcclComm_t comm, hcclStream_t stream) {
-  return submit(__func__, {kAllGather, sendbuff, recvbuff, sendcount, datatype}, comm, stream);
+  return submit<kAllGather>(__func__, {sendbuff, recvbuff, sendcount, datatype}, comm, stream);
 }
 
 hcclResult_t hcclGather(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, int root,
                         hcclComm_t comm, hcclStream_t stream) {
-  return submit(__func__, {kGather, sendbuff, recvbuff, count, datatype, root}, comm, stream);
+  return submit<kGather>(__func__, {sendbuff, recvbuff, count, datatype, root}, comm, stream);
 }
 
 hcclResult_t hcclReduceScatter(const void* sendbuff, void* recvbuff, size_t recvcount, hcclDataType_t datatype,
                                hcclRedOp_t op, hcclComm_t comm, hcclStream_t stream) {
-  return submit(__func__, {kReduceScatter, sendbuff, recvbuff, recvcount, datatype, 0, op}, comm, stream);
+  return submit<kReduceScatter>(__func__, {sendbuff, recvbuff, recvcount, datatype, 0, op}, comm, stream);
 }
 
 hcclResult_t hcclScatter(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, int root,
                          hcclComm_t comm, hcclStream_t stream) {
-  return submit(__func__, {kScatter, sendbuff, recvbuff, count, datatype, root}, comm, stream);
+  return submit<kScatter>(__func__, {sendbuff, recvbuff, count, datatype, root}, comm, stream);
 }
 
 hcclResult_t hcclSend(const void* sendbuff, size_t count, hcclDataType_t datatype, int peer, hcclComm_t comm, hcclStream_t stream) {
-  return submit(__func__, {kSend, sendbuff, nullptr, count, datatype, peer}, comm, stream);
+  return submit<kSend>(__func__, {sendbuff, nullptr, count, datatype, peer}, comm, stream);
 }
 
 hcclResult_t hcclRecv(void* recvbuff, size_t count, hcclDataType_t datatype, int peer, hcclComm_t comm, hcclStream_t stream) {
-  return submit(__func__, {kRecv, nullptr, recvbuff, count, datatype, peer}, comm, stream);
+  return submit<kRecv>(__func__, {nullptr, recvbuff, count, datatype, peer}, comm, stream);
 }
 
 hcclResult_t hcclBarrier(hcclComm_t comm, hcclStream_t stream) {
-  return submit(__func__, {kBarrier, nullptr, nullptr, 0, hcclUint8}, comm, stream);
+  return submit<kBarrier>(__func__, {nullptr, nullptr, 0, hcclUint8}, comm, stream);
 }
 
 hcclResult_t hcclSendRecv(const void* sendbuff, size_t sendcount, int sendpeer, void* recvbuff, size_t recvcount,
@@ -108,7 +108,7 @@ hcclResult_t hcclAllGatherV(const void* sendbuff, size_t sendcount, void* recvbu
     Call call = make_call(kAllGatherV, sendbuff, recvbuff, sendcount, datatype);
     call.output_pieces = {required(recvcounts, "recvcounts"), required(recvdispls, "recvdispls")};
     call.input_pieces = {recvcounts};
-    issue(comm, call, hcclSum, stream);
+    issue<kAllGatherV>(comm, call, hcclSum, stream);
   });
 }
 
@@ -119,7 +119,7 @@ hcclResult_t hcclReduceScatterV(const void* sendbuff, const size_t* sendcounts, 
     Call call = make_call(kReduceScatterV, sendbuff, recvbuff, recvcount, datatype);
     call.input_pieces = {required(sendcounts, "sendcounts"), required(senddispls, "senddispls")};
     call.output_pieces = {sendcounts};
-    issue(comm, call, op, stream);
+    issue<kReduceScatterV>(comm, call, op, stream);
   });
 }
 
@@ -130,7 +130,7 @@ hcclResult_t hcclAlltoAllV(const void* sendbuff, const size_t* sendcounts, const
     Call call = make_call(kAllToAllV, sendbuff, recvbuff, 0, datatype);
     call.input_pieces = {required(sendcounts, "sendcounts"), required(senddispls, "senddispls")};
     call.output_pieces = {required(recvcounts, "recvcounts"), required(recvdispls, "recvdispls")};
-    issue(comm, call, hcclSum, stream);
+    issue<kAllToAllV>(comm, call, hcclSum, stream);
   });
 }
 

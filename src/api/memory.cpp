@@ -36,7 +36,7 @@ hcclResult_t hcclCommWindowRegister(hcclComm_t comm, void* buff, size_t size, hc
     if (size > 0) required(buff, "buff");
     if ((winFlags & ~HCCL_WIN_COLL_SYMMETRIC) != 0) reject("winFlags is {}; use HCCL_WIN_DEFAULT or HCCL_WIN_COLL_SYMMETRIC", winFlags);
     Call meeting{.collective = Collective::kWindowRegister};
-    issue(comm, meeting, hcclSum, nullptr);
+    issue<Collective::kWindowRegister>(comm, meeting, hcclSum, nullptr);
     *win = static_cast<hcclWindow_t>(Hold(comm)->add_registration(Registration::kWindow));
   });
 }

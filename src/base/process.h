@@ -12,24 +12,28 @@ namespace hccl {
 // One more in a forked child than in its parent.
 inline std::atomic<unsigned> fork_generation{0};
 
+template <class T>
+struct ProcessLocal {
+  static inline std::atomic<ProcessLocal*> current{nullptr};
+
+  [[gnu::noinline]] static T& replace(ProcessLocal* stale) {
+    auto fresh = std::make_unique<ProcessLocal>();
+    fresh->inherited = stale;
+    return current.compare_exchange_strong(stale, fresh.get()) ? fresh.release()->value : stale->value;
+  }
+
+  unsigned generation = fork_generation;
+  ProcessLocal* inherited = nullptr;  // kept reachable for leak checkers
+  T value;
+};
+
 // This process's one T. A forked child gets a new one, since the parent's may be locked by a thread that the child
 // lacks. It is never destroyed, so library threads may outlive main().
 template <class T>
 T& process_local() {
-  struct Instance {
-    unsigned generation = fork_generation.load(std::memory_order_relaxed);
-    Instance* inherited = nullptr;  // kept reachable for leak checkers
-    T value;
-  };
-  static std::atomic<Instance*> current{nullptr};
-
-  Instance* seen = current.load(std::memory_order_acquire);
-  if (seen && seen->generation == fork_generation.load(std::memory_order_relaxed)) [[likely]] {
-    return seen->value;
-  }
-  auto fresh = std::make_unique<Instance>();
-  fresh->inherited = seen;
-  return current.compare_exchange_strong(seen, fresh.get()) ? fresh.release()->value : seen->value;
+  ProcessLocal<T>* seen = ProcessLocal<T>::current.load(std::memory_order_acquire);
+  const bool is_ours = seen && seen->generation == fork_generation.load(std::memory_order_relaxed);
+  return is_ours ? seen->value : ProcessLocal<T>::replace(seen);
 }
 
 // Starts a thread with every signal blocked, so that the application's handlers run on its own threads.

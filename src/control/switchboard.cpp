@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 constexpr Duration kRedialAfter = 20ms;
 // A peer that refuses has gone. The redials give the reason time to arrive through other ranks.
 constexpr int kRefusalsToDepart = 5;
-constexpr size_t kMostStrangers = 64;
+constexpr size_t kMostSilentCallers = 64;
 
 struct Hello {
   Secret job_id;
@@ -110,7 +110,7 @@ void Switchboard::accept_caller() {
   Fd socket = accept_from(endpoint_);
   if (!socket) return;
   const std::lock_guard lock(mutex_);
-  if (static_cast<size_t>(std::ranges::count(connections_, kUnknown, &Connection::peer)) >= kMostStrangers) {
+  if (static_cast<size_t>(std::ranges::count(connections_, kUnknown, &Connection::peer)) >= kMostSilentCallers) {
     connections_.erase(std::ranges::find(connections_, kUnknown, &Connection::peer));  // a real peer dials again
   }
   connections_.push_back({std::move(socket), kUnknown, false});

@@ -4,7 +4,7 @@
 
 namespace hccl {
 
-Context::Context(const Resources& resources) : resources_(resources), transfers_(static_cast<size_t>(ranks()) * 2) {}
+Context::Context(const Resources& resources) : resources_(resources), may_spin_(!resources.tuner.machine().crowded()), transfers_(static_cast<size_t>(ranks()) * 2) {}
 
 Workload Context::workload_of(const Call& call) const {
   Workload workload{call.collective, call.type, call.count};
@@ -16,8 +16,14 @@ Workload Context::workload_of(const Call& call) const {
   return workload;
 }
 
-Plan& Context::choose_plan(const Call& call, uint64_t key) {
-  Plan*& choice = choices_[key];
+void Context::mark_ready(const Call& call, Plan& plan) {
+  const bool is_to_self = is_point_to_point(call.collective) && call.root == resources_.rank;
+  if (!is_uneven(call.collective) && !is_to_self) recent_[recent_index(key_of(call))] = {key_of(call), &plan};
+}
+
+Plan& Context::plan_for(const Call& call) {
+  if (Plan* plan = ready_plan(call)) return *plan;
+  Plan*& choice = choices_[static_cast<uint64_t>(workload_of(call).long_pieces) << 40 | key_of(call)];
   if (choice) return *choice;
 
   const int rank = resources_.rank;

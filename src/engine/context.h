@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 
 #include "engine/plan.h"
 #include "engine/supervisor.h"
@@ -36,19 +37,22 @@ class Context {
 
   const Resources& resources() const { return resources_; }
   int ranks() const { return resources_.tuner.machine().ranks; }
-  bool may_spin() const { return !resources_.tuner.machine().crowded(); }
+  bool may_spin() const { return may_spin_; }
 
   Sequence& sequence_of(const Call& call) {
     if (!is_point_to_point(call.collective)) return collectives_;
     return transfers_[static_cast<size_t>(call.root) * 2 + (call.collective == Collective::kSend ? 0 : 1)];
   }
 
-  Plan& plan_for(const Call& call) {
+  Plan& plan_for(const Call& call);
+
+  // The plan of a recent call of the same shape, if it has nothing left to prepare.
+  Plan* ready_plan(const Call& call) const {
     const uint64_t key = key_of(call);
-    Recent& recent = recent_[key * 0x9e3779b97f4a7c15 >> 58];
-    if (recent.key != key || !recent.plan) [[unlikely]] recent = {key, &choose_plan(call, key)};
-    return *recent.plan;
+    const Recent& recent = recent_[recent_index(key)];
+    return recent.key == key ? recent.plan : nullptr;
   }
+  void mark_ready(const Call& call, Plan& plan);
 
   // Large enough for every plan so far. Collectives take turns, and transfers need none.
   std::byte* scratch() { return scratch_.data(); }
@@ -69,19 +73,19 @@ class Context {
     Plan* plan = nullptr;
   };
 
-  // All that the choice of a plan depends on.
-  uint64_t key_of(const Call& call) const {
-    const auto long_pieces = static_cast<uint64_t>(is_uneven(call.collective) ? workload_of(call).long_pieces : 0);
-    return long_pieces << 40 | static_cast<uint64_t>(call.root) << 20 | uint64_t{size_class(call.count)} << 12 |
-           static_cast<uint64_t>(call.op) << 8 | static_cast<uint64_t>(call.type) << 4 | static_cast<uint64_t>(call.collective);
+  // All that the choice of a plan depends on, but for the balance of uneven pieces.
+  static uint64_t key_of(const Call& call) {
+    return static_cast<uint64_t>(call.root) << 20 | uint64_t{size_class(call.count)} << 12 | static_cast<uint64_t>(call.op) << 8 |
+           static_cast<uint64_t>(call.type) << 4 | static_cast<uint64_t>(call.collective);
   }
-  Plan& choose_plan(const Call& call, uint64_t key);
+  static size_t recent_index(uint64_t key) { return key * 0x9e3779b97f4a7c15 >> 56; }
 
   Resources resources_;
+  bool may_spin_;
   Sequence collectives_;
   std::vector<Sequence> transfers_;
-  std::array<Recent, 64> recent_{};
-  std::map<uint64_t, Plan*> choices_;
+  std::array<Recent, 256> recent_{};
+  std::unordered_map<uint64_t, Plan*> choices_;
   std::map<std::tuple<Collective, const Algorithm*, DataType, ReduceOp, int>, Plan> plans_;
   std::vector<std::byte> scratch_;
   uint64_t stalls_ = 0;

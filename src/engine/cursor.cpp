@@ -1,45 +1,20 @@
 #include "engine/cursor.h"
 
 namespace hccl {
+namespace {
 
-Cursor::Cursor(Plan& plan, const Call& call, Signature signature, std::byte* scratch) noexcept
-    : plan_(plan),
-      call_(call),
-      scratch_(scratch),
-      expected_(signature.label()),
-      piece_length_(plan.slicing.piece_length(call.count)),
-      total_length_(is_cut_freely(call.collective) ? call.count : SIZE_MAX),
-      slice_length_(plan.slicing.slice_length(piece_length_)),
-      slices_(std::max<size_t>(1, (piece_length_ + slice_length_ - 1) >> std::countr_zero(slice_length_))),
-      output_store_(call.count >= plan.streaming_count ? Store::kStreamed : Store::kCached) {}
-
-inline size_t Cursor::slice_length(const Part& part, size_t first) const noexcept {
-  const auto piece = static_cast<size_t>(part.piece);
-  const size_t* counts = (part.read == Buffer::kInput ? call_.input_pieces : call_.output_pieces).counts;
-  const size_t length = counts ? counts[piece] : std::min(piece_length_, total_length_ - std::min(total_length_, piece * piece_length_));
-  return std::min(slice_length_, length - std::min(length, first));
-}
-
-inline size_t Cursor::message_length(const PlanStep& step, size_t first) const noexcept {
+size_t message_length(const PlanStep& step, const auto& slice) {
   size_t length = 0;
-  for (const Part& part : step.parts) length += slice_length(part, first);
+  for (const Part& part : slice.parts(step)) length += slice.length(part);
   return length;
 }
 
-bool Cursor::has_work(const PlanStep& step, size_t first) const noexcept {
-  return (first == 0 && plan_.sends_empty_messages) || message_length(step, first) > 0;
-}
+Store store_for(Buffer buffer, const auto& slice) { return buffer == Buffer::kOutput ? slice.output_store() : Store::kCached; }
 
-inline std::byte* Cursor::address(Buffer buffer, int piece, size_t first) const noexcept {
-  const auto index = static_cast<size_t>(piece);
-  if (buffer == Buffer::kScratch) return scratch_ + index * plan_.scratch_stride;
-  const bool is_input = buffer == Buffer::kInput;
-  if (is_input ? plan_.input_has_pieces : plan_.output_has_pieces) {
-    const size_t* offsets = (is_input ? call_.input_pieces : call_.output_pieces).offsets;
-    first += offsets ? offsets[index] : index * piece_length_;
-  }
-  // The verifier proves that no step writes the input.
-  return (is_input ? const_cast<std::byte*>(call_.input) : call_.output) + first * plan_.element_bytes;
+}  // namespace
+
+bool Cursor::has_work(const PlanStep& step) const noexcept {
+  return plan_.sends_empty_messages || message_length(step, Slice(plan_, call_, scratch_)) > 0;
 }
 
 inline bool Cursor::block_on(int peer, Fault fault) noexcept {
@@ -48,14 +23,15 @@ inline bool Cursor::block_on(int peer, Fault fault) noexcept {
   return false;
 }
 
-inline bool Cursor::receive(PlanStep& step, size_t first, size_t length) noexcept {
+bool Cursor::receive(PlanStep& step, const auto& slice, size_t length) noexcept {
   const Part& part = step.parts.front();
-  const bool can_land = !step.reduce && step.parts.size() == 1 && part.write != Buffer::kNone && length > 0;
-  std::byte* const landing = can_land ? address(part.write, part.piece, first) : nullptr;
+  std::byte* const landing = step.stores_message && length > 0 ? slice.address(part.write, part) : nullptr;
   for (const PlanStep::Input& input : step.inputs) {
-    const Message* message = input.inlet->peek(length * input.width, landing);
+    const size_t bytes = length * input.width;
+    const Message* message = nullptr;
+    for (unsigned look = 0; !message && look < looks_; ++look) message = input.inlet->peek(bytes, landing);
     if (!message) return block_on(input.peer);
-    if (message->label != expected_ || message->bytes != length * input.width) [[unlikely]] {
+    if (message->label != expected_ || message->bytes != bytes) [[unlikely]] {
       received_ = message->label;
       return block_on(input.peer, Fault::kMismatch);
     }
@@ -66,80 +42,81 @@ inline bool Cursor::receive(PlanStep& step, size_t first, size_t length) noexcep
 
 inline bool Cursor::release(const PlanStep& step) noexcept {
   for (const PlanStep::Input& input : step.inputs) {
-    if (!input.inlet->release()) return block_on(input.peer, Fault::kLoanWithdrawn);
+    if (!input.inlet->release()) [[unlikely]] return block_on(input.peer, Fault::kLoanWithdrawn);
   }
   return true;
 }
 
-inline bool Cursor::may_lend(const PlanStep& step) const noexcept {
-  // A streamed result has left the caches, so its readers are better served by a copy.
-  if (step.loan.buffer == Buffer::kOutput) return output_store_ == Store::kCached;
-  return step.loan.buffer == Buffer::kInput && (step.loan.safe_in_place || !call_.in_place);
-}
-
 // Reduces or copies each part into `slot`, or without one, to where the part is written.
-inline void Cursor::produce(PlanStep& step, size_t first, std::byte* slot) noexcept {
-  for (const Part& part : step.parts) {
-    const size_t length = slice_length(part, first);
+void Cursor::produce(PlanStep& step, const auto& slice, std::byte* slot) noexcept {
+  const auto parts = slice.parts(step);
+  for (const Part& part : parts) {
+    const size_t length = slice.length(part);
     if (length == 0 || (!slot && part.write == Buffer::kNone)) continue;
-    if (part.read != Buffer::kNone) step.operands[step.own_operand].data = address(part.read, part.piece, first);
-    std::byte* const target = slot ? slot : address(part.write, part.piece, first);
-    const Store store = slot ? Store::kCached : store_for(part.write);
+    if (part.read != Buffer::kNone) step.operands[step.own_operand].data = slice.address(part.read, part);
+    std::byte* const target = slot ? slot : slice.address(part.write, part);
+    const Store store = slot ? Store::kShared : store_for(part.write, slice);
     if (step.reduce) {
-      step.reduce({step.operands.data(), step.operands.size(), step.finishes, plan_.ranks, call_.scalar.address()}, target, length, store);
+      step.reduction.scalar = call_.scalar.address();
+      step.reduce(step.reduction, target, length, store);
     } else if (target != step.operands.front().data) {
       plan_.copy(target, step.operands.front().data, length * step.width, store);
     }
-    if (&part == &step.parts.back()) break;
+    if (parts.size() == 1) break;
     if (slot) slot += length * step.width;
     for (const PlanStep::Input& input : step.inputs) step.operands[input.operand].data += length * input.width;
   }
 }
 
-inline void Cursor::keep_what_was_sent(const PlanStep& step, size_t first, const std::byte* slot) noexcept {
-  for (const Part& part : step.parts) {
-    const size_t bytes = slice_length(part, first) * step.width;
-    if (bytes > 0 && part.write != Buffer::kNone) plan_.copy(address(part.write, part.piece, first), slot, bytes, store_for(part.write));
+void Cursor::keep_what_was_sent(const PlanStep& step, const auto& slice, const std::byte* slot) noexcept {
+  for (const Part& part : slice.parts(step)) {
+    const size_t bytes = slice.length(part) * step.width;
+    if (bytes > 0 && part.write != Buffer::kNone) plan_.copy(slice.address(part.write, part), slot, bytes, store_for(part.write, slice));
     slot += bytes;
   }
 }
 
-inline bool Cursor::run(PlanStep& step, size_t first) noexcept {
-  const size_t length = message_length(step, first);
-  if (length == 0 && !has_work(step, first)) return true;
+inline bool Cursor::may_lend(const PlanStep& step, Store output_store) const noexcept {
+  // A streamed result has left the caches, so its readers are better served by a copy.
+  if (step.loan.buffer == Buffer::kOutput) return output_store == Store::kCached;
+  return step.loan.buffer == Buffer::kInput && (step.loan.safe_in_place || !call_.in_place);
+}
+
+bool Cursor::send(PlanStep& step, const auto& slice, size_t bytes) noexcept {
   const Part& part = step.parts.front();
-  if (call_.collective == Collective::kAllToAllV) [[unlikely]] {
-    expected_.low = (part.read == Buffer::kInput ? call_.input_pieces : call_.output_pieces).counts[part.piece];
-  }
-
-  if (!step.inputs.empty() && !receive(step, first, length)) return false;
-  if (!step.outlet) {
-    produce(step, first, nullptr);
-    return release(step);
-  }
-
-  const size_t bytes = length * step.width;
   Outlet::Offer offer = Outlet::Offer::kRefused;
-  if (bytes >= kShortestLoan && may_lend(step)) offer = step.outlet->offer({address(step.loan.buffer, part.piece, first), bytes}, step.finishes);
+  if (bytes >= kShortestLoan && may_lend(step, slice.output_store())) {
+    offer = step.outlet->offer({slice.address(step.loan.buffer, part), bytes}, step.reduction.finishes);
+  }
   std::byte* const slot = offer == Outlet::Offer::kRefused ? step.outlet->reserve(bytes) : nullptr;
   if (!slot && offer != Outlet::Offer::kAccepted) return block_on(step.outlet->awaited_peer());
   has_lent_ |= !slot;
 
-  // The message goes out first, so that this rank's own copy is made while it travels.
-  const bool forwards_own_data = step.inputs.empty() && !step.reduce;
-  if (slot || step.loan.buffer == Buffer::kOutput) produce(step, first, slot);
+  // A sum is made in this rank's own memory and then copied: a bulk copy claims a peer's cache lines much faster.
+  const bool sums_at_home = step.reduce && step.writes && step.parts.size() == 1 && slice.output_store() == Store::kCached;
+  if (slot || step.loan.buffer == Buffer::kOutput) produce(step, slice, sums_at_home ? nullptr : slot);
+  if (slot && sums_at_home) plan_.copy(slot, slice.address(part.write, part), bytes, Store::kShared);
   if (!release(step)) return false;
   step.outlet->commit(expected_);
-  if (part.write == Buffer::kNone && step.parts.size() == 1) return true;
-  if (forwards_own_data) {
-    produce(step, first, nullptr);
-  } else if (slot) {
-    keep_what_was_sent(step, first, slot);
+
+  // Otherwise this rank's own copy is made while the message travels.
+  if (step.writes && step.inputs.empty() && !step.reduce) {
+    produce(step, slice, nullptr);
+  } else if (step.writes && slot && !sums_at_home) {
+    keep_what_was_sent(step, slice, slot);
   }
   return true;
 }
 
-Progress Cursor::settle_loans(bool is_last_wait) noexcept {
+bool Cursor::run(PlanStep& step, const auto& slice) noexcept {
+  const size_t length = message_length(step, slice);
+  if (!step.inputs.empty() && !receive(step, slice, length)) return false;
+  if (step.outlet) return send(step, slice, length * step.width);
+  produce(step, slice, nullptr);
+  return release(step);
+}
+
+[[gnu::noinline]] Progress Cursor::settle_loans(bool is_last_wait) noexcept {
   Progress overall = Progress::kDone;
   for (const PlanStep& step : plan_.steps) {
     const Progress progress = step.outlet ? step.outlet->settle() : Progress::kDone;
@@ -149,22 +126,47 @@ Progress Cursor::settle_loans(bool is_last_wait) noexcept {
   return overall;
 }
 
-Progress Cursor::advance() noexcept {
+inline Progress Cursor::pause(bool moved) noexcept {
+  if (has_lent_ && fault_ == Fault::kNone) moved |= settle_loans(false) == Progress::kMoved;
+  return moved ? Progress::kMoved : Progress::kBlocked;
+}
+
+inline Progress Cursor::conclude(bool moved) noexcept {
+  const Progress loans = has_lent_ ? settle_loans(true) : Progress::kDone;
+  return loans == Progress::kBlocked && moved ? Progress::kMoved : loans;
+}
+
+inline Progress Cursor::advance_whole() noexcept {
+  const WholeCall whole(plan_, call_);
+  const size_t first_step = step_;
+  for (const size_t steps = plan_.steps.size(); step_ < steps; ++step_) {
+    if (!run(plan_.steps[step_], whole)) return pause(step_ != first_step);
+  }
+  return conclude(step_ != first_step);
+}
+
+// At each tick a step works on the slice that is its lag behind.
+[[gnu::flatten, gnu::noinline]] Progress Cursor::advance_sliced() noexcept {
+  Slice slice(plan_, call_, scratch_);
+  const size_t slices = slice.count();
   bool moved = false;
-  for (const size_t ticks = slices_ + plan_.longest_lag; tick_ < ticks; ++tick_, step_ = 0) {
+  for (; tick_ < slices + plan_.longest_lag; ++tick_, step_ = 0) {
     for (; step_ < plan_.steps.size(); ++step_) {
       PlanStep& step = plan_.steps[step_];
-      const size_t slice = tick_ - step.lag;  // wraps while the step has yet to start
-      if (slice >= slices_) continue;
-      if (!run(step, slice * slice_length_)) {
-        if (has_lent_ && fault_ == Fault::kNone) moved |= settle_loans(false) == Progress::kMoved;
-        return moved ? Progress::kMoved : Progress::kBlocked;
-      }
+      if (tick_ - step.lag >= slices) continue;  // wraps while the step has yet to start
+      slice.move_to(tick_ - step.lag);
+      if (message_length(step, slice) == 0 && !(slice.is_first() && plan_.sends_empty_messages)) continue;
+      if (call_.collective == Collective::kAllToAllV) expected_.low = slice.piece_length(step.parts.front());
+      if (!run(step, slice)) return pause(moved);
       moved = true;
     }
   }
-  const Progress loans = has_lent_ ? settle_loans(true) : Progress::kDone;
-  return loans == Progress::kBlocked && moved ? Progress::kMoved : loans;
+  return conclude(moved);
+}
+
+[[gnu::flatten]] Progress Cursor::advance(unsigned looks) noexcept {
+  looks_ = looks;
+  return call_.count < plan_.shortest_sliced_count ? advance_whole() : advance_sliced();
 }
 
 }  // namespace hccl

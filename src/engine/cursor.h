@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/plan.h"
+#include "engine/geometry.h"
 #include "engine/signature.h"
 
 namespace hccl {
@@ -11,13 +11,16 @@ class Cursor {
   enum class Fault : uint8_t { kNone, kMismatch, kLoanWithdrawn };
 
   // `plan` is connected. Both it and `call` outlive the cursor.
-  Cursor(Plan& plan, const Call& call, Signature signature, std::byte* scratch) noexcept;
+  Cursor(Plan& plan, const Call& call, Signature signature, std::byte* scratch) noexcept
+      : plan_(plan), call_(call), scratch_(scratch), expected_(signature.label()) {}
 
-  // Never done after a fault.
-  Progress advance() noexcept;
+  // Gives up on a message after `looks` looks for it. Never done after a fault.
+  Progress advance(unsigned looks) noexcept;
 
-  // Whether `step` does anything for the slice that starts at element `first`.
-  bool has_work(const PlanStep& step, size_t first) const noexcept;
+  // Whether `step` does anything in this call.
+  bool has_work(const PlanStep& step) const noexcept;
+
+  Plan& plan() const { return plan_; }
 
   // Who blocks it, or caused the fault.
   int peer() const { return peer_; }
@@ -26,35 +29,32 @@ class Cursor {
   Signature received() const { return Signature(received_); }
 
  private:
-  size_t slice_length(const Part& part, size_t first) const noexcept;
-  size_t message_length(const PlanStep& step, size_t first) const noexcept;
-  std::byte* address(Buffer buffer, int piece, size_t first) const noexcept;
-  Store store_for(Buffer buffer) const noexcept { return buffer == Buffer::kOutput ? output_store_ : Store::kCached; }
-  bool may_lend(const PlanStep& step) const noexcept;
+  Progress advance_whole() noexcept;
+  Progress advance_sliced() noexcept;
+  Progress pause(bool moved) noexcept;
+  Progress conclude(bool moved) noexcept;
+  Progress settle_loans(bool is_last_wait) noexcept;
 
-  // Each gives false, and does nothing that cannot be repeated, if the step must wait.
-  bool run(PlanStep& step, size_t first) noexcept;
-  bool receive(PlanStep& step, size_t first, size_t length) noexcept;
+  // Each gives false, having done nothing that cannot be repeated, if the step must wait.
+  bool run(PlanStep& step, const auto& slice) noexcept;
+  bool receive(PlanStep& step, const auto& slice, size_t length) noexcept;
+  bool send(PlanStep& step, const auto& slice, size_t bytes) noexcept;
   bool release(const PlanStep& step) noexcept;
   bool block_on(int peer, Fault fault = Fault::kNone) noexcept;
 
-  void produce(PlanStep& step, size_t first, std::byte* slot) noexcept;
-  void keep_what_was_sent(const PlanStep& step, size_t first, const std::byte* slot) noexcept;
-  Progress settle_loans(bool is_last_wait) noexcept;
+  void produce(PlanStep& step, const auto& slice, std::byte* slot) noexcept;
+  void keep_what_was_sent(const PlanStep& step, const auto& slice, const std::byte* slot) noexcept;
+  bool may_lend(const PlanStep& step, Store output_store) const noexcept;
 
   Plan& plan_;
   const Call& call_;
   std::byte* scratch_;
   Label expected_;
   Label received_;
-  size_t piece_length_;
-  size_t total_length_;  // pieces are cut off here
-  size_t slice_length_;
-  size_t slices_;
   size_t tick_ = 0;
   size_t step_ = 0;
+  unsigned looks_ = 1;
   int peer_ = 0;
-  Store output_store_;
   bool has_lent_ = false;
   Fault fault_ = Fault::kNone;
 };

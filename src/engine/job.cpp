@@ -18,11 +18,11 @@ Job::Job(std::span<Operation> operations) noexcept {
   for (Operation* operation = active_; operation; operation = operation->next_active_) operation->sequence_->last_in_job = nullptr;
 }
 
-Progress Job::advance() noexcept {
+Progress Job::advance(unsigned looks) noexcept {
   bool moved = false;
   for (Operation** link = &active_; *link;) {
     Operation& operation = **link;
-    const Progress progress = operation.advance();
+    const Progress progress = operation.advance(active_->next_active_ ? 1 : looks);
     moved |= progress != Progress::kBlocked;
     if (progress != Progress::kDone) {
       link = &operation.next_active_;
@@ -49,16 +49,16 @@ void Job::add_doorbells(std::vector<Doorbell*>& doorbells) const {
 }
 
 void Job::run() noexcept {
-  Progress progress = advance();
-  if (progress == Progress::kDone) return;
+  if (!active_) return;
   Backoff backoff(active_->context().may_spin());
-  for (Time next_review; progress != Progress::kDone;) {
+  Time next_review;
+  for (Progress progress = advance(backoff.looks()); progress != Progress::kDone;) {
     if (progress == Progress::kMoved) backoff.reset();
-    progress = backoff.pause() ? advance() : sleep(next_review);
+    progress = backoff.pause() ? advance(backoff.looks()) : sleep(next_review);
   }
 }
 
-Progress Job::sleep(Time& next_review) noexcept {
+[[gnu::noinline]] Progress Job::sleep(Time& next_review) noexcept {
   if (const Time now = Clock::now(); now >= next_review) {
     review(now, true);
     next_review = now + kReviewPeriod;

@@ -12,7 +12,8 @@ class Job {
   // Issues the operations in order, on the thread that holds their communicators.
   explicit Job(std::span<Operation> operations) noexcept;
 
-  Progress advance() noexcept;
+  // `looks` is how often a lone operation looks for a message before it gives up.
+  Progress advance(unsigned looks = 1) noexcept;
   void review(Time now, bool is_only_work) noexcept;
   void add_doorbells(std::vector<Doorbell*>& doorbells) const;
 

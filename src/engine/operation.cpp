@@ -13,6 +13,12 @@ uint64_t agreed_count(const Call& call, int ranks) {
 
 }  // namespace
 
+Operation::Operation(Context& context, const Call& call, const Cursor& cursor) : Operation(context, call) {
+  plan_ = &cursor.plan();
+  signature_ = cursor.expected();
+  cursor_.emplace(cursor);
+}
+
 // Gives kMoved once there is a cursor.
 inline Progress Operation::start() {
   const Resources& resources = context_->resources();
@@ -30,11 +36,12 @@ inline Progress Operation::start() {
       return Progress::kBlocked;
     }
   }
+  context_->mark_ready(*call_, *plan_);
   cursor_.emplace(*plan_, *call_, signature_, context_->scratch());
   return Progress::kMoved;
 }
 
-Progress Operation::advance() noexcept {
+Progress Operation::advance(unsigned looks) noexcept {
   Supervisor& supervisor = context_->resources().supervisor;
   try {
     Progress progress = Progress::kMoved;
@@ -43,7 +50,7 @@ Progress Operation::advance() noexcept {
       progress = start();
       if (supervisor.troubled() && !may_start()) [[unlikely]] return finish();
     }
-    if (cursor_) progress = cursor_->advance();
+    if (cursor_) progress = cursor_->fault() == Cursor::Fault::kNone ? cursor_->advance(looks) : Progress::kBlocked;
     if (progress == Progress::kDone) return finish();
     if (supervisor.troubled() || (cursor_ && cursor_->fault() != Cursor::Fault::kNone)) [[unlikely]] progress = handle_trouble(progress);
     if (progress == Progress::kMoved) stall_id_ = 0;
@@ -61,7 +68,7 @@ bool Operation::may_start() {
   for (size_t index = 0; cursor_ && index < plan_->steps.size(); ++index) {
     const PlanStep& step = plan_->steps[index];
     for (const int peer : step.to) {
-      if (supervisor.has_left(peer) && cursor_->has_work(step, 0)) supervisor.report_absence(peer, signature_);
+      if (supervisor.has_left(peer) && cursor_->has_work(step)) supervisor.report_absence(peer, signature_);
     }
   }
   failure_ = supervisor.failure();
@@ -74,7 +81,7 @@ Progress Operation::handle_trouble(Progress progress) {
   if (!supervisor.failure() && progress == Progress::kBlocked && supervisor.has_left(peer)) {
     // Its last message may have arrived between our look and the news that it left.
     if (!cursor_ && context_->resources().connector.reach(peer)) return Progress::kMoved;
-    if (cursor_ && cursor_->fault() == Cursor::Fault::kNone) progress = cursor_->advance();
+    if (cursor_ && cursor_->fault() == Cursor::Fault::kNone) progress = cursor_->advance(1);
     if (progress == Progress::kDone) return finish();
     if (progress == Progress::kBlocked && awaited_peer() == peer && (!cursor_ || cursor_->fault() == Cursor::Fault::kNone)) {
       supervisor.report_absence(peer, signature_);

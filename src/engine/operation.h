@@ -13,10 +13,13 @@ class Operation {
   // `call` outlives the operation.
   Operation(Context& context, const Call& call) : context_(&context), call_(&call), sequence_(&context.sequence_of(call)) {}
 
+  // Takes over a call that has started, and is the next in its sequence.
+  Operation(Context& context, const Call& call, const Cursor& cursor);
+
   Context& context() const { return *context_; }
 
   // A failed operation is done too.
-  Progress advance() noexcept;
+  Progress advance(unsigned looks) noexcept;
   const Error* failure() const { return failure_; }
 
   // Tells the supervisor if there has been no progress since the last review.

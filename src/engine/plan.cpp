@@ -7,7 +7,7 @@ PlanStep compile_copy(const Step& step, DataType type) {
   PlanStep compiled;
   compiled.width = info(type).size;
   compiled.operands.resize(1);
-  compiled.finishes = true;
+  compiled.reduction.finishes = true;
   if (!step.from.empty()) compiled.inputs.push_back({step.from.front().peer, compiled.width, 0});
   return compiled;
 }
@@ -32,7 +32,7 @@ PlanStep compile_reduction(const Step& step, DataType type, ReduceOp op, int ran
   }
   const Form product = as_sent(product_of(step));
   compiled.width = width_of(product);
-  compiled.finishes = product == Form::kResult;
+  compiled.reduction.finishes = product == Form::kResult;
   const bool is_lone_rank = sources.size() == 1 && sources.front().form == Form::kInput && product == Form::kResult;
   const bool is_copy = sources.size() == 1 && (sources.front().form == product || (is_lone_rank && !scales));
   if (!is_copy) compiled.reduce = device.reduce_kernel(type, op);
@@ -45,10 +45,9 @@ Plan::Plan(const Schedule& schedule, Collective collective, DataType type, Reduc
            const Device& device)
     : slicing(schedule, collective, type, machine.max_message_bytes, machine.crowded()),
       element_bytes(info(type).size),
-      input_has_pieces(info(collective).pattern != Collective::kAllGather && collective != Collective::kGather),
-      output_has_pieces(info(collective).pattern != Collective::kReduceScatter && collective != Collective::kScatter),
+      input_stride(info(collective).pattern == Collective::kAllGather || collective == Collective::kGather ? 0 : element_bytes),
+      output_stride(info(collective).pattern == Collective::kReduceScatter || collective == Collective::kScatter ? 0 : element_bytes),
       sends_empty_messages(is_point_to_point(collective) || collective == Collective::kAllToAllV),
-      ranks(machine.ranks),
       copy(device.copy_kernel()),
       lane(is_point_to_point(collective) ? Lane::kPointToPoint : Lane::kCollective) {
   const bool reduces = info(collective).reduces;
@@ -59,7 +58,12 @@ Plan::Plan(const Schedule& schedule, Collective collective, DataType type, Reduc
   const std::vector<Loan> loans = possible_loans(schedule, reduces);
   for (const Step& step : schedule.steps) {
     PlanStep compiled = reduces ? compile_reduction(step, type, op, rank, device) : compile_copy(step, type);
+    compiled.reduction.operands = compiled.operands.data();
+    compiled.reduction.operand_count = compiled.operands.size();
+    compiled.reduction.ranks = machine.ranks;
     compiled.parts = step.parts;
+    compiled.writes = std::ranges::count(step.parts, Buffer::kNone, &Part::write) < std::ssize(step.parts);
+    compiled.stores_message = compiled.writes && !compiled.reduce && step.parts.size() == 1;
     compiled.to = step.to;
     compiled.lag = static_cast<size_t>(step.lag);
     compiled.loan = loans[steps.size()];
@@ -70,6 +74,11 @@ Plan::Plan(const Schedule& schedule, Collective collective, DataType type, Reduc
     }
     steps.push_back(std::move(compiled));
   }
+
+  const bool has_equal_pieces = !is_uneven(collective) && (!is_cut_freely(collective) || schedule.pieces == 1);
+  const bool has_plain_steps = scratch_bytes == 0 && std::ranges::is_sorted(steps, {}, &PlanStep::lag) &&
+                               std::ranges::all_of(steps, [](const PlanStep& step) { return step.parts.size() == 1; });
+  if (has_equal_pieces && has_plain_steps) shortest_sliced_count = slicing.shortest_slice() + 1;
 }
 
 std::optional<int> Plan::connect(Connector& connector) {

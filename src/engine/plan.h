@@ -28,7 +28,9 @@ struct PlanStep {
   ReduceKernel reduce = nullptr;  // null for a copy
   std::vector<Operand> operands;  // in rank order; the cursor fills in the addresses
   size_t own_operand = 0;
-  bool finishes = false;
+  Reduction reduction;
+  bool writes = false;
+  bool stores_message = false;  // as it is, in one place
   Loan loan;
   std::vector<int> to;
 };
@@ -43,14 +45,17 @@ struct Plan {
 
   void withdraw_loans() const noexcept;
 
+  // The bytes between pieces, for each element of a piece. 0 if the buffer holds only this rank's piece.
+  size_t piece_stride(Buffer buffer) const { return buffer == Buffer::kInput ? input_stride : output_stride; }
+
   std::vector<PlanStep> steps;
   Slicing slicing;
   size_t longest_lag = 0;
   size_t element_bytes;
-  bool input_has_pieces;  // and not just this rank's own
-  bool output_has_pieces;
+  size_t input_stride;
+  size_t output_stride;
+  size_t shortest_sliced_count = 0;  // shorter calls can run as a WholeCall
   bool sends_empty_messages;  // so that a count of 0 is checked against the peer's too
-  int ranks;
   CopyKernel copy;
   size_t streaming_count;  // results are streamed from this count on
   size_t scratch_stride = 0;

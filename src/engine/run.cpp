@@ -1,6 +1,7 @@
 #include "engine/run.h"
 
 #include "base/process.h"
+#include "platform/waiting.h"
 
 namespace hccl {
 namespace {
@@ -11,17 +12,36 @@ void drive(std::span<Operation> operations) {
   if (const Error* failure = job.failure()) throw Error(*failure);
 }
 
-}  // namespace
-
-void run_call(Context& context, const Call& call) {
+[[gnu::noinline]] void run_from_start(Context& context, const Call& call) {
   const bool needs_its_other_half = is_point_to_point(call.collective) && call.root == context.resources().rank;
-  if (context.queued > 0 || needs_its_other_half) [[unlikely]] {
+  if (context.queued > 0 || needs_its_other_half) {
     Batch batch;
     batch.add(context, call);
     return run_batch(batch, {}, true);
   }
   Operation operation(context, call);
   drive({&operation, 1});
+}
+
+[[gnu::noinline]] void run_from(Context& context, const Call& call, const Cursor& cursor) {
+  Operation operation(context, call, cursor);
+  drive({&operation, 1});
+}
+
+}  // namespace
+
+// A repeated call usually ends within one spin. Only if it does not is an operation built around its cursor.
+[[gnu::flatten]] void run_call(Context& context, const Call& call) {
+  Supervisor& supervisor = context.resources().supervisor;
+  Plan* const plan = context.queued == 0 && !supervisor.troubled() ? context.ready_plan(call) : nullptr;
+  if (!plan) [[unlikely]] return run_from_start(context, call);
+
+  Sequence& sequence = context.sequence_of(call);
+  const Signature signature(call, sequence.issued + 1, call.count);
+  if (!is_point_to_point(call.collective)) supervisor.calls().record(signature);
+  Cursor cursor(*plan, call, signature, context.scratch());
+  if (cursor.advance(Backoff(context.may_spin()).looks()) != Progress::kDone) return run_from(context, call, cursor);
+  sequence.finished = ++sequence.issued;
 }
 
 void run_batch(Batch& batch, std::span<const std::shared_ptr<Stream>> streams, bool waits) {

@@ -21,8 +21,11 @@ struct Reduction {
   const void* scalar = nullptr;
 };
 
-// A streamed store passes the caches by, for results that would not fit in them.
-enum class Store : bool { kCached, kStreamed };
+enum class Store : uint8_t {
+  kCached,
+  kStreamed,  // past the caches, for results that would not fit in them
+  kShared,    // to memory that another core read last, and will read next
+};
 
 using ReduceKernel = void (*)(const Reduction&, std::byte* target, size_t count, Store) noexcept;
 using CopyKernel = void (*)(std::byte* target, const std::byte* source, size_t bytes, Store) noexcept;

@@ -14,6 +14,9 @@ class Backoff {
 
   void reset() { turn_ = first_turn_; }
 
+  // How often to look for a message in one turn. A tight loop on the link itself sees it soonest.
+  unsigned looks() const { return turn_ < kSpins ? kLooksInASpin : 1; }
+
   // False once it is time to sleep.
   bool pause() {
     if (turn_ >= kSpins + kYields) return false;
@@ -22,7 +25,8 @@ class Backoff {
   }
 
  private:
-  static constexpr unsigned kSpins = 2000;
+  static constexpr unsigned kSpins = 24;
+  static constexpr unsigned kLooksInASpin = 1024;
   static constexpr unsigned kYields = 1000;
 
   unsigned first_turn_;

@@ -16,8 +16,8 @@ ShmInlet::ShmInlet(const Layout& layout, const Segment& own, int own_rank, Peer&
 }
 
 const Message* ShmInlet::peek(size_t expected_bytes, std::byte* landing) noexcept {
-  if (cells_held_ > 0) return &message_;
   if (!has_arrived(0)) return nullptr;
+  if (cells_held_ > 0) return &message_;
 
   const Cell::Head& head = cell(0).head;
   const auto kind = static_cast<Kind>(head.size_and_kind & 0xff);
@@ -39,7 +39,7 @@ const Message* ShmInlet::peek(size_t expected_bytes, std::byte* landing) noexcep
   return &message_;
 }
 
-const std::byte* ShmInlet::gather_run(std::byte* into) noexcept {
+[[gnu::noinline]] const std::byte* ShmInlet::gather_run(std::byte* into) noexcept {
   std::memcpy(into, cell(0).head.payload, kHeadPayload);
   for (size_t ahead = 1, at = kHeadPayload; at < message_.bytes; ++ahead, at += sizeof(Cell::more)) {
     if (!has_arrived(ahead)) return nullptr;
@@ -52,7 +52,7 @@ const std::byte* ShmInlet::gather_run(std::byte* into) noexcept {
   return into;
 }
 
-const std::byte* ShmInlet::borrow(Kind kind, uint64_t where, std::byte* into) noexcept {
+[[gnu::noinline]] const std::byte* ShmInlet::borrow(Kind kind, uint64_t where, std::byte* into) noexcept {
   const uint64_t refused = ours_.refused.load(std::memory_order_relaxed);
   if (refused != position_ + 1) {
     const std::byte* data = nullptr;

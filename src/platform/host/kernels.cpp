@@ -165,37 +165,57 @@ void stream(std::byte* target, const std::byte* source, size_t bytes) {
   if (at < bytes) __builtin_memcpy(target + at, source + at, bytes - at);
 }
 
-// Folds into a small tile and streams that out, so that no kernel needs a streaming twin.
-void fold_streamed(void (*fold)(const Reduction&, size_t, size_t, std::byte*), const Reduction& reduction,
-                   std::byte* target, size_t count, size_t element_bytes) {
-  alignas(kCacheLine) std::byte tile[1024];
-  const size_t whole = sizeof tile / element_bytes;
-  size_t length = bytes_to_line(target) / element_bytes;
-  for (size_t at = 0; at < count; at += length, length = whole) {
+// Plain stores fetch each line from the core that has it, only to overwrite it. A string move skips that, and is up
+// to three times faster between cores that share no cache.
+constexpr size_t kShortestStringMove = 2048;
+
+void write_shared(std::byte* target, const std::byte* source, size_t bytes) {
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+  if (bytes >= kShortestStringMove) {
+    asm volatile("rep movsb" : "+D"(target), "+S"(source), "+c"(bytes) : : "memory");
+    return;
+  }
+#endif
+  __builtin_memcpy(target, source, bytes);
+}
+
+using Fold = void (*)(const Reduction&, size_t at, size_t end, std::byte* to);
+
+// Folds into a tile and moves that on, so that no kernel needs a twin for each kind of store.
+template <size_t kTileBytes, auto kMove>
+[[gnu::noinline]] void fold_in_tiles(Fold fold, const Reduction& reduction, std::byte* target, size_t count, size_t width) {
+  alignas(kCacheLine) std::byte tile[kTileBytes];
+  size_t length = bytes_to_line(target) / width;
+  for (size_t at = 0; at < count; at += length, length = kTileBytes / width) {
     if (length > count - at) length = count - at;
     fold(reduction, at, at + length, tile);
-    stream(target + at * element_bytes, tile, length * element_bytes);
+    kMove(target + at * width, tile, length * width);
   }
-  finish_streaming();
 }
 
 template <class Format, ReduceOp kOp>
 void reduce(const Reduction& reduction, std::byte* target, size_t count, Store store) noexcept {
   const DefaultFloatMode mode;
-  if (store == Store::kStreamed && reduction.finishes) {
-    fold_streamed(fold<Format, kOp>, reduction, target, count, sizeof(typename Format::Stored));
-  } else {
+  const size_t width = reduction.finishes ? sizeof(typename Format::Stored) : sizeof(typename Format::Accumulator);
+  if (store == Store::kCached || count * width < kShortestStringMove) {
     fold<Format, kOp>(reduction, 0, count, target);
+  } else if (store == Store::kShared) {
+    fold_in_tiles<16384, write_shared>(fold<Format, kOp>, reduction, target, count, width);
+  } else {
+    fold_in_tiles<1024, stream>(fold<Format, kOp>, reduction, target, count, width);
+    finish_streaming();
   }
 }
 
+[[gnu::noinline]] void copy_streamed(std::byte* target, const std::byte* source, size_t bytes) {
+  stream(target, source, bytes);
+  finish_streaming();
+}
+
 void copy(std::byte* target, const std::byte* source, size_t bytes, Store store) noexcept {
-  if (store == Store::kStreamed) {
-    stream(target, source, bytes);
-    finish_streaming();
-  } else {
-    __builtin_memcpy(target, source, bytes);
-  }
+  if (store == Store::kStreamed) return copy_streamed(target, source, bytes);
+  if (store == Store::kShared) return write_shared(target, source, bytes);
+  __builtin_memcpy(target, source, bytes);
 }
 
 // `Wrapping` has the same sums, products and bits as `Format`, so a signed type shares its unsigned twin's kernels.
