@@ -51,8 +51,8 @@ set_target_properties(hccl PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LIN
 target_link_options(hccl PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:-z,nodelete)
 
 if(HCCL_BUILD_PROGRAMS OR HCCL_BUILD_TESTS)
-  #add_subdirectory(src/cli)
-  #add_subdirectory(benchmarks)
+  add_subdirectory(src/cli)
+  add_subdirectory(benchmarks)
 endif()
 if(HCCL_BUILD_TESTS)
   enable_testing()

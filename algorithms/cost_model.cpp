@@ -1,7 +1,6 @@
 #include "algorithms/cost_model.h"
 
 #include <climits>
-#include <cmath>
 #include <deque>
 #include <unordered_map>
 
@@ -14,18 +13,18 @@ namespace {
 constexpr double kCall = 30;
 constexpr double kStep = 10;
 constexpr double kMessageEnd = 15;  // posting to one peer, or taking from one
-constexpr double kHop = 80;
-constexpr double kContextSwitch = 1200;
-constexpr double kLocalByte = 1 / 120.0;  // read or written in this core's cache
-constexpr double kSharedByte = 1 / 45.0;  // written for another core, or read from one
+constexpr double kHop = 110;
+constexpr double kContextSwitch = 2800;
+constexpr double kLocalByte = 1 / 250.0;  // read or written in this core's cache
+constexpr double kSharedByte = 1 / 65.0;  // written for another core, or read from one
 
 class Playback {
  public:
   Playback(std::span<const Schedule> schedules, const Workload& workload, const Machine& machine)
       : schedules_(schedules), workload_(workload), machine_(machine), ranks_(schedules.size()) {
-    const Slicing slicing(schedules.front(), workload.collective, workload.type, machine.max_message_bytes, machine.crowded());
+    const Slicing slicing(schedules.front(), workload.collective, workload.type, machine.max_message_bytes);
     const size_t piece = std::min(slicing.piece_length(workload.count), workload.count);
-    slices_ = std::max(1.0, std::ceil(static_cast<double>(piece) / static_cast<double>(slicing.slice_length(piece))));
+    slices_ = static_cast<double>(slicing.slices_in(piece));
     slice_length_ = static_cast<double>(piece) / slices_;
     // A short vector fills only the first pieces, and the executor skips the rest.
     if (is_cut_freely(workload.collective) && piece > 0) long_pieces_ = static_cast<int>((workload.count + piece - 1) / piece);

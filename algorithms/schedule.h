@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/types.h"
+#include "topology/link_limits.h"
 
 namespace hccl {
 
@@ -45,9 +46,6 @@ struct Schedule {
 
   void add(Step step) { steps.push_back(std::move(step)); }
 };
-
-// Every transport buffers this many full messages on each link, and as many again for messages that fan out.
-constexpr int kLinkSlots = 4;
 
 constexpr Form form_of(Buffer buffer) {
   return buffer == Buffer::kInput ? Form::kInput : buffer == Buffer::kScratch ? Form::kPartial : Form::kResult;

@@ -11,13 +11,14 @@ namespace hccl {
 // How a call is cut into pieces and slices. All ranks must cut alike, so this uses only facts that they share.
 class Slicing {
  public:
-  Slicing(const Schedule& schedule, Collective collective, DataType type, size_t max_message_bytes, bool crowded)
+  Slicing(const Schedule& schedule, Collective collective, DataType type, size_t max_message_bytes)
       : pieces_(is_cut_freely(collective) ? static_cast<size_t>(schedule.pieces) : 1), line_(kCacheLine / info(type).size) {
+    // Where data flows one way, the receiver idles during the first slice and the sender during the last.
+    constexpr size_t kLongestOneWay = 64 << 10;
+    const bool is_one_way = info(collective).has_root || is_point_to_point(collective);
+    const size_t bytes = is_one_way ? std::min(max_message_bytes, kLongestOneWay) : max_message_bytes;
     const size_t widest = info(collective).reduces ? info(type).partial_size : info(type).size;
-    longest_ = std::bit_floor(std::max<size_t>(1, max_message_bytes / widest / static_cast<size_t>(schedule.bundle)));
-    // Short slices let a receiver start early, which gains nothing if it has no CPU. AlltoAllV shares no size.
-    const bool is_fixed = crowded || collective == Collective::kAllToAllV;
-    shortest_ = is_fixed ? longest_ : std::min(longest_, kShortestSliceBytes / info(type).size);
+    slice_length_ = std::bit_floor(std::max<size_t>(1, bytes / widest / static_cast<size_t>(schedule.bundle)));
   }
 
   // The length of each piece but the last, in whole cache lines so that two ranks write no line together.
@@ -25,23 +26,14 @@ class Slicing {
     return pieces_ == 1 ? count : ((count + pieces_ - 1) / pieces_ + line_ - 1) & ~(line_ - 1);
   }
 
-  // A power of two.
-  size_t slice_length(size_t longest_piece) const {
-    if (longest_piece <= shortest_) return shortest_;
-    return std::clamp(std::bit_floor(longest_piece / kSlicesWanted), shortest_, longest_);
-  }
-
-  size_t shortest_slice() const { return shortest_; }
-  size_t longest_slice() const { return longest_; }
+  size_t slice_length() const { return slice_length_; }
+  // At least one.
+  size_t slices_in(size_t length) const { return std::max<size_t>(1, (length + slice_length_ - 1) >> std::countr_zero(slice_length_)); }
 
  private:
-  static inline const size_t kShortestSliceBytes = getenv("X_SHORT") ? atoi(getenv("X_SHORT")) : 64 << 10;
-  static inline const size_t kSlicesWanted = getenv("X_WANT") ? atoi(getenv("X_WANT")) : 8;
-
   size_t pieces_;
   size_t line_;
-  size_t longest_ = 0;
-  size_t shortest_ = 0;
+  size_t slice_length_ = 0;
 };
 
 }  // namespace hccl

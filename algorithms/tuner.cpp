@@ -1,13 +1,11 @@
 #include "algorithms/tuner.h"
 
 namespace hccl {
-namespace {
 
-size_t least_count_in(unsigned size_class) {
-  return size_class < 2 ? size_class : (size_t{2} + size_class % 2) << (size_class / 2 - 1);
+size_t tuned_count(size_t count) {
+  const unsigned index = size_class(count);
+  return index < 2 ? index : (size_t{2} + index % 2) << (index / 2 - 1);
 }
-
-}  // namespace
 
 std::vector<Schedule> Tuner::schedules(const Algorithm& algorithm, Collective collective) const {
   std::vector<Schedule> all;
@@ -18,7 +16,7 @@ std::vector<Schedule> Tuner::schedules(const Algorithm& algorithm, Collective co
 std::vector<Candidate> Tuner::candidates(Workload workload, ReduceOp op) const {
   // The ranks of an AlltoAllV know only their own counts.
   if (workload.collective == Collective::kAllToAllV) workload = {workload.collective, DataType::kUint8, machine_.max_message_bytes};
-  workload.count = least_count_in(size_class(workload.count));
+  workload.count = tuned_count(workload.count);
 
   std::vector<const Algorithm*> allowed = selection_.allowed(workload.collective);
   const bool needs_rank_order = strict_order_ && info(workload.collective).reduces && order_matters(workload.type, op);

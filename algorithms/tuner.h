@@ -14,6 +14,9 @@ constexpr unsigned size_class(size_t count) {
   return width < 2 ? width : 2 * width - 2 + static_cast<unsigned>(count >> (width - 2) & 1);
 }
 
+// The least count in the same class.
+size_t tuned_count(size_t count);
+
 struct Candidate {
   const Algorithm* algorithm;
   double microseconds;

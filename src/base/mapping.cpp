@@ -11,7 +11,6 @@ namespace hccl {
 namespace {
 
 // Linux 5.14's advice, which older C libraries do not name.
-constexpr int kPopulateRead = 22;
 constexpr int kPopulateWrite = 23;
 
 }  // namespace
@@ -36,14 +35,13 @@ void grow_memory_file(const Fd& file, size_t bytes) {
   check_system(ftruncate(file.get(), static_cast<off_t>(bytes)), "size shared memory");
 }
 
-Mapping::Mapping(const Fd& file, size_t offset, size_t bytes, Access access) : size_(bytes) {
+Mapping::Mapping(const Fd& file, size_t offset, size_t bytes, Owner owner) : size_(bytes) {
   const Fd::Adoption no_fork;
-  const int protection = access == Access::kRead ? PROT_READ : PROT_READ | PROT_WRITE;
-  void* data = mmap(nullptr, bytes, protection, MAP_SHARED, file.get(), static_cast<off_t>(offset));
+  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), static_cast<off_t>(offset));
   if (data == MAP_FAILED) throw system_error("map shared memory", errno);
   data_ = static_cast<std::byte*>(data);
   madvise(data, bytes, MADV_DONTFORK);
-  if (access == Access::kRead) madvise(data, bytes, MADV_DONTDUMP);  // its owner's core file has it
+  if (owner == Owner::kPeer) madvise(data, bytes, MADV_DONTDUMP);  // its owner's core file has it
 }
 
 Mapping::~Mapping() {
@@ -58,11 +56,10 @@ bool Mapping::grow(size_t bytes) noexcept {
   return true;
 }
 
-void Mapping::populate(size_t offset, size_t bytes, Access access) const {
+void Mapping::populate(size_t offset, size_t bytes) const {
   const size_t first = offset / page_size() * page_size();
-  const int advice = access == Access::kRead ? kPopulateRead : kPopulateWrite;
   // A kernel without this advice faults the pages in on first use instead.
-  if (madvise(data_ + first, offset + bytes - first, advice) != 0 && (errno == ENOMEM || errno == EFAULT)) {
+  if (madvise(data_ + first, offset + bytes - first, kPopulateWrite) != 0 && (errno == ENOMEM || errno == EFAULT)) {
     throw system_error("back shared memory with pages", ENOMEM);
   }
 }

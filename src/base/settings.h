@@ -12,6 +12,12 @@
 namespace hccl {
 
 struct Protocols {
+  // What one stamped cache line carries, and a run of 32.
+  static constexpr size_t kLongestLl = 40;
+  static constexpr size_t kLongestLl128 = 1900;
+
+  size_t longest_message() const { return simple ? SIZE_MAX : ll128 ? kLongestLl128 : kLongestLl; }
+
   bool ll = true;
   bool ll128 = true;
   bool simple = true;

@@ -19,7 +19,6 @@ const Host& this_host() {
 
 // Half of this rank's share of the cache: the input needs the other half.
 size_t room_for_results(const Roster& roster, int rank) {
-  if (getenv("X_STREAM")) return atol(getenv("X_STREAM"));
   const Host::Cache cache = this_host().last_level_cache(roster[rank].budget.cpus);
   return cache.bytes / static_cast<size_t>(std::max(1, roster.ranks_on(cache.cpus))) / 2;
 }
@@ -29,11 +28,11 @@ size_t room_for_results(const Roster& roster, int rank) {
 Session::Session(const Request& request, Roster roster, Fd endpoint)
     : settings_(request.settings),
       roster_(std::move(roster)),
-      layout_(roster_.size(), kLinkSlots, settings_.pool_bytes, settings_.protocols),
-      tuner_({roster_.size(), std::max(roster_.ranks_per_cpu(), request.least_ranks_per_cpu), layout_.max_message_bytes()},
+      limits_(link_limits(roster_.size(), settings_)),
+      tuner_({roster_.size(), std::max(roster_.ranks_per_cpu(), request.least_ranks_per_cpu), limits_.message_bytes},
              Selection(settings_.algorithms), settings_.strict_order),
       device_(settings_.widest_kernels, room_for_results(roster_, request.rank)),
-      transport_(request.rank, roster_.size(), layout_, settings_.single_copy, tuner_.machine().crowded(), doorbell_),
+      transport_(request.rank, {roster_.size(), limits_.slot_bytes, limits_.pool_bytes}, settings_, tuner_.machine().crowded(), doorbell_),
       switchboard_(request.rank, roster_, std::move(endpoint), transport_, doorbell_),
       health_(request.rank, roster_, settings_.exec_timeout, switchboard_, doorbell_),
       context_({request.rank, tuner_, device_, switchboard_, health_, doorbell_}) {

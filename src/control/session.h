@@ -36,7 +36,7 @@ class Session {
 
   Settings settings_;
   Roster roster_;
-  shm::Layout layout_;
+  LinkLimits limits_;
   Tuner tuner_;
   HostDevice device_;
   Doorbell doorbell_;

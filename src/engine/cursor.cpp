@@ -47,15 +47,15 @@ inline bool Cursor::release(const PlanStep& step) noexcept {
   return true;
 }
 
-// Reduces or copies each part into `slot`, or without one, to where the part is written.
-void Cursor::produce(PlanStep& step, const auto& slice, std::byte* slot) noexcept {
+// Reduces or copies each part into `slot`, or without one, to where the part is written, which may then be lent.
+void Cursor::produce(PlanStep& step, const auto& slice, std::byte* slot, bool is_lent) noexcept {
   const auto parts = slice.parts(step);
   for (const Part& part : parts) {
     const size_t length = slice.length(part);
     if (length == 0 || (!slot && part.write == Buffer::kNone)) continue;
     if (part.read != Buffer::kNone) step.operands[step.own_operand].data = slice.address(part.read, part);
     std::byte* const target = slot ? slot : slice.address(part.write, part);
-    const Store store = slot ? Store::kShared : store_for(part.write, slice);
+    const Store store = slot || is_lent ? Store::kShared : store_for(part.write, slice);
     if (step.reduce) {
       step.reduction.scalar = call_.scalar.address();
       step.reduce(step.reduction, target, length, store);
@@ -94,7 +94,7 @@ bool Cursor::send(PlanStep& step, const auto& slice, size_t bytes) noexcept {
 
   // A sum is made in this rank's own memory and then copied: a bulk copy claims a peer's cache lines much faster.
   const bool sums_at_home = step.reduce && step.writes && step.parts.size() == 1 && slice.output_store() == Store::kCached;
-  if (slot || step.loan.buffer == Buffer::kOutput) produce(step, slice, sums_at_home ? nullptr : slot);
+  if (slot || step.loan.buffer == Buffer::kOutput) produce(step, slice, sums_at_home ? nullptr : slot, !slot);
   if (slot && sums_at_home) plan_.copy(slot, slice.address(part.write, part), bytes, Store::kShared);
   if (!release(step)) return false;
   step.outlet->commit(expected_);

@@ -42,7 +42,7 @@ class Cursor {
   bool release(const PlanStep& step) noexcept;
   bool block_on(int peer, Fault fault = Fault::kNone) noexcept;
 
-  void produce(PlanStep& step, const auto& slice, std::byte* slot) noexcept;
+  void produce(PlanStep& step, const auto& slice, std::byte* slot, bool is_lent = false) noexcept;
   void keep_what_was_sent(const PlanStep& step, const auto& slice, const std::byte* slot) noexcept;
   bool may_lend(const PlanStep& step, Store output_store) const noexcept;
 

@@ -43,7 +43,7 @@ PlanStep compile_reduction(const Step& step, DataType type, ReduceOp op, int ran
 
 Plan::Plan(const Schedule& schedule, Collective collective, DataType type, ReduceOp op, int rank, const Machine& machine,
            const Device& device)
-    : slicing(schedule, collective, type, machine.max_message_bytes, machine.crowded()),
+    : slicing(schedule, collective, type, machine.max_message_bytes),
       element_bytes(info(type).size),
       input_stride(info(collective).pattern == Collective::kAllGather || collective == Collective::kGather ? 0 : element_bytes),
       output_stride(info(collective).pattern == Collective::kReduceScatter || collective == Collective::kScatter ? 0 : element_bytes),
@@ -53,7 +53,7 @@ Plan::Plan(const Schedule& schedule, Collective collective, DataType type, Reduc
   const bool reduces = info(collective).reduces;
   const size_t counts_in_buffer = is_cut_freely(collective) ? 1 : static_cast<size_t>(schedule.pieces);
   streaming_count = device.streaming_threshold() / element_bytes / counts_in_buffer;
-  scratch_stride = slicing.longest_slice() * (reduces ? info(type).partial_size : element_bytes);
+  scratch_stride = slicing.slice_length() * (reduces ? info(type).partial_size : element_bytes);
 
   const std::vector<Loan> loans = possible_loans(schedule, reduces);
   for (const Step& step : schedule.steps) {
@@ -78,7 +78,7 @@ Plan::Plan(const Schedule& schedule, Collective collective, DataType type, Reduc
   const bool has_equal_pieces = !is_uneven(collective) && (!is_cut_freely(collective) || schedule.pieces == 1);
   const bool has_plain_steps = scratch_bytes == 0 && std::ranges::is_sorted(steps, {}, &PlanStep::lag) &&
                                std::ranges::all_of(steps, [](const PlanStep& step) { return step.parts.size() == 1; });
-  if (has_equal_pieces && has_plain_steps) shortest_sliced_count = slicing.shortest_slice() + 1;
+  if (has_equal_pieces && has_plain_steps) shortest_sliced_count = slicing.slice_length() + 1;
 }
 
 std::optional<int> Plan::connect(Connector& connector) {

@@ -9,7 +9,7 @@ Channel::Channel(const Layout& layout, const Segment& own, int own_rank, Peer& p
       ours_(own.link_header(layout.link_header(peer.rank(), lane))),
       theirs_(peer.segment().link_header(layout.link_header(own_rank, lane))),
       spare_slot_(own.at(layout.spare_slot(peer.rank(), lane).offset)) {
-  own.populate(layout.link_header(peer.rank(), lane), Mapping::Access::kReadWrite);
+  own.populate(layout.link_header(peer.rank(), lane));
 }
 
 std::optional<uint64_t> Channel::oldest_claim_on(const Pool& pool) noexcept {

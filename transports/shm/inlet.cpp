@@ -12,7 +12,7 @@ ShmInlet::ShmInlet(const Layout& layout, const Segment& own, int own_rank, Peer&
       their_segment_(peer.segment().at(0)),
       their_spare_slot_(peer.segment().at(layout.spare_slot(own_rank, lane).offset)),
       bounce_(std::make_unique_for_overwrite<std::byte[]>(layout.slot_bytes())) {
-  peer.segment().populate(layout.link_header(own_rank, lane), Mapping::Access::kRead);
+  peer.segment().populate(layout.link_header(own_rank, lane));
 }
 
 const Message* ShmInlet::peek(size_t expected_bytes, std::byte* landing) noexcept {

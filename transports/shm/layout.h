@@ -41,6 +41,7 @@ constexpr size_t kCells = 256;
 constexpr size_t kLongestRun = 32;
 constexpr size_t kHeadPayload = sizeof(Cell::Head::payload);
 constexpr size_t kLongestInline = kHeadPayload + (kLongestRun - 1) * sizeof(Cell::more);
+static_assert(kHeadPayload == Protocols::kLongestLl && kLongestInline == Protocols::kLongestLl128);
 
 constexpr size_t cells_for(size_t inline_bytes) {
   return inline_bytes <= kHeadPayload ? 1 : 2 + (inline_bytes - kHeadPayload - 1) / sizeof(Cell::more);
@@ -76,12 +77,9 @@ struct Extent {
 // The same on all ranks.
 class Layout {
  public:
-  // Each pool holds `slots` of the longest messages, wherever its ring happens to stand.
-  Layout(int ranks, int slots, size_t target_bytes, Protocols protocols);
+  Layout(int ranks, size_t slot_bytes, size_t pool_bytes) : ranks_(ranks), slot_bytes_(slot_bytes), pool_bytes_(pool_bytes) {}
 
-  Protocols protocols() const { return protocols_; }
-  // What the planner should cut messages to: short enough for the allowed protocols.
-  size_t max_message_bytes() const;
+  int ranks() const { return ranks_; }
   size_t slot_bytes() const { return slot_bytes_; }
   size_t segment_bytes() const { return area(ranks_, Lane::kCollective); }
 
@@ -101,7 +99,6 @@ class Layout {
   }
 
   int ranks_;
-  Protocols protocols_;
   size_t slot_bytes_;
   size_t pool_bytes_;
 };

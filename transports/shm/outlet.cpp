@@ -43,7 +43,7 @@ Outlet::Offer ShmOutlet::offer(std::span<const std::byte> memory, bool is_final)
   if (const std::optional<size_t> offset = heap_.offset_of(memory)) {
     kind_ = Kind::kHeapLoan;
     where_ = *offset;
-  } else if (is_final && memory.size() >= policy_.shortest_private_loan) {
+  } else if (is_final && channels_.size() == 1 && memory.size() >= policy_.shortest_private_loan) {
     kind_ = Kind::kPrivateLoan;
     where_ = reinterpret_cast<uintptr_t>(memory.data());
   } else {

@@ -11,7 +11,7 @@ namespace hccl::shm {
 struct SendPolicy {
   size_t shortest_pooled;  // shorter ones go inline
   size_t shortest_heap_loan;
-  size_t shortest_private_loan;  // by cross-memory attach
+  size_t shortest_private_loan;  // by cross-memory attach, for one reader: several share one copy more cheaply
 };
 
 // Writes a payload once, and a cell that points to it for each reader.

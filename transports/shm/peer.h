@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include "platform/doorbell.h"
+#include "shm/cross_memory.h"
 #include "shm/segment.h"
 
 namespace hccl::shm {
@@ -36,8 +37,7 @@ class Peer {
   // Null if the range cannot be mapped. Valid until the next call.
   const std::byte* view_heap(size_t offset, size_t bytes) noexcept;
 
-  // By cross-memory attach, which may be forbidden at any time.
-  bool read_private(uint64_t address, std::span<std::byte> into) const noexcept;
+  bool read_private(uint64_t address, std::span<std::byte> into) const noexcept { return read_across(process_, header_, address, into); }
 
   // Ask after reading a loan.
   bool loans_stand() const noexcept {

@@ -15,12 +15,14 @@ class Pool {
     size_t offset;      // in the segment
   };
 
-  Pool(const Segment& own, Extent extent);
+  // With `stays_small` an empty ring starts over, which spares a cache that other ranks need too.
+  Pool(const Segment& own, Extent extent, bool stays_small);
 
   void add_reader(Channel& channel);
 
   // Where the next message goes. Without room, `awaited` becomes the peer that holds the oldest bytes.
   std::optional<Slot> find_room(size_t bytes, int& awaited) noexcept {
+    if (stays_small_ && cursor_ > 0 && reclaim(awaited) == head_) cursor_ = 0;
     const size_t skipped = cursor_ + bytes > extent_.bytes ? extent_.bytes - cursor_ : 0;
     const uint64_t end = head_ + skipped + bytes;
     if (end - tail_ > extent_.bytes && end - reclaim(awaited) > extent_.bytes) return std::nullopt;
@@ -36,6 +38,7 @@ class Pool {
   uint64_t reclaim(int& awaited) noexcept;
 
   Extent extent_;
+  bool stays_small_;
   std::vector<Channel*> readers_;
   uint64_t head_ = 0;
   uint64_t tail_ = 0;  // as last seen

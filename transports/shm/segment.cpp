@@ -19,7 +19,7 @@ struct LocalSegments {
 }  // namespace
 
 Segment Segment::create(const Fd& file, size_t bytes) {
-  Segment segment(std::make_shared<const Mapping>(file, 0, bytes, Mapping::Access::kReadWrite));
+  Segment segment(std::make_shared<const Mapping>(file, 0, bytes, Mapping::Owner::kSelf));
   Header& header = segment.header();
   header.nonce = random_word();
   header.nonce_address = reinterpret_cast<uintptr_t>(&header.nonce);
@@ -38,7 +38,7 @@ Segment Segment::open(const Fd& file, size_t bytes) {
   if (static_cast<size_t>(status.st_size) != bytes || (seals & F_SEAL_SHRINK) == 0) {
     throw Error(hcclInternalError, "a peer's shared memory is not laid out like ours; use one hccl release on all ranks");
   }
-  Segment segment(std::make_shared<const Mapping>(file, 0, bytes, Mapping::Access::kRead));
+  Segment segment(std::make_shared<const Mapping>(file, 0, bytes, Mapping::Owner::kPeer));
 
   auto& local = process_local<LocalSegments>();
   const std::lock_guard lock(local.mutex);

@@ -11,14 +11,13 @@ namespace hccl::shm {
 class Segment {
  public:
   static Segment create(const Fd& file, size_t bytes);
-  // Read-only, so a faulty peer cannot spoil what the owner sends to others.
   static Segment open(const Fd& file, size_t bytes);
 
   std::byte* at(size_t offset) const { return mapping_->data() + offset; }
   size_t size() const { return mapping_->size(); }
   Header& header() const { return *reinterpret_cast<Header*>(at(0)); }
   LinkHeader& link_header(Extent extent) const { return *reinterpret_cast<LinkHeader*>(at(extent.offset)); }
-  void populate(Extent extent, Mapping::Access access) const { mapping_->populate(extent.offset, extent.bytes, access); }
+  void populate(Extent extent) const { mapping_->populate(extent.offset, extent.bytes); }
 
  private:
   explicit Segment(std::shared_ptr<const Mapping> mapping) : mapping_(std::move(mapping)) {}

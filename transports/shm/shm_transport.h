@@ -10,7 +10,7 @@ namespace hccl::shm {
 
 class ShmTransport final : public Transport {
  public:
-  ShmTransport(int rank, int ranks, const Layout& layout, SingleCopy single_copy, bool crowded, Doorbell& doorbell);
+  ShmTransport(int rank, const Layout& layout, const Settings& settings, bool crowded, Doorbell& doorbell);
 
   // In the order of Handles.
   std::array<int, 3> descriptors_for_peers() const;
@@ -32,6 +32,7 @@ class ShmTransport final : public Transport {
   int rank_;
   Layout layout_;
   SendPolicy policy_;
+  bool crowded_;
   Doorbell& doorbell_;
   SharedHeap& heap_;
   SharedHeap::Index heap_index_;

@@ -30,7 +30,7 @@ void* SharedHeap::allocate(size_t bytes) {
     grow_memory_file(file_, offset + bytes);
     file_bytes_ = offset + bytes;
   }
-  const Mapping& block = blocks_.try_emplace(offset, file_, offset, bytes, Mapping::Access::kReadWrite).first->second;
+  const Mapping& block = blocks_.try_emplace(offset, file_, offset, bytes, Mapping::Owner::kSelf).first->second;
   ++version_;
   return block.data();
 }

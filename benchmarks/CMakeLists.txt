@@ -1,0 +1,14 @@
+find_package(CLI11 REQUIRED)
+
+# One program under nine names.
+add_library(hccl_perf OBJECT perf/collectives.cpp perf/options.cpp perf/rank.cpp perf/report.cpp perf/sweep.cpp perf/values.cpp)
+target_link_libraries(hccl_perf PUBLIC hccl::hccl fmt::fmt Threads::Threads PRIVATE CLI11::CLI11)
+foreach(name all_reduce all_gather reduce_scatter broadcast reduce alltoall gather scatter sendrecv)
+  add_executable(${name}_perf perf/main.cpp)
+  target_compile_definitions(${name}_perf PRIVATE HCCL_PERF_NAME="${name}")
+  target_link_libraries(${name}_perf PRIVATE hccl_perf)
+  install(TARGETS ${name}_perf)
+endforeach()
+
+add_executable(footprint footprint.cpp)
+target_link_libraries(footprint PRIVATE hccl::hccl fmt::fmt)

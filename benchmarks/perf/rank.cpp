@@ -1,0 +1,127 @@
+#include "rank.h"
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
+
+#include "perf.h"
+
+namespace perf {
+namespace {
+
+double microseconds_on(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return static_cast<double>(now.tv_sec) * 1e6 + static_cast<double>(now.tv_nsec) / 1e3;
+}
+
+}  // namespace
+
+Rank::Rank(const Collective& collective, const Options& options, hcclComm_t world, hcclComm_t comm)
+    : collective_(collective), options_(options), world_(world), comm_(comm), input_(allocate()), output_(allocate()) {
+  check(hcclCommUserRank(comm, &rank_));
+  check(hcclCommCount(comm, &ranks_));
+}
+
+Rank::~Rank() {
+  for (void* registration : registrations_) hcclCommDeregister(comm_, registration);
+  for (hcclWindow_t window : windows_) hcclCommWindowDeregister(comm_, window);
+}
+
+Rank::Buffer Rank::allocate() {
+  constexpr size_t kPage = 4096;
+  const size_t bytes = ((options_.max_bytes + options_.unalign * sizeof(double)) / kPage + 1) * kPage;
+  void* memory = nullptr;
+  if (options_.registration == 0) memory = std::aligned_alloc(kPage, bytes);
+  if (options_.registration != 0) check(hcclMemAlloc(&memory, bytes));
+  if (!memory) throw std::runtime_error("no memory for the buffers; lower --maxbytes");
+  const auto free_plain = [](std::byte* data) { std::free(data); };
+  const auto free_shared = [](std::byte* data) { hcclMemFree(data); };
+  Buffer buffer(static_cast<std::byte*>(memory), options_.registration == 0 ? +free_plain : +free_shared);
+  std::memset(memory, 0, bytes);
+  if (options_.registration == 1) check(hcclCommRegister(comm_, memory, bytes, &registrations_.emplace_back()));
+  if (options_.registration == 2) check(hcclCommWindowRegister(comm_, memory, bytes, &windows_.emplace_back(), HCCL_WIN_COLL_SYMMETRIC));
+  return buffer;
+}
+
+size_t Rank::count_of(const Case& test) const {
+  constexpr size_t kPieceAlignment = 16;
+  if (!collective_.has_pieces()) return test.bytes / test.type.size;
+  return test.bytes / static_cast<size_t>(ranks_) / kPieceAlignment * kPieceAlignment / test.type.size;
+}
+
+Call Rank::make_call(const Case& test, bool in_place) const {
+  const size_t count = count_of(test);
+  std::byte* input = (in_place ? output_ : input_).get() + options_.unalign * test.type.size;
+  std::byte* output = output_.get() + options_.unalign * test.type.size;
+  if (in_place && collective_.input_is_whole != collective_.output_is_whole) {
+    (collective_.input_is_whole ? output : input) += static_cast<size_t>(rank_) * count * test.type.size;
+  }
+  return {input, output, count, test.type.id, test.op.id, test.root, rank_, ranks_, comm_, nullptr};
+}
+
+void Rank::iterate(const Call& call) const {
+  const bool groups = options_.calls_per_group > 1;
+  if (groups) check(hcclGroupStart());
+  for (int index = 0; index < options_.calls_per_group; ++index) check(collective_.call(call));
+  if (groups) check(hcclGroupEnd());
+  if (options_.blocking % 2 == 1) check(hcclBarrier(world_, nullptr));
+}
+
+double Rank::time(const Call& call) const {
+  for (int index = 0; index < options_.warmups; ++index) iterate(call);
+  check(hcclBarrier(world_, nullptr));
+  const clockid_t clock = options_.reports_cpu_time ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
+  const double start = microseconds_on(clock);
+  for (int index = 0; index < options_.iterations; ++index) iterate(call);
+  double each = (microseconds_on(clock) - start) / options_.iterations / options_.calls_per_group;
+
+  constexpr std::array kAverages{hcclSum, hcclAvg, hcclMin, hcclMax};
+  check(options_.average == 0 ? hcclBcast(&each, 1, hcclFloat64, 0, world_, nullptr)
+                              : hcclAllReduce(&each, &each, 1, hcclFloat64, kAverages.at(static_cast<size_t>(options_.average)), world_, nullptr));
+  return each;
+}
+
+size_t Rank::count_wrong(const Case& test, const Call& call) {
+  const Values values(test.type, collective_.reduces ? test.op.id : hcclMax, ranks_, ++seed_);
+  const size_t size = test.type.size;
+  auto* output = static_cast<std::byte*>(call.output);
+  auto* input = static_cast<std::byte*>(const_cast<void*>(call.input));
+  const size_t outputs = length(call, collective_.output_is_whole);
+  std::memset(output, 0xff, outputs * size);  // no expected value has these bits
+  for (size_t index = 0, inputs = length(call, collective_.input_is_whole); index < inputs; ++index) {
+    test.type.store(values.input(rank_, index), input + index * size);
+  }
+  check(collective_.call(call));
+
+  size_t wrong = 0;
+  for (size_t index = 0; index < outputs && (!collective_.only_root_has_output || rank_ == test.root); ++index) {
+    std::array<std::byte, sizeof(double)> expected{};
+    test.type.store(collective_.expected(values, call, index), expected.data());
+    if (std::memcmp(expected.data(), output + index * size, size) != 0) ++wrong;
+  }
+  return wrong;
+}
+
+Measurement Rank::measure(const Case& test, bool in_place) {
+  Call call = make_call(test, in_place);
+  const bool scales = test.op.id == hcclNumOps;
+  std::array<std::byte, sizeof(double)> scalar{};
+  test.type.store(Values::scalar_of(rank_), scalar.data());
+  if (scales) check(hcclRedOpCreatePreMulSum(&call.op, scalar.data(), call.type, hcclScalarHostImmediate, comm_));
+
+  Measurement result{time(call), std::nullopt};
+  if (options_.checks > 0 && (!in_place || collective_.checks_in_place)) {
+    uint64_t wrong = 0;
+    for (int round = 0; round < options_.checks; ++round) wrong += count_wrong(test, call);
+    // A library that is wrong here must not be able to vouch for itself, so a rank's own count always stands.
+    uint64_t all_wrong = 0;
+    check(hcclAllReduce(&wrong, &all_wrong, 1, hcclUint64, hcclSum, world_, nullptr));
+    result.wrong = std::max(wrong, all_wrong);
+  }
+  if (scales) check(hcclRedOpDestroy(call.op, comm_));
+  return result;
+}
+
+}  // namespace perf

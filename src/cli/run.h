@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace hccl::cli {
+
+struct RunOptions {
+  int ranks = 1;
+  bool binds = true;
+  std::vector<std::string> command;
+};
+
+// Starts the ranks and waits for them. Gives the status of the first that failed, as a shell would, or 0.
+int run_job(const RunOptions& options);
+
+}  // namespace hccl::cli

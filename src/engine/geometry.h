@@ -1,0 +1,77 @@
+#pragma once
+
+// Where the parts of a step lie in a call's buffers. The cursor's one set of steps is compiled for each of the two.
+
+#include "engine/call.h"
+#include "engine/plan.h"
+
+namespace hccl {
+
+// The verifier proves that no step writes the input.
+inline std::byte* user_buffer(const Call& call, Buffer buffer) {
+  return buffer == Buffer::kInput ? const_cast<std::byte*>(call.input) : call.output;
+}
+
+// One slice of every piece of any call.
+class Slice {
+ public:
+  Slice(const Plan& plan, const Call& call, std::byte* scratch)
+      : plan_(plan),
+        call_(call),
+        scratch_(scratch),
+        piece_length_(plan.slicing.piece_length(call.count)),
+        total_length_(is_cut_freely(call.collective) ? call.count : SIZE_MAX),
+        longest_(plan.slicing.slice_length()) {}
+
+  size_t count() const { return plan_.slicing.slices_in(piece_length_); }
+  void move_to(size_t index) { first_ = index * longest_; }
+  bool is_first() const { return first_ == 0; }
+
+  static std::span<const Part> parts(const PlanStep& step) { return step.parts; }
+  Store output_store() const { return call_.count >= plan_.streaming_count ? Store::kStreamed : Store::kCached; }
+
+  size_t piece_length(const Part& part) const {
+    const auto piece = static_cast<size_t>(part.piece);
+    if (const size_t* counts = pieces(part.read).counts) return counts[piece];
+    return std::min(piece_length_, total_length_ - std::min(total_length_, piece * piece_length_));
+  }
+  size_t length(const Part& part) const { return std::min(longest_, piece_length(part) - std::min(piece_length(part), first_)); }
+
+  std::byte* address(Buffer buffer, const Part& part) const {
+    const auto piece = static_cast<size_t>(part.piece);
+    if (buffer == Buffer::kScratch) return scratch_ + piece * plan_.scratch_stride;
+    const size_t* offsets = pieces(buffer).offsets;
+    return user_buffer(call_, buffer) + (offsets ? offsets[piece] * plan_.element_bytes : piece * piece_length_ * plan_.piece_stride(buffer)) +
+           first_ * plan_.element_bytes;
+  }
+
+ private:
+  const Pieces& pieces(Buffer buffer) const { return buffer == Buffer::kInput ? call_.input_pieces : call_.output_pieces; }
+
+  const Plan& plan_;
+  const Call& call_;
+  std::byte* scratch_;
+  size_t piece_length_;
+  size_t total_length_;  // pieces are cut off here
+  size_t longest_;
+  size_t first_ = 0;
+};
+
+// All of a short call, in which each step moves one piece of the call's own count. Latency lives here.
+class WholeCall {
+ public:
+  WholeCall(const Plan& plan, const Call& call) : plan_(plan), call_(call) {}
+
+  static std::span<const Part, 1> parts(const PlanStep& step) { return std::span<const Part, 1>(step.parts.data(), 1); }
+  static Store output_store() { return Store::kCached; }
+  size_t length(const Part& /*part*/) const { return call_.count; }
+  std::byte* address(Buffer buffer, const Part& part) const {
+    return user_buffer(call_, buffer) + static_cast<size_t>(part.piece) * call_.count * plan_.piece_stride(buffer);
+  }
+
+ private:
+  const Plan& plan_;
+  const Call& call_;
+};
+
+}  // namespace hccl
