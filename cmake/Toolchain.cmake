@@ -24,6 +24,9 @@ set(CMAKE_INSTALL_RPATH $ORIGIN/${bin_to_lib})
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion)
 # A fused multiply-add rounds differently, and only some CPUs have one.
 add_compile_options(-ffp-contract=off -fno-fast-math)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict)  # GCC bug 105329: a false alarm inside std::string
+endif()
 if(HCCL_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -54,7 +54,7 @@ void Job::run() noexcept {
   Time next_review;
   for (Progress progress = advance(backoff.looks()); progress != Progress::kDone;) {
     if (progress == Progress::kMoved) backoff.reset();
-    progress = backoff.pause() ? advance(backoff.looks()) : sleep(next_review);
+    progress = progress == Progress::kMoved || backoff.pause() ? advance(backoff.looks()) : sleep(next_review);
   }
 }
 

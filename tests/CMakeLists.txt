@@ -1,0 +1,28 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_library(test_support STATIC support/environment.cpp support/processes.cpp support/reference.cpp support/threads.cpp support/trial.cpp)
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(test_support PUBLIC GTest::gtest GTest::gmock fmt::fmt Threads::Threads)
+
+# A folder of tests. Each test runs in a process of its own, and carries the folder's name as its label.
+function(hccl_suite name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  add_executable(${name}_tests ${sources} support/main.cpp)
+  target_link_libraries(${name}_tests PRIVATE test_support ${ARGN})
+  gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${name} TIMEOUT 900)
+endfunction()
+
+hccl_suite(unit hccl_static)
+target_include_directories(unit_tests PRIVATE $<TARGET_PROPERTY:hccl_control,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+hccl_suite(api hccl::hccl)     # ranks as threads
+hccl_suite(faults hccl::hccl)  # ranks as processes
+
+add_library(corrupt_allreduce MODULE programs/corrupt_allreduce.c)
+target_include_directories(corrupt_allreduce PRIVATE ${PROJECT_SOURCE_DIR}/include)
+
+foreach(script examples explain launchers memory_model packaging perf run)
+  add_test(NAME programs.${script} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/${script}.sh ${PROJECT_BINARY_DIR})
+  set_tests_properties(programs.${script} PROPERTIES LABELS programs SKIP_RETURN_CODE 77 TIMEOUT 900)
+endforeach()

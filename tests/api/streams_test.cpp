@@ -1,0 +1,112 @@
+#include <thread>
+
+#include "support/trial.h"
+
+namespace test {
+namespace {
+
+class Streams : public testing::Test {
+ protected:
+  Streams() {
+    for (hcclStream_t& stream : streams_) EXPECT_OK(hcclStreamCreate(&stream));
+    EXPECT_OK(hcclEventCreate(&event_));
+  }
+  ~Streams() override {
+    for (hcclStream_t stream : streams_) EXPECT_OK(hcclStreamDestroy(stream));
+    EXPECT_OK(hcclEventDestroy(event_));
+  }
+
+  static hcclResult_t sum(int& value, hcclComm_t comm, hcclStream_t stream) { return hcclAllReduce(&value, &value, 1, hcclInt32, hcclSum, comm, stream); }
+
+  World world_{2};
+  std::array<hcclStream_t, 2> streams_{};
+  hcclEvent_t event_ = nullptr;
+};
+
+TEST_F(Streams, CallsReturnAtOnceAndRunInOrder) {
+  std::array values{1, 2};
+  for (int turn = 0; turn < 10; ++turn) ASSERT_OK(sum(values[0], world_[0], streams_[0]));
+  EXPECT_EQ(hcclStreamQuery(streams_[0]), hcclInProgress);
+  for (int turn = 0; turn < 10; ++turn) ASSERT_OK(sum(values[1], world_[1], streams_[1]));
+  for (hcclStream_t stream : streams_) ASSERT_OK(hcclStreamSynchronize(stream));
+  EXPECT_THAT(values, testing::Each(3 << 9));
+  EXPECT_OK(hcclStreamQuery(streams_[0]));
+}
+
+TEST_F(Streams, ABlockingCallWaitsBehindQueuedWork) {
+  world_.run([&](const Rank& self) {
+    int value = 1;
+    ASSERT_OK(sum(value, self.comm, streams_[static_cast<size_t>(self.rank)]));
+    ASSERT_OK(sum(value, self.comm, nullptr));
+    EXPECT_EQ(value, 4);
+  });
+}
+
+TEST_F(Streams, AnEventOrdersTwoStreams) {
+  const World lone(1);
+  std::array values{1, 2};
+  int copy = 0;
+  EXPECT_OK(hcclEventQuery(event_));
+  ASSERT_OK(sum(values[0], world_[0], streams_[0]));
+  ASSERT_OK(hcclEventRecord(event_, streams_[0]));
+  ASSERT_OK(hcclStreamWaitEvent(streams_[1], event_));
+  ASSERT_OK(hcclBroadcast(values.data(), &copy, 1, hcclInt32, 0, lone[0], streams_[1]));
+  std::this_thread::sleep_for(20ms);
+  EXPECT_EQ(hcclEventQuery(event_), hcclInProgress);
+  EXPECT_EQ(hcclStreamQuery(streams_[1]), hcclInProgress);
+  ASSERT_OK(sum(values[1], world_[1], nullptr));
+  EXPECT_OK(hcclEventSynchronize(event_));
+  EXPECT_OK(hcclStreamSynchronize(streams_[1]));
+  EXPECT_EQ(copy, 3);
+}
+
+TEST_F(Streams, AGroupWaitsForAllItsStreamsAndTheyForIt) {
+  const World lone(1);
+  std::array values{1, 2};
+  int copy = 0;
+  hcclGroupStart();
+  ASSERT_OK(sum(values[0], world_[0], streams_[0]));
+  ASSERT_OK(hcclBarrier(lone[0], streams_[1]));
+  ASSERT_OK(hcclGroupEnd());
+  ASSERT_OK(hcclBroadcast(values.data(), &copy, 1, hcclInt32, 0, lone[0], streams_[1]));
+  std::this_thread::sleep_for(20ms);
+  ASSERT_OK(sum(values[1], world_[1], nullptr));
+  EXPECT_OK(hcclStreamSynchronize(streams_[1]));
+  EXPECT_EQ(copy, 3);
+}
+
+TEST_F(Streams, APendingReceiveHoldsUpNoOtherLane) {
+  int received = 0;
+  ASSERT_OK(hcclRecv(&received, 1, hcclInt32, 1, world_[0], streams_[0]));
+  world_.run([](const Rank& self) { EXPECT_OK(checked_sum(self)); });
+  const int sent = 9;
+  ASSERT_OK(hcclSend(&sent, 1, hcclInt32, 0, world_[1], nullptr));
+  ASSERT_OK(hcclCommFinalize(world_[0]));
+  EXPECT_EQ(received, 9);
+}
+
+TEST_F(Streams, ReportAFailureAsTheCommunicatorDoes) {
+  int value = 0;
+  ASSERT_OK(sum(value, world_[0], streams_[0]));
+  ASSERT_OK(hcclEventRecord(event_, streams_[0]));
+  EXPECT_EQ(hcclBarrier(world_[1], nullptr), hcclInvalidUsage);
+  EXPECT_TRUE(fails_with(hcclEventSynchronize(event_), hcclInvalidUsage, {"Barrier", "AllReduce"}));
+  EXPECT_TRUE(fails_with(hcclStreamSynchronize(streams_[0]), hcclInvalidUsage, {"mismatched"}));
+  EXPECT_TRUE(fails_with(await_setup(world_[0]), hcclInvalidUsage, {"mismatched"}));
+  EXPECT_EQ(sum(value, world_[0], streams_[0]), hcclInvalidUsage);
+}
+
+TEST_F(Streams, AbortNeitherWaitsForAnotherCommunicatorNorTouchesItsBuffersLater) {
+  World lone(1);
+  ASSERT_OK(hcclBarrier(world_[0], streams_[0]));
+  const int input = 7;
+  int output = 0;
+  ASSERT_OK(hcclBroadcast(&input, &output, 1, hcclInt32, 0, lone[0], streams_[0]));
+  ASSERT_OK(hcclCommAbort(lone.take(0)));
+  ASSERT_OK(hcclCommAbort(world_.take(0)));
+  EXPECT_TRUE(fails_with(hcclStreamSynchronize(streams_[0]), hcclInvalidUsage, {"aborted"}));
+  EXPECT_EQ(output, 0);
+}
+
+}  // namespace
+}  // namespace test

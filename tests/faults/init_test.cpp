@@ -1,0 +1,190 @@
+#include <fmt/core.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "faults/allocation.h"
+#include "faults/sockets.h"
+#include "support/processes.h"
+#include "support/trial.h"
+
+namespace test {
+namespace {
+
+TEST(Init, AMissingRankIsNamedAndASecondInitWorks) {
+  const ScopedVariable timeout("HCCL_CONNECT_TIMEOUT", "2");
+  Processes(3, [](Processes& job, int rank) {
+    hcclComm_t comm = nullptr;
+    if (rank == 1) {
+      job.share_id();
+    } else {
+      EXPECT_TRUE(fails_with(job.init(comm), hcclRemoteError, {"rank 1 of 3 did not join", "HCCL_CONNECT_TIMEOUT"}));
+    }
+    job.meet();
+    EXPECT_OK(checked_sum(job.join()));
+  }).finish();
+}
+
+TEST(Init, ARankKilledHalfWayIsNamed) {
+  for (const int victim : {0, 1}) {
+    Processes job(4, [&](Processes& own, int rank) {
+      const hcclUniqueId id = own.share_id();
+      hcclComm_t comm = nullptr;
+      own.meet();
+      own.announce(0);
+      if (rank == 3) return;
+      EXPECT_TRUE(fails_with(hcclCommInitRank(&comm, 4, id, rank), hcclRemoteError, {"rank " + std::to_string(victim), "killed"}));
+    });
+    job.await(0);
+    std::this_thread::sleep_for(1s);
+    job.signal(victim, SIGKILL);
+  }
+}
+
+TEST(Init, AnAllocationFailureAtAnyStepEndsItOnAllRanks) {
+  const ScopedVariable timeout("HCCL_CONNECT_TIMEOUT", "0.5");
+  const ScopedVariable quiet("HCCL_DEBUG", "none");
+  bool was_reached = true;
+  int failures = 0;
+  for (long step = 1; was_reached && !HasFailure(); step += is_full_run() ? 1 : 7) {
+    Processes job(2, [&](Processes& own, int rank) {
+      const hcclUniqueId id = own.share_id();
+      hcclComm_t comm = nullptr;
+      if (rank == 1) failing_allocation = allocations + step;
+      const hcclResult_t result = hcclCommInitRank(&comm, 2, id, rank);
+      if (failing_allocation.exchange(0) > allocations) own.announce(0);
+      if (result != hcclSuccess) {
+        own.announce(1);
+        EXPECT_TRUE(rank == 1 ? fails_with(result, hcclSystemError, {"memory"}) : fails_with(result, hcclRemoteError, {"rank 1"})) << step;
+      }
+      own.meet();
+      setenv("HCCL_CONNECT_TIMEOUT", "60", 1);
+      EXPECT_OK(checked_sum(own.join())) << step;
+    });
+    job.finish();
+    was_reached = !job.has_happened(0);
+    failures += job.has_happened(1) ? 1 : 0;
+  }
+  EXPECT_GT(failures, 10);
+}
+
+TEST(Init, SettingsThatMustAgreeAreNamed) {
+  const std::vector<std::array<std::string, 2>> differences{
+      {"HCCL_ALGO", "ring"}, {"HCCL_PROTO", "ll"}, {"HCCL_BUFFSIZE", "1"}, {"HCCL_DETERMINISTIC", "strict"}, {"HCCL_HOSTID", "other"}};
+  for (const auto& difference : differences) {
+    Processes(3, [&](Processes& job, int rank) {
+      if (rank == 2) setenv(difference[0].c_str(), difference[1].c_str(), 1);
+      hcclComm_t comm = nullptr;
+      EXPECT_TRUE(fails_with(job.init(comm), hcclInvalidUsage, {difference[0], " 2"}));
+    }).finish();
+  }
+}
+
+TEST(Init, AnUnreadableSettingOnOneRankFailsAll) {
+  Processes(3, [](Processes& job, int rank) {
+    if (rank == 1) setenv("HCCL_EXEC_TIMEOUT", "soon", 1);
+    if (rank == 2) std::this_thread::sleep_for(200ms);
+    hcclComm_t comm = nullptr;
+    EXPECT_TRUE(fails_with(job.init(comm), rank == 1 ? hcclInvalidArgument : hcclRemoteError, {"HCCL_EXEC_TIMEOUT=soon", rank == 1 ? "" : "rank 1"}));
+    job.meet();
+  }).finish();
+}
+
+TEST(Init, RanksWithDifferentCpusKernelsAndCachesAgreeOnEveryPlan) {
+  Processes(3, [](Processes& job, int rank) {
+    if (rank == 1) {
+      cpu_set_t one;
+      CPU_ZERO(&one);
+      CPU_SET(static_cast<size_t>(sched_getcpu()), &one);
+      ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+      setenv("HCCL_KERNELS", "baseline", 1);
+      setenv("HWLOC_SYNTHETIC", "l3:1(size=262144) core:1024 pu:1", 1);
+    }
+    setenv("HCCL_SINGLE_COPY", rank == 2 ? "on" : "off", 1);
+    const Rank self = job.join();
+    for (size_t count = 1; count <= 16 << 20; count *= 4) expect_right({Kind::kAllReduce, count, hcclUint8, hcclSum, count}, self);
+    for (size_t count = 1; count <= 1 << 18; count *= 8) expect_right({Kind::kAllReduce, count, hcclBfloat16, hcclAvg, count}, self);
+  }).finish();
+}
+
+TEST(FixedPort, ServesOneJobAfterAnotherAndNamesAClash) {
+  Socket occupant = Socket::listen_on_loopback();
+  const std::string address = fmt::format("127.0.0.1:{}", occupant.port());
+  const ScopedVariable fixed("HCCL_COMM_ID", address);
+  Processes(1, [&](Processes& job, int) {
+    hcclComm_t comm = nullptr;
+    EXPECT_TRUE(fails_with(job.init(comm), hcclSystemError, {address, "in use"}));
+  }).finish();
+  occupant.close();
+
+  Processes(3, [](Processes&, int rank) {
+    for (int turn = 0; turn < 3; ++turn) {
+      if (rank == turn) std::this_thread::sleep_for(100ms);
+      hcclUniqueId id{};
+      hcclComm_t comm = nullptr;
+      ASSERT_OK(hcclGetUniqueId(&id));
+      ASSERT_OK(hcclCommInitRank(&comm, 3, id, rank));
+      EXPECT_OK(checked_sum({comm, rank, 3}));
+    }
+  }).finish();
+}
+
+TEST(FixedPort, AdmitsOnlyHoldersOfTheToken) {
+  const ScopedVariable fixed("HCCL_COMM_ID", fmt::format("127.0.0.1:{}", Socket::listen_on_loopback().port()));
+  Processes(3, [](Processes& job, int index) {
+    setenv("HCCL_JOB_TOKEN", index == 2 ? "other" : "ours", 1);
+    if (index == 1) job.await(0);
+    hcclUniqueId id{};
+    hcclComm_t comm = nullptr;
+    ASSERT_OK(hcclGetUniqueId(&id));
+    const hcclResult_t result = hcclCommInitRank(&comm, 2, id, std::min(index, 1));
+    job.announce(0);
+    EXPECT_TRUE(index == 2 ? fails_with(result, hcclInvalidUsage, {"HCCL_JOB_TOKEN"}) : fails_with(result, hcclSuccess));
+  }).finish();
+}
+
+TEST(Init, TwoJobsWithDefaultsRunSideBySide) {
+  const auto body = [](Processes& job, int) {
+    const Rank self = job.join();
+    for (int turn = 0; turn < 100; ++turn) ASSERT_OK(checked_sum(self));
+  };
+  const Processes first(2, body);
+  const Processes second(3, body);
+}
+
+TEST(Init, StrayInputAtTheJobsOwnListenersChangesNothing) {
+  const Stopwatch watch;
+  Processes(4, [](Processes& job, int rank) {
+    std::vector<Socket> silent;
+    const auto pester = [&](size_t least_listeners) {
+      const std::vector<Listener> listeners = own_listeners();
+      EXPECT_GE(listeners.size(), least_listeners);
+      for (const Listener& listener : listeners) {
+        Socket::connect_to(listener).close();
+        Socket::connect_to(listener).send("abc");
+        Socket::connect_to(listener).send("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n");
+        Socket::connect_to(listener).send(std::string(24, '\0'));
+        for (int turn = 0; turn < 100; ++turn) silent.push_back(Socket::connect_to(listener));
+      }
+    };
+    const hcclUniqueId id = job.share_id();
+    hcclComm_t comm = nullptr;
+    if (rank == 0) {
+      pester(1);
+      hcclUniqueId anothers = id;
+      anothers.internal[60] ^= 1;  // in its random part
+      EXPECT_TRUE(fails_with(hcclCommInitRank(&comm, 4, anothers, 1), hcclInvalidUsage, {"another job"}));
+    }
+    job.meet();
+    ASSERT_OK(hcclCommInitRank(&comm, 4, id, rank));
+    pester(1);
+    job.meet();
+    expect_right({Kind::kAllToAll, 1000}, {comm, rank, 4});
+  }).finish();
+  EXPECT_LT(watch.elapsed(), 10s);
+}
+
+}  // namespace
+}  // namespace test

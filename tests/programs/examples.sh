@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# shellcheck source=tests/programs/common.sh
+source "$(dirname "$0")/common.sh"
+
+expect 0 allreduce
+shows '^rank 0 of 1: sums are 1 and 0$'
+expect 0 hccl run -n 5 -- allreduce
+shows '^rank [0-4] of 5: sums are 5 and 10$' 5
+
+data_parallel >one
+for ranks in 2 7; do
+  expect 0 hccl run -n "$ranks" -- data_parallel
+  paste one output | awk '
+    NR == 1 { first = $4 }
+    $2 != $6 || ($4 - $8) ^ 2 > (1e-3 * $4) ^ 2 { wrong = 1 }
+    END { exit wrong || NR != 5 || $4 > first / 10 }' || fail "the loss of $ranks ranks does not fall as that of one does"
+done

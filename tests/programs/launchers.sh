@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# shellcheck source=tests/programs/common.sh
+source "$(dirname "$0")/common.sh"
+
+# These are the launchers' variables, set by hand. Two jobs run at once, and must not meet.
+start_job() {
+  local rank_variable=$1 rank ranks=()
+  shift
+  for rank in 2 1 0; do
+    env "$rank_variable=$rank" "$@" allreduce &
+    ranks+=($!)
+  done
+  for rank in "${ranks[@]}"; do wait "$rank"; done
+}
+
+two_jobs() {
+  local name=$1 first
+  shift
+  start_job "$@" "$name=$$1" &
+  first=$!
+  start_job "$@" "$name=$$2"
+  wait "$first"
+}
+
+check() {
+  expect 0 two_jobs "$@"
+  shows '^rank [0-2] of 3: sums are 3 and 3$' 6
+}
+
+check MASTER_PORT RANK WORLD_SIZE=3 LOCAL_WORLD_SIZE=3 MASTER_ADDR=localhost
+check PMIX_NAMESPACE OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE=3
+check PMI_KVSNAME PMI_RANK PMI_SIZE=3
+check SLURM_JOB_ID SLURM_PROCID SLURM_NTASKS=3 SLURM_STEP_ID=0
+# torchrun under srun: the inner launcher describes the job.
+check MASTER_PORT RANK WORLD_SIZE=3 MASTER_ADDR=localhost SLURM_PROCID=0 SLURM_NTASKS=1 SLURM_STEP_ID=0
+
+SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_JOB_ID=1 expect 0 allreduce  # a batch script is no job step
+shows 'rank 0 of 1'
+RANK=3 WORLD_SIZE=2 MASTER_PORT=1 expect 1 allreduce
+shows 'RANK=3 cannot be used'
+RANK=0 WORLD_SIZE=2 expect 1 allreduce
+shows 'nothing names the job'
+RANK=0 WORLD_SIZE=4 LOCAL_WORLD_SIZE=2 MASTER_PORT=1 expect 1 allreduce
+shows 'no network transport'
+RANK=1 WORLD_SIZE=2 MASTER_PORT=$$ HCCL_CONNECT_TIMEOUT=0.3 expect 1 allreduce
+shows 'rank 0 did not join'

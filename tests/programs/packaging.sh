@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# shellcheck source=tests/programs/common.sh
+source "$(dirname "$0")/common.sh"
+
+unset LD_LIBRARY_PATH
+expect 0 cmake --install "$build" --prefix "$scratch/installed"
+mv installed prefix  # it must not remember where it was put
+prefix=$scratch/prefix
+PATH=$prefix/bin:$PATH
+
+runs() {
+  expect 0 hccl run -n 2 -- "$1"
+  shows 'sums are 2 and 1$' 2
+}
+
+expect 0 all_reduce_perf -b 1K -e 1K -g 2
+expect 0 ldd "$prefix/bin/all_reduce_perf"
+shows "libhccl.so.0 => $prefix/"
+
+# The library exports the header's functions and nothing else.
+nm -D --defined-only "$prefix/lib/libhccl.so" | awk '{ print $3 }' | sort >exported
+grep -oP '^(hcclResult_t|const char\*) \Khccl\w+' "$prefix/include/hccl.h" | sort >declared
+expect 0 diff declared exported
+
+export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+# shellcheck disable=SC2046
+expect 0 cc -std=c99 -pedantic -Wall -Werror "$source_dir/examples/allreduce.c" $(pkg-config --cflags --libs hccl) -Wl,-rpath,"$prefix/lib" -o by_pkg_config
+runs ./by_pkg_config
+
+expect 0 cmake -S "$source_dir/examples" -B examples -DCMAKE_PREFIX_PATH="$prefix"
+expect 0 cmake --build examples
+runs examples/allreduce
+
+# consumer NAME LINES TARGET: a C project that gets hccl by those lines of CMake.
+consumer() {
+  mkdir "$1"
+  cat >"$1/CMakeLists.txt" <<END
+cmake_minimum_required(VERSION 3.22)
+project(consumer C)
+$2
+add_executable(app $source_dir/examples/allreduce.c)
+target_link_libraries(app PRIVATE $3)
+END
+  expect 0 cmake -S "$1" -B "$1/build" -DCMAKE_PREFIX_PATH="$prefix"
+  expect 0 cmake --build "$1/build" -j "$(nproc)"
+  runs "$1/build/app"
+}
+
+consumer static "find_package(hccl 0.1 REQUIRED COMPONENTS static)" hccl::hccl_static
+expect 0 ldd static/build/app
+shows libhccl 0
+
+expect 0 cpack --config "$build/CPackConfig.cmake" -B deb
+expect 0 dpkg-deb --field deb/hccl_*.deb Depends
+shows 'libhwloc.*libspdlog'
+dpkg-deb --extract deb/hccl_*.deb root
+expect 0 root/usr/bin/all_reduce_perf -b 1K -e 1K -g 2
+
+if [[ -n ${TEST_FULL:-} ]]; then
+  mkdir repository
+  (cd "$source_dir" && git ls-files -z --cached --others --exclude-standard | xargs -0 cp --parents -t "$scratch/repository")
+  (cd repository && git init -q -b main && git add . && git -c user.name=test -c user.email=test@localhost commit -qm snapshot)
+  consumer fetched "include(FetchContent)
+FetchContent_Declare(hccl GIT_REPOSITORY file://$scratch/repository GIT_TAG main)
+FetchContent_MakeAvailable(hccl)" hccl::hccl
+else
+  echo "SKIPPED: the FetchContent build runs with --full"
+fi

@@ -1,0 +1,81 @@
+#include "base/settings.h"
+
+#include <fmt/core.h>
+
+#include "control/address.h"
+#include "support/environment.h"
+
+namespace hccl {
+namespace {
+
+using test::ScopedVariable;
+using testing::HasSubstr;
+using namespace std::chrono_literals;
+
+TEST(Settings, OurSpellingWinsAndEachKeepsItsUnit) {
+  EXPECT_EQ(read_settings().pool_bytes, 4U << 20);
+  const ScopedVariable theirs("NCCL_BUFFSIZE", "0x100000");
+  EXPECT_EQ(read_settings().pool_bytes, 1U << 20);
+  const ScopedVariable ours("HCCL_BUFFSIZE", "2");
+  EXPECT_EQ(read_settings().pool_bytes, 2U << 20);
+}
+
+TEST(Settings, TakeAnyLetterCaseAndAnyPositiveTime) {
+  const ScopedVariable protocol("HCCL_PROTO", "^LL128");
+  const ScopedVariable order("HCCL_DETERMINISTIC", "Strict");
+  const ScopedVariable connect("HCCL_CONNECT_TIMEOUT", "0.25");
+  const ScopedVariable execute("HCCL_EXEC_TIMEOUT", "1e300");
+  const Settings settings = read_settings();
+  EXPECT_FALSE(settings.unreadable);
+  EXPECT_TRUE(settings.protocols.ll && !settings.protocols.ll128 && settings.protocols.simple && settings.strict_order);
+  EXPECT_EQ(settings.connect_timeout, 250ms);
+  EXPECT_GT(Clock::now() + settings.exec_timeout, Clock::now() + 24h);
+}
+
+TEST(Settings, AnUnreadableValueIsNamed) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"HCCL_PROTO", "fast"},      {"HCCL_PROTO", "^ll,ll128,simple"}, {"HCCL_CONNECT_TIMEOUT", "0"}, {"HCCL_EXEC_TIMEOUT", "-1"},
+      {"HCCL_EXEC_TIMEOUT", "nan"}, {"HCCL_EXEC_TIMEOUT", "5s"},        {"HCCL_BUFFSIZE", "4M"},       {"NCCL_DEBUG", "loud"},
+      {"HCCL_TRANSPORTS", "tcp"},  {"HCCL_DETERMINISTIC", "very"},     {"HCCL_COMM_BLOCKING", "2"}};
+  for (const auto& [name, value] : cases) {
+    const ScopedVariable variable(name, value);
+    const Settings settings = read_settings();
+    ASSERT_TRUE(settings.unreadable) << name;
+    EXPECT_THAT(settings.unreadable->what(), HasSubstr(fmt::format("{}={} cannot be used: ", name, value)));
+  }
+}
+
+TEST(Settings, AnUnknownNameWarnsOnceWithTheNearest) {
+  const ScopedVariable misspelt("HCCL_EXEC_TIMOUT", "3");
+  testing::internal::CaptureStderr();
+  apply_settings();
+  apply_settings();
+  EXPECT_EQ(test::occurrences(testing::internal::GetCapturedStderr(), "HCCL_EXEC_TIMOUT is not a setting and has no effect; the nearest is HCCL_EXEC_TIMEOUT"), 1U);
+}
+
+TEST(Settings, TheManualHasEachRowOfTheTable) {
+  std::string table;
+  for (const SettingSpec& spec : setting_specs()) {
+    table += fmt::format("| `HCCL_{}` | {} | {} | {} |\n", spec.name, spec.parse_nccl ? "yes" : "",
+                         spec.fallback.empty() ? "" : fmt::format("`{}`", spec.fallback), spec.meaning);
+  }
+  EXPECT_NE(test::read_file(SOURCE_DIR "/docs/settings.md").find(table), std::string::npos) << "docs/settings.md needs:\n" << table;
+}
+
+TEST(Address, ReadsBothFamiliesAndRefusesTheRest) {
+  EXPECT_EQ(Address::parse("127.0.0.1:29400").to_string(), "127.0.0.1:29400");
+  EXPECT_EQ(Address::parse("[::1]:65535").to_string(), "[::1]:65535");
+  for (const char* text : {"127.0.0.1", ":80", "127.0.0.1:0", "127.0.0.1:65536", "::1:80", "127.0.0.1:http"}) {
+    EXPECT_THAT([&] { Address::parse(text); }, testing::ThrowsMessage<Error>(HasSubstr(text)));
+  }
+}
+
+TEST(Address, MatchesInterfacesAsNcclDoes) {
+  EXPECT_TRUE(interface_matches("eth10", "ib,eth1"));
+  EXPECT_FALSE(interface_matches("eth10", "=ib,eth1"));
+  EXPECT_FALSE(interface_matches("docker0", "^lo,docker"));
+  EXPECT_TRUE(interface_matches("docker0", "^=lo,docker"));
+}
+
+}  // namespace
+}  // namespace hccl

@@ -1,0 +1,56 @@
+#include <fstream>
+
+#include "support/environment.h"
+#include "topology/host.h"
+#include "topology/link_limits.h"
+
+namespace hccl {
+namespace {
+
+void write_file(const std::filesystem::path& path, const char* text) {
+  std::filesystem::create_directories(path.parent_path());
+  std::ofstream(path) << text;
+}
+
+TEST(CpuBudget, FindsTheTightestQuotaInEitherCgroupVersion) {
+  const test::ScratchFolder root;
+  write_file(root.path() / "proc/self/cgroup", "0::/pod/job\n");
+  write_file(root.path() / "sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
+  EXPECT_EQ(cgroup_cpu_quota(root.path()), 0);
+  write_file(root.path() / "sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
+  EXPECT_EQ(cgroup_cpu_quota(root.path()), 2.5);
+
+  write_file(root.path() / "proc/self/cgroup", "3:cpuset:/a\n2:cpu,cpuacct:/b\n");
+  write_file(root.path() / "sys/fs/cgroup/cpu,cpuacct/b/cpu.cfs_quota_us", "50000\n");
+  write_file(root.path() / "sys/fs/cgroup/cpu,cpuacct/b/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(cgroup_cpu_quota(root.path()), 0.5);
+}
+
+TEST(CpuBudget, CountsAffinityAndQuota) {
+  using Budgets = std::vector<CpuBudget>;
+  EXPECT_EQ(ranks_per_cpu(Budgets{{0b01}, {0b10}}), 1);
+  EXPECT_EQ(ranks_per_cpu(Budgets(8, {0b11})), 4);
+  EXPECT_EQ(ranks_per_cpu(Budgets{{0b01}, {0b01}, {0xff0}}), 2);
+  EXPECT_EQ(ranks_per_cpu(Budgets(2, {0xff, 0.5})), 4);
+}
+
+TEST(Host, SharesOutWholeCoresAndFindsTheirCache) {
+  const test::ScopedVariable synthetic("HWLOC_SYNTHETIC", "package:2 numa:1 l3:1(size=8388608) core:2 pu:2");
+  const Host host;
+  EXPECT_THAT(host.distribute(0xff, 2), testing::ElementsAre(0x0f, 0xf0));
+  EXPECT_THAT(host.distribute(0xfc, 3), testing::ElementsAre(0x0c, 0x30, 0xc0));
+  EXPECT_EQ(host.last_level_cache(0x20).cpus, 0xf0);
+  EXPECT_EQ(host.last_level_cache(0x20).bytes, 8U << 20);
+}
+
+TEST(LinkLimits, KeepThePoolsWithinTheTarget) {
+  const Settings settings = read_settings();
+  for (const int ranks : {2, 8, 33, 128}) {
+    const LinkLimits limits = link_limits(ranks, settings);
+    EXPECT_LE(limits.pool_bytes * static_cast<size_t>(ranks), settings.pool_bytes);
+    EXPECT_GT(limits.pool_bytes, kLinkSlots * limits.message_bytes);
+  }
+}
+
+}  // namespace
+}  // namespace hccl
