@@ -4,7 +4,6 @@ project(hccl VERSION 0.1.0 DESCRIPTION "Collective communication with NCCL's C A
 option(HCCL_BUILD_PROGRAMS "Build the hccl command and the *_perf programs" ${PROJECT_IS_TOP_LEVEL})
 option(HCCL_BUILD_TESTS "Build the tests and the examples" OFF)
 option(HCCL_WERROR "Treat warnings as errors" OFF)
-option(HCCL_UNITY "Compile each room on the fast path as one unit" ON)
 set(HCCL_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
 
 include(GNUInstallDirs)
@@ -28,7 +27,7 @@ hccl_room(control src/control USES hccl_engine hccl_shm)
 hccl_room(api src/api USES hccl_control)
 
 # A short call passes through several files of these rooms. As one unit each, they inline into one another.
-set_target_properties(hccl_shm hccl_engine hccl_control PROPERTIES UNITY_BUILD ${HCCL_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(hccl_shm hccl_engine hccl_control PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 hccl_kernels(Baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

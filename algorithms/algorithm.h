@@ -28,7 +28,8 @@ struct Algorithm {
   const Recipe* recipe_for(Collective collective) const;
 };
 
-extern const Algorithm kMeshOneShot, kMeshTwoShot, kRing, kBinomialTree, kDoubleTree, kHalvingDoubling, kPairwise, kBruck;
+extern const Algorithm kMeshOneShot, kMeshTwoShot, kRing, kBinomialTree, kDoubleTree, kHalvingDoubling, kPairwise,
+    kBruck;
 
 // Being listed here enrols an algorithm in the tuner, HCCL_ALGO, `hccl explain` and the tests.
 std::span<const Algorithm* const> algorithms();

@@ -9,7 +9,9 @@ namespace {
 
 using enum Buffer;
 
-int subtree_size(const Group& g, int index) { return index == 0 ? g.size() : std::min(index & -index, g.size() - index); }
+int subtree_size(const Group& g, int index) {
+  return index == 0 ? g.size() : std::min(index & -index, g.size() - index);
+}
 
 std::vector<int> subtree(const Group& g, int index) {
   std::vector<int> ranks;

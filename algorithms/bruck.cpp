@@ -20,7 +20,8 @@ void all_to_all(Schedule& s, const Group& g) {
       if ((distance & hop) == 0) continue;
       const bool arrives = distance < 2 * hop;
       send.parts.push_back({g.ahead(distance), kScratch});
-      receive.parts.push_back(arrives ? Part{g.behind(distance), kNone, kOutput} : Part{g.ahead(distance), kNone, kScratch});
+      receive.parts.push_back(arrives ? Part{g.behind(distance), kNone, kOutput}
+                                      : Part{g.ahead(distance), kNone, kScratch});
     }
     s.add(send);
     s.add(receive);

@@ -15,8 +15,9 @@ constexpr double kStep = 10;
 constexpr double kMessageEnd = 15;  // posting to one peer, or taking from one
 constexpr double kHop = 110;
 constexpr double kContextSwitch = 2800;
-constexpr double kLocalByte = 1 / 250.0;  // read or written in this core's cache
-constexpr double kSharedByte = 1 / 65.0;  // written for another core, or read from one
+constexpr double kLocalByte = 1 / 250.0;   // read or written in this core's cache
+constexpr double kSharedByte = 1 / 65.0;   // written for another core, or read from one
+constexpr double kConversion = 1 / 150.0;  // of one narrow float to or from fp32
 
 class Playback {
  public:
@@ -27,7 +28,8 @@ class Playback {
     slices_ = static_cast<double>(slicing.slices_in(piece));
     slice_length_ = static_cast<double>(piece) / slices_;
     // A short vector fills only the first pieces, and the executor skips the rest.
-    if (is_cut_freely(workload.collective) && piece > 0) long_pieces_ = static_cast<int>((workload.count + piece - 1) / piece);
+    if (is_cut_freely(workload.collective) && piece > 0)
+      long_pieces_ = static_cast<int>((workload.count + piece - 1) / piece);
     if (workload.long_pieces > 0) long_pieces_ = workload.long_pieces;
   }
 
@@ -46,8 +48,10 @@ class Playback {
     }
     // Later slices follow at the pace of the busiest rank, or of the CPUs if ranks share them.
     const double cpu_share = all_work / machine_.ranks * machine_.ranks_per_cpu;
-    if (!machine_.crowded()) return kCall + first_slice + (slices_ - 1) * std::max(busiest, round_trip_pace(first_slice));
-    return kCall + first_slice + cpu_share + (slices_ - 1) * (std::max(busiest, cpu_share) + round_trip_pace(first_slice - busiest));
+    if (!machine_.crowded())
+      return kCall + first_slice + (slices_ - 1) * std::max(busiest, round_trip_pace(first_slice));
+    return kCall + first_slice + cpu_share +
+           (slices_ - 1) * (std::max(busiest, cpu_share) + round_trip_pace(first_slice - busiest));
   }
 
  private:
@@ -55,22 +59,13 @@ class Playback {
     size_t step = 0;
     double now = 0;
     double work = 0;
+    bool has_sent = false;
     std::unordered_map<int, std::deque<double>> arrivals;  // by sender
   };
 
-  // A rank that both sends and later receives has only as many slices under way as its lag allows.
+  // A rank that sends and later receives has only as many slices under way as its lag allows.
   double round_trip_pace(double round_trip) const {
-    int lag = 0;
-    bool waits_for_answers = false;
-    for (const Schedule& schedule : schedules_) {
-      bool has_sent = false;
-      for (const Step& step : schedule.steps) {
-        lag = std::max(lag, step.lag);
-        waits_for_answers |= has_sent && !step.from.empty();
-        has_sent |= !step.to.empty();
-      }
-    }
-    return round_trip / (waits_for_answers ? lag + 1 : machine_.ranks * kLinkSlots);
+    return round_trip / (awaits_answers_ ? longest_lag_ + 1 : machine_.ranks * kLinkSlots);
   }
 
   double width(Form form) const {
@@ -84,9 +79,12 @@ class Playback {
     for (const Source& source : step.from) for_each += width(source.form) * kSharedByte;
     if (part.read != Buffer::kNone) for_each += width(form_of(part.read)) * kLocalByte;
     if (part.write != Buffer::kNone) for_each += width(product_of(step)) * kLocalByte;
+    const size_t operands = step.from.size() + (part.read == Buffer::kNone ? 0 : 1);
+    if (operands > 1 && width(Form::kPartial) > width(Form::kInput))
+      for_each += kConversion * static_cast<double>(operands + 1);
     if (!step.to.empty()) for_each += width(product_of(step)) * kSharedByte;
-    return kStep * static_cast<double>(step.parts.size()) + kMessageEnd * static_cast<double>(step.from.size() + step.to.size()) +
-           elements * for_each;
+    return kStep * static_cast<double>(step.parts.size()) +
+           kMessageEnd * static_cast<double>(step.from.size() + step.to.size()) + elements * for_each;
   }
 
   bool advance(size_t rank) {
@@ -97,17 +95,23 @@ class Playback {
     const double hop = kHop + (machine_.crowded() ? kContextSwitch * machine_.ranks_per_cpu : 0);
     for (; self.step < steps.size(); ++self.step) {
       const Step& step = steps[self.step];
-      const auto long_parts = std::ranges::count_if(step.parts, [&](const Part& part) { return part.piece < long_pieces_; });
+      const auto long_parts =
+          std::ranges::count_if(step.parts, [&](const Part& part) { return part.piece < long_pieces_; });
       if (long_parts == 0) continue;
-      if (std::ranges::any_of(step.from, [&](const Source& source) { return self.arrivals[source.peer].empty(); })) break;
+      if (std::ranges::any_of(step.from, [&](const Source& source) { return self.arrivals[source.peer].empty(); }))
+        break;
       for (const Source& source : step.from) {
         self.now = std::max(self.now, self.arrivals[source.peer].front());
         self.arrivals[source.peer].pop_front();
       }
       const double work = work_of(step, static_cast<double>(long_parts) * slice_length_);
+      awaits_answers_ |= self.has_sent && !step.from.empty();
+      self.has_sent |= !step.to.empty();
+      longest_lag_ = std::max(longest_lag_, step.lag);
       self.work += work;
       self.now += work;
-      for (const int peer : step.to) ranks_[static_cast<size_t>(peer)].arrivals[static_cast<int>(rank)].push_back(self.now + hop);
+      for (const int peer : step.to)
+        ranks_[static_cast<size_t>(peer)].arrivals[static_cast<int>(rank)].push_back(self.now + hop);
     }
     return self.step != first;
   }
@@ -119,6 +123,8 @@ class Playback {
   double slices_ = 1;
   double slice_length_ = 0;
   int long_pieces_ = INT_MAX;
+  int longest_lag_ = 0;
+  bool awaits_answers_ = false;
 };
 
 }  // namespace

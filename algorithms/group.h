@@ -15,7 +15,7 @@ class Group {
   static Group world(int size, int self, int root) {
     std::vector<int> ranks(static_cast<size_t>(size));
     std::iota(ranks.begin(), ranks.end(), 0);
-    std::ranges::rotate(ranks, ranks.begin() + root);
+    std::rotate(ranks.begin(), ranks.begin() + root, ranks.end());
     return {std::move(ranks), self};
   }
 

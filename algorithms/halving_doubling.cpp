@@ -11,7 +11,10 @@ using enum Buffer;
 
 struct Cube {
   Cube(const Group& g, int piece_count)
-      : me(g.index()), core(static_cast<int>(std::bit_floor(static_cast<unsigned>(g.size())))), extras(g.size() - core), pieces(piece_count) {}
+      : me(g.index()),
+        core(static_cast<int>(std::bit_floor(static_cast<unsigned>(g.size())))),
+        extras(g.size() - core),
+        pieces(piece_count) {}
 
   bool is_extra() const { return me >= core; }
   bool has_extra(int member) const { return member < extras; }

@@ -15,7 +15,8 @@ std::vector<Loan> possible_loans(const Schedule& schedule, bool reduces) {
   const auto loan_for = [&](const Step& step) -> Loan {
     if (step.to.empty() || step.parts.size() != 1) return {};
     const Part& part = step.parts.front();
-    const bool sends_input = step.from.empty() && part.read == Buffer::kInput && !(reduces && product_of(step) != Form::kInput);
+    const bool sends_input =
+        step.from.empty() && part.read == Buffer::kInput && !(reduces && product_of(step) != Form::kInput);
     if (sends_input) {
       // A finished sum can only arrive after the one reader of this input has read it.
       const Step* later = overwriter[static_cast<size_t>(part.piece)];

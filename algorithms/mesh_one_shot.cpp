@@ -12,7 +12,8 @@ void mesh_send_shares(Schedule& s, const Group& g, int lag) {
 }
 
 void mesh_receive_shares(Schedule& s, const Group& g, int lag) {
-  for (int k = 1; k < g.size(); ++k) s.add({.from = {{g.behind(k)}}, .parts = {{g.behind(k), kNone, kOutput}}, .lag = lag});
+  for (int k = 1; k < g.size(); ++k)
+    s.add({.from = {{g.behind(k)}}, .parts = {{g.behind(k), kNone, kOutput}}, .lag = lag});
 }
 
 namespace {

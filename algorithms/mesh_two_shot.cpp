@@ -10,7 +10,10 @@ using enum Buffer;
 void all_reduce(Schedule& s, const Group& g) {
   s.pieces = g.size();
   mesh_send_shares(s, g, 0);
-  s.add({.from = sources_of(g.others(), Form::kInput), .parts = {{g.self(), kInput, kOutput}}, .to = g.others(), .lag = 1});
+  s.add({.from = sources_of(g.others(), Form::kInput),
+         .parts = {{g.self(), kInput, kOutput}},
+         .to = g.others(),
+         .lag = 1});
   mesh_receive_shares(s, g, 2);
 }
 

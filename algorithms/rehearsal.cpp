@@ -73,7 +73,9 @@ class Rehearsal {
   int size() const { return static_cast<int>(ranks_.size()); }
   int pieces() const { return schedules_.front().pieces; }
   Rank& at(int rank) { return ranks_[static_cast<size_t>(rank)]; }
-  bool is(Collective first, Collective second) const { return scenario_.pattern == first || scenario_.pattern == second; }
+  bool is(Collective first, Collective second) const {
+    return scenario_.pattern == first || scenario_.pattern == second;
+  }
 
   bool has_input(int rank, int piece) const {
     if (is(kBroadcast, kScatter)) return rank == scenario_.root;
@@ -96,7 +98,8 @@ class Rehearsal {
     for (int piece = 0; piece < pieces(); ++piece) {
       for (int slice = 0; slice < scenario_.slices && has_input(rank, piece); ++slice) {
         const Form form = reduces_ ? Form::kInput : Form::kResult;
-        at(rank).memory[place(Buffer::kInput, piece, slice)] = {{rank}, piece, slice, form, static_cast<uint64_t>(rank)};
+        at(rank).memory[place(Buffer::kInput, piece, slice)] = {
+            {rank}, piece, slice, form, static_cast<uint64_t>(rank)};
       }
     }
   }
@@ -166,7 +169,8 @@ class Rehearsal {
     std::shared_ptr<Message> message = outbox.front();
     outbox.pop_front();
     // AlltoAll's pieces are renumbered on the way.
-    const bool same_pieces = scenario_.pattern == kAllToAll ? message->pieces.size() == pieces.size() : message->pieces == pieces;
+    const bool same_pieces =
+        scenario_.pattern == kAllToAll ? message->pieces.size() == pieces.size() : message->pieces == pieces;
     if (!same_pieces || message->slice != slice) reject("expects other data than rank {} sends", source.peer);
     if (message->values.front().form != source.form) reject("expects another form than rank {} sends", source.peer);
     VectorClock& clock = at(rank).clock;
@@ -178,7 +182,8 @@ class Rehearsal {
 
   Value read(int rank, const Part& part, int slice) {
     const auto found = at(rank).memory.find(place(part.read, part.piece, slice));
-    if (found == at(rank).memory.end() || found->second.slice != slice || (reduces_ && found->second.form != form_of(part.read))) {
+    if (found == at(rank).memory.end() || found->second.slice != slice ||
+        (reduces_ && found->second.form != form_of(part.read))) {
       reject("reads piece {} before it is written, or after it is overwritten", part.piece);
     }
     return found->second;
@@ -190,7 +195,8 @@ class Rehearsal {
     for (auto next = std::next(operands.begin()); next != operands.end(); ++next) {
       const Value& operand = next->second;
       sum.contributors.insert(sum.contributors.end(), operand.contributors.begin(), operand.contributors.end());
-      sum.order = fingerprint(fmt::format("{}+{}", std::min(sum.order, operand.order), std::max(sum.order, operand.order)));
+      sum.order =
+          fingerprint(fmt::format("{}+{}", std::min(sum.order, operand.order), std::max(sum.order, operand.order)));
     }
     std::ranges::sort(sum.contributors);
     if (const auto twice = std::ranges::adjacent_find(sum.contributors); twice != sum.contributors.end()) {
@@ -208,7 +214,9 @@ class Rehearsal {
     const Place target = place(part.write, part.piece, slice);
     const bool changes_bytes = reduces_ || part.read == Buffer::kNone || place(part.read, part.piece, slice) != target;
     for (auto [loan, end] = self.lent.equal_range(target); changes_bytes && loan != end; ++loan) {
-      const auto is_past = [&](std::pair<int, int> read) { return self.clock[static_cast<size_t>(read.first)] >= read.second; };
+      const auto is_past = [&](std::pair<int, int> read) {
+        return self.clock[static_cast<size_t>(read.first)] >= read.second;
+      };
       if (loan->second->unread > 0 || !std::ranges::all_of(loan->second->reads, is_past)) {
         reject("overwrites piece {} while it may be on loan", part.piece);
       }

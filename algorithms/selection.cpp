@@ -27,7 +27,8 @@ std::vector<const Algorithm*> read_list(std::string_view list, std::string_view 
   }
   for (const std::string_view name : names) {
     if (!known.contains(name) && std::ranges::count(kForeignNames, name) == 0) {
-      reject("HCCL_ALGO={} cannot be used: \"{}\" is none of {}", whole, name, fmt::format("{}", fmt::join(known, ", ")));
+      reject("HCCL_ALGO={} cannot be used: \"{}\" is none of {}", whole, name,
+             fmt::format("{}", fmt::join(known, ", ")));
     }
   }
   return chosen;
@@ -58,7 +59,8 @@ Selection::Selection(std::string_view text) {
     }
     const std::vector<const Algorithm*> list = read_list(halves.back(), text);
     if (std::ranges::none_of(list, [&](const Algorithm* algorithm) { return algorithm->recipe_for(*named); })) {
-      reject("HCCL_ALGO={} cannot be used: it leaves no algorithm for {}; `hccl explain` lists them", text, info(*named).name);
+      reject("HCCL_ALGO={} cannot be used: it leaves no algorithm for {}; `hccl explain` lists them", text,
+             info(*named).name);
     }
     listed_[static_cast<size_t>(*named)] = list;
   }
@@ -79,7 +81,8 @@ std::vector<const Algorithm*> Selection::allowed(Collective collective) const {
 std::string Selection::canonical() const {
   std::string text;
   for (size_t index = 0; index < kCollectives.size(); ++index) {
-    for (const Algorithm* algorithm : allowed(static_cast<Collective>(index))) text += fmt::format("{},", algorithm->name);
+    for (const Algorithm* algorithm : allowed(static_cast<Collective>(index)))
+      text += fmt::format("{},", algorithm->name);
     text += ';';
   }
   return text;

@@ -12,7 +12,8 @@ namespace hccl {
 class Slicing {
  public:
   Slicing(const Schedule& schedule, Collective collective, DataType type, size_t max_message_bytes)
-      : pieces_(is_cut_freely(collective) ? static_cast<size_t>(schedule.pieces) : 1), line_(kCacheLine / info(type).size) {
+      : pieces_(is_cut_freely(collective) ? static_cast<size_t>(schedule.pieces) : 1),
+        line_(kCacheLine / info(type).size) {
     // Where data flows one way, the receiver idles during the first slice and the sender during the last.
     constexpr size_t kLongestOneWay = 64 << 10;
     const bool is_one_way = info(collective).has_root || is_point_to_point(collective);
@@ -28,7 +29,9 @@ class Slicing {
 
   size_t slice_length() const { return slice_length_; }
   // At least one.
-  size_t slices_in(size_t length) const { return std::max<size_t>(1, (length + slice_length_ - 1) >> std::countr_zero(slice_length_)); }
+  size_t slices_in(size_t length) const {
+    return std::max<size_t>(1, (length + slice_length_ - 1) >> std::countr_zero(slice_length_));
+  }
 
  private:
   size_t pieces_;

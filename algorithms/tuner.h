@@ -33,7 +33,9 @@ class Tuner {
 
   // Every algorithm that suits the call: the choice first, then by cost, with the excluded ones last.
   std::vector<Candidate> candidates(Workload workload, ReduceOp op) const;
-  const Algorithm& choose(const Workload& workload, ReduceOp op) const { return *candidates(workload, op).front().algorithm; }
+  const Algorithm& choose(const Workload& workload, ReduceOp op) const {
+    return *candidates(workload, op).front().algorithm;
+  }
 
   // For the workload's own count, where candidates() uses that of its class. Takes Send and Recv too.
   double estimate_microseconds(const Workload& workload, ReduceOp op) const;

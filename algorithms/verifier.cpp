@@ -22,7 +22,8 @@ Flaw check_step(const Schedule& schedule, const Step& step, int rank, int ranks,
 
   for (const Part& part : step.parts) {
     const size_t operands = step.from.size() + (part.read == Buffer::kNone ? 0 : 1);
-    if (part.piece < 0 || part.piece >= schedule.pieces) return fmt::format("names piece {}, which is none", part.piece);
+    if (part.piece < 0 || part.piece >= schedule.pieces)
+      return fmt::format("names piece {}, which is none", part.piece);
     if (operands == 0 || (operands > 1 && !reduces)) return fmt::format("has {} operands", operands);
     if (part.write == Buffer::kInput) return "writes the input";
     if (part.write == Buffer::kNone && step.to.empty()) return "drops its result";
@@ -42,7 +43,8 @@ Flaw check_rank(std::span<const Schedule> schedules, int rank, Collective collec
   size_t pieces_sent = 0;
   for (size_t index = 0; index < schedule.steps.size(); ++index) {
     const Step& step = schedule.steps[index];
-    if (const Flaw flaw = check_step(schedule, step, rank, static_cast<int>(schedules.size()), info(collective).reduces)) {
+    if (const Flaw flaw =
+            check_step(schedule, step, rank, static_cast<int>(schedules.size()), info(collective).reduces)) {
       return fmt::format("rank {} step {} {}", rank, index, *flaw);
     }
     pieces_sent += step.parts.size() * step.to.size();

@@ -12,3 +12,11 @@ endforeach()
 
 add_executable(footprint footprint.cpp)
 target_link_libraries(footprint PRIVATE hccl::hccl fmt::fmt)
+
+if(HCCL_BUILD_TESTS)
+  find_package(MPI QUIET COMPONENTS C)
+endif()
+if(MPI_C_FOUND)
+  add_executable(versus_mpi versus_mpi.c)
+  target_link_libraries(versus_mpi PRIVATE hccl::hccl MPI::MPI_C m)
+endif()

@@ -36,7 +36,8 @@ double median(std::vector<double> values) {
 // Forks the ranks, and gives the greatest of their results.
 double greatest_of_ranks(int ranks, const std::function<double(int rank, const hcclUniqueId&)>& body) {
   using Results = std::array<double, kRanks>;
-  auto* results = static_cast<Results*>(mmap(nullptr, sizeof(Results), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  auto* results =
+      static_cast<Results*>(mmap(nullptr, sizeof(Results), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   hcclUniqueId id;
   check(hcclGetUniqueId(&id));
   for (int rank = 0; rank < ranks; ++rank) {
@@ -88,7 +89,8 @@ double memory_after_every_kind_of_call(int rank, const hcclUniqueId& id) {
     check(hcclAlltoAll(input.data(), output.data(), count, hcclFloat32, comm, nullptr));
     for (int step = 1; step < kRanks; ++step) {
       check(hcclBroadcast(input.data(), output.data(), count, hcclFloat32, step, comm, nullptr));
-      check(hcclSendRecv(input.data(), count, (rank + step) % kRanks, output.data(), count, (rank + kRanks - step) % kRanks, hcclFloat32, comm, nullptr));
+      check(hcclSendRecv(input.data(), count, (rank + step) % kRanks, output.data(), count,
+                         (rank + kRanks - step) % kRanks, hcclFloat32, comm, nullptr));
     }
   }
   check(hcclBarrier(comm, nullptr));
@@ -114,7 +116,8 @@ double bfloat16_over_float32(size_t bytes, int rank, const hcclUniqueId& id) {
   const size_t calls = (16 << 20) / (bytes + (16 << 10)) + 1;
   const auto time = [&](hcclDataType_t type, size_t count) {
     const double start = seconds_on();
-    for (size_t call = 0; call < calls; ++call) check(hcclAllReduce(input.data(), output.data(), count, type, hcclSum, comm, nullptr));
+    for (size_t call = 0; call < calls; ++call)
+      check(hcclAllReduce(input.data(), output.data(), count, type, hcclSum, comm, nullptr));
     return seconds_on() - start;
   };
   std::vector<double> ratios(101);
@@ -129,10 +132,13 @@ int main() {
   std::vector<double> inits(21);
   std::ranges::generate(inits, init_seconds);
   fmt::print("init of {} ranks: {:.1f} ms (median of {})\n", kRanks, median(inits) * 1e3, inits.size());
-  fmt::print("memory for each of {} ranks: {:.2f} MiB\n", kRanks, greatest_of_ranks(kRanks, memory_after_every_kind_of_call));
-  fmt::print("CPU while waiting for a late peer: {:.2f}% of a core\n", 100 * greatest_of_ranks(2, share_of_a_core_while_waiting));
+  fmt::print("memory for each of {} ranks: {:.2f} MiB\n", kRanks,
+             greatest_of_ranks(kRanks, memory_after_every_kind_of_call));
+  fmt::print("CPU while waiting for a late peer: {:.2f}% of a core\n",
+             100 * greatest_of_ranks(2, share_of_a_core_while_waiting));
   for (const size_t bytes : {8U, 1U << 10, 16U << 10, 256U << 10, 4U << 20, 64U << 20}) {
-    const double ratio = greatest_of_ranks(2, [&](int rank, const hcclUniqueId& id) { return bfloat16_over_float32(bytes, rank, id); });
+    const double ratio =
+        greatest_of_ranks(2, [&](int rank, const hcclUniqueId& id) { return bfloat16_over_float32(bytes, rank, id); });
     fmt::print("bf16 allreduce over fp32, {} bytes: {:.2f}\n", bytes, ratio);
   }
 }

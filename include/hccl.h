@@ -130,12 +130,12 @@ typedef struct hcclConfig_v22800 {
   int nvlinkCentricSched;
 } hcclConfig_t;
 
-#define HCCL_CONFIG_INITIALIZER                                                                                       \
-  {                                                                                                                   \
-    sizeof(hcclConfig_t), 0xcafebeef, HCCL_VERSION_CODE, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT,                \
-        HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_PTR, HCCL_CONFIG_UNDEF_INT,                   \
-        HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_PTR, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT,                   \
-        HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT                    \
+#define HCCL_CONFIG_INITIALIZER                                                                        \
+  {                                                                                                    \
+    sizeof(hcclConfig_t), 0xcafebeef, HCCL_VERSION_CODE, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT, \
+        HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_PTR, HCCL_CONFIG_UNDEF_INT,    \
+        HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_PTR, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT,    \
+        HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT, HCCL_CONFIG_UNDEF_INT     \
   }
 
 typedef struct hcclSimInfo_v22200 {

@@ -22,7 +22,7 @@ hccl_suite(faults hccl::hccl)  # ranks as processes
 add_library(corrupt_allreduce MODULE programs/corrupt_allreduce.c)
 target_include_directories(corrupt_allreduce PRIVATE ${PROJECT_SOURCE_DIR}/include)
 
-foreach(script examples explain launchers memory_model packaging perf run)
+foreach(script examples explain launchers memory_model mpi packaging perf run)
   add_test(NAME programs.${script} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/${script}.sh ${PROJECT_BINARY_DIR})
   set_tests_properties(programs.${script} PROPERTIES LABELS programs SKIP_RETURN_CODE 77 TIMEOUT 900)
 endforeach()

@@ -11,15 +11,13 @@
 namespace hccl {
 namespace {
 
-namespace fs = std::filesystem;
-
 // 0 for "max", -1 and files that are not there.
-double quota_in(const fs::path& group) {
+double quota_in(const std::string& group) {
   double quota = 0;
   double period = 0;
-  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  if (!(std::ifstream(group + "/cpu.max") >> quota >> period)) {
+    std::ifstream(group + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(group + "/cpu.cfs_period_us") >> period;
   }
   return quota > 0 && period > 0 ? quota / period : 0;
 }
@@ -43,18 +41,17 @@ void set_thread_affinity(const CpuSet& cpus) {
   check_system(sched_setaffinity(0, sizeof mask, &mask), "bind to CPUs");
 }
 
-double cgroup_cpu_quota(const fs::path& root) {
+double cgroup_cpu_quota(const std::string& root) {
   double tightest = 0;
-  std::ifstream memberships(root / "proc/self/cgroup");
+  std::ifstream memberships(root + "/proc/self/cgroup");
   for (std::string line; std::getline(memberships, line);) {
     // "id:controllers:path", where version 2 names no controller.
     const std::vector<std::string_view> fields = split(line, ':');
     if (fields.size() < 3 || (!fields[1].empty() && std::ranges::count(split(fields[1], ','), "cpu") == 0)) continue;
-    const fs::path mount = root / "sys/fs/cgroup" / fields[1];
-    for (fs::path group = fs::path(fields[2]).relative_path();; group = group.parent_path()) {
-      const double quota = quota_in(mount / group);
+    for (std::string_view group = fields[2];; group = group.substr(0, group.rfind('/'))) {
+      const double quota = quota_in(fmt::format("{}/sys/fs/cgroup/{}{}", root, fields[1], group));
       if (quota > 0 && (tightest == 0 || quota < tightest)) tightest = quota;
-      if (group.empty()) break;
+      if (group.find('/') == std::string_view::npos) break;
     }
   }
   return tightest;
@@ -63,7 +60,8 @@ double cgroup_cpu_quota(const fs::path& root) {
 double ranks_per_cpu(std::span<const CpuBudget> ranks) {
   double worst = 0;
   for (const CpuBudget& rank : ranks) {
-    const auto confined = std::ranges::count_if(ranks, [&](const CpuBudget& other) { return (other.cpus & ~rank.cpus).none(); });
+    const auto confined =
+        std::ranges::count_if(ranks, [&](const CpuBudget& other) { return (other.cpus & ~rank.cpus).none(); });
     worst = std::max(worst, static_cast<double>(confined) / static_cast<double>(rank.cpus.count()));
     // Ranks with the same quota are taken to share one control group.
     const auto sharing = std::ranges::count(ranks, rank.quota, &CpuBudget::quota);

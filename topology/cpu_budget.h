@@ -1,8 +1,8 @@
 #pragma once
 
 #include <bitset>
-#include <filesystem>
 #include <span>
+#include <string>
 
 namespace hccl {
 
@@ -18,7 +18,7 @@ CpuSet thread_affinity();
 void set_thread_affinity(const CpuSet& cpus);
 
 // The tightest quota on this process's control group and its ancestors. `root` is the file system's.
-double cgroup_cpu_quota(const std::filesystem::path& root = "/");
+double cgroup_cpu_quota(const std::string& root = "");
 
 // The load on the CPUs of the worst-placed rank. Above 1, ranks must take turns.
 double ranks_per_cpu(std::span<const CpuBudget> ranks);

@@ -36,7 +36,8 @@ constexpr auto kCollectives = std::to_array<Collective>({
      .bus_factor = others,
      .output_is_whole = true},
     {.name = "reduce_scatter",
-     .call = [](const Call& c) { return hcclReduceScatter(c.input, c.output, c.count, c.type, c.op, c.comm, c.stream); },
+     .call =
+         [](const Call& c) { return hcclReduceScatter(c.input, c.output, c.count, c.type, c.op, c.comm, c.stream); },
      .expected = [](const Values& v, const Call& c, size_t index) { return v.reduced(own_start(c) + index); },
      .bus_factor = others,
      .reduces = true,
@@ -47,7 +48,8 @@ constexpr auto kCollectives = std::to_array<Collective>({
      .bus_factor = one,
      .has_root = true},
     {.name = "reduce",
-     .call = [](const Call& c) { return hcclReduce(c.input, c.output, c.count, c.type, c.op, c.root, c.comm, c.stream); },
+     .call =
+         [](const Call& c) { return hcclReduce(c.input, c.output, c.count, c.type, c.op, c.root, c.comm, c.stream); },
      .expected = reduced,
      .bus_factor = one,
      .reduces = true,
@@ -55,7 +57,8 @@ constexpr auto kCollectives = std::to_array<Collective>({
      .only_root_has_output = true},
     {.name = "alltoall",
      .call = [](const Call& c) { return hcclAlltoAll(c.input, c.output, c.count, c.type, c.comm, c.stream); },
-     .expected = [](const Values& v, const Call& c, size_t index) { return v.input(owner(c, index), own_start(c) + index % c.count); },
+     .expected = [](const Values& v, const Call& c,
+                    size_t index) { return v.input(owner(c, index), own_start(c) + index % c.count); },
      .bus_factor = others,
      .input_is_whole = true,
      .output_is_whole = true,
@@ -82,6 +85,8 @@ constexpr auto kCollectives = std::to_array<Collective>({
 
 }  // namespace
 
-const Collective& collective_named(std::string_view name) { return *std::ranges::find(kCollectives, name, &Collective::name); }
+const Collective& collective_named(std::string_view name) {
+  return *std::ranges::find(kCollectives, name, &Collective::name);
+}
 
 }  // namespace perf

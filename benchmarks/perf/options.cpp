@@ -7,19 +7,23 @@ namespace perf {
 namespace {
 
 template <class T>
-void add_choice(CLI::App& app, const std::string& flags, std::span<const T> all, std::vector<T>& chosen, const std::string& fallback) {
+void add_choice(CLI::App& app, const std::string& flags, std::span<const T> all, std::vector<T>& chosen,
+                const std::string& fallback) {
   std::vector<std::string> names{"all"};
   for (const T& choice : all) names.emplace_back(choice.name);
   const auto choose = [all, &chosen](const std::string& name) {
     chosen.clear();
-    std::ranges::copy_if(all, std::back_inserter(chosen), [&](const T& choice) { return name == "all" || choice.name == name; });
+    std::ranges::copy_if(all, std::back_inserter(chosen),
+                         [&](const T& choice) { return name == "all" || choice.name == name; });
   };
   choose(fallback);
   app.add_option_function<std::string>(flags, choose)->check(CLI::IsMember(names))->default_str(fallback);
 }
 
 void add_size(CLI::App& app, const std::string& flags, size_t& size, const std::string& meaning) {
-  app.add_option(flags, size, meaning + ", with K, M or G")->transform(CLI::AsSizeValue(false).description(""))->check(CLI::Range(0.0, 0x1p46).description(""));
+  app.add_option(flags, size, meaning + ", with K, M or G")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->check(CLI::Range(0.0, 0x1p46).description(""));
 }
 
 void add_number(CLI::App& app, const std::string& flags, int& number, int least, int most, const std::string& meaning) {
@@ -31,7 +35,8 @@ void add_gpu_flags(CLI::App& app) {
   for (const char* hint : {"-p,--parallel_init", "-y,--stream_null", "-x,--cta_policy", "-V,--device_cta_count"}) {
     app.add_option(hint)->group("Accepted, with no effect on host memory")->type_name("INT");
   }
-  for (const char* feature : {"-G,--cudagraph", "-D,--device_implementation", "-I,--per_iter_timing", "-K,--per_iter_skip"}) {
+  for (const char* feature :
+       {"-G,--cudagraph", "-D,--device_implementation", "-I,--per_iter_timing", "-K,--per_iter_skip"}) {
     app.add_option(feature)->group("Only 0 is supported")->type_name("INT")->check(CLI::IsMember({"0"}));
   }
 }
@@ -40,7 +45,8 @@ void add_gpu_flags(CLI::App& app) {
 
 std::vector<size_t> Options::sizes() const {
   std::vector<size_t> all;
-  for (size_t size = min_bytes; size <= max_bytes; size = step_factor > 1 ? std::max<size_t>(size * step_factor, 1) : size + step_bytes) {
+  for (size_t size = min_bytes; size <= max_bytes;
+       size = step_factor > 1 ? std::max<size_t>(size * step_factor, 1) : size + step_bytes) {
     all.push_back(size);
   }
   return all;
@@ -48,14 +54,16 @@ std::vector<size_t> Options::sizes() const {
 
 std::optional<Options> parse_options(std::string_view name, int argc, char** argv, int& status) {
   Options o;
-  CLI::App app("Times and checks one of hccl's collectives. Every local rank runs on a thread of its own.", std::string(name) + "_perf");
+  CLI::App app("Times and checks one of hccl's collectives. Every local rank runs on a thread of its own.",
+               std::string(name) + "_perf");
   app.option_defaults()->always_capture_default()->take_last();
   add_number(app, "-t,--nthreads", o.threads, 1, 1000, "Ranks in this process are nthreads times ngpus");
   add_number(app, "-g,--ngpus", o.ranks_per_thread, 1, 1000, "See nthreads");
   add_size(app, "-b,--minbytes", o.min_bytes, "First size");
   add_size(app, "-e,--maxbytes", o.max_bytes, "Last size");
   add_size(app, "-i,--stepbytes", o.step_bytes, "Step between sizes");
-  app.add_option("-f,--stepfactor", o.step_factor, "Factor between sizes, if above 1")->check(CLI::Range(0, 1 << 16).description(""));
+  app.add_option("-f,--stepfactor", o.step_factor, "Factor between sizes, if above 1")
+      ->check(CLI::Range(0, 1 << 16).description(""));
   add_number(app, "-n,--iters", o.iterations, 1, INT_MAX, "Timed iterations");
   add_number(app, "-w,--warmup_iters", o.warmups, 0, INT_MAX, "Iterations before timing");
   add_number(app, "-m,--agg_iters", o.calls_per_group, 1, INT_MAX, "Calls grouped in each iteration");
@@ -68,8 +76,10 @@ std::optional<Options> parse_options(std::string_view name, int argc, char** arg
       ->check(CLI::Range(-1, INT_MAX).description(""));
   add_number(app, "-a,--average", o.average, 0, 3, "Time shown: 0 rank 0's, 1 mean, 2 least, 3 greatest");
   add_number(app, "-z,--blocking", o.blocking, 0, 3, "1 or 3: a barrier after each iteration. Calls always block");
-  add_number(app, "-R,--local_register", o.registration, 0, 2, "Buffers: 0 plain, 1 from hcclMemAlloc and registered, 2 as windows");
-  app.add_option("-u,--unalign", o.unalign, "Offset of the buffers, in elements")->check(CLI::Range(0, 1 << 20).description(""));
+  add_number(app, "-R,--local_register", o.registration, 0, 2,
+             "Buffers: 0 plain, 1 from hcclMemAlloc and registered, 2 as windows");
+  app.add_option("-u,--unalign", o.unalign, "Offset of the buffers, in elements")
+      ->check(CLI::Range(0, 1 << 20).description(""));
   app.add_option("-C,--report_cputime", o.reports_cpu_time, "1: show the thread's CPU time");
   app.add_option("-S,--report_timestamps", o.reports_timestamps, "1: end each row with the time of day");
   app.add_option("-M,--memory", o.reports_memory, "1: end with this process's peak memory");
@@ -81,7 +91,8 @@ std::optional<Options> parse_options(std::string_view name, int argc, char** arg
   try {
     app.parse(argc, argv);
     if (o.min_bytes > o.max_bytes) throw CLI::ValidationError("--minbytes is above --maxbytes; give both");
-    if (o.step_bytes == 0 && o.step_factor <= 1) throw CLI::ValidationError("--stepbytes is 0; give a step, or a --stepfactor");
+    if (o.step_bytes == 0 && o.step_factor <= 1)
+      throw CLI::ValidationError("--stepbytes is 0; give a step, or a --stepfactor");
   } catch (const CLI::ParseError& error) {
     status = app.exit(error);
     return std::nullopt;

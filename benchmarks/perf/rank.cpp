@@ -41,7 +41,8 @@ Rank::Buffer Rank::allocate() {
   Buffer buffer(static_cast<std::byte*>(memory), options_.registration == 0 ? +free_plain : +free_shared);
   std::memset(memory, 0, bytes);
   if (options_.registration == 1) check(hcclCommRegister(comm_, memory, bytes, &registrations_.emplace_back()));
-  if (options_.registration == 2) check(hcclCommWindowRegister(comm_, memory, bytes, &windows_.emplace_back(), HCCL_WIN_COLL_SYMMETRIC));
+  if (options_.registration == 2)
+    check(hcclCommWindowRegister(comm_, memory, bytes, &windows_.emplace_back(), HCCL_WIN_COLL_SYMMETRIC));
   return buffer;
 }
 
@@ -79,7 +80,8 @@ double Rank::time(const Call& call) const {
 
   constexpr std::array kAverages{hcclSum, hcclAvg, hcclMin, hcclMax};
   check(options_.average == 0 ? hcclBcast(&each, 1, hcclFloat64, 0, world_, nullptr)
-                              : hcclAllReduce(&each, &each, 1, hcclFloat64, kAverages.at(static_cast<size_t>(options_.average)), world_, nullptr));
+                              : hcclAllReduce(&each, &each, 1, hcclFloat64,
+                                              kAverages.at(static_cast<size_t>(options_.average)), world_, nullptr));
   return each;
 }
 

@@ -38,7 +38,9 @@ class Rank {
 
   Buffer allocate();
   Call make_call(const Case& test, bool in_place) const;
-  size_t length(const Call& call, bool is_whole) const { return is_whole ? call.count * static_cast<size_t>(ranks_) : call.count; }
+  size_t length(const Call& call, bool is_whole) const {
+    return is_whole ? call.count * static_cast<size_t>(ranks_) : call.count;
+  }
   void iterate(const Call& call) const;
   double time(const Call& call) const;
   size_t count_wrong(const Case& test, const Call& call);

@@ -32,21 +32,29 @@ void Report::begin(std::span<const RankInfo> ranks) const {
   const Options& o = options_;
   int library = 0;
   hcclGetVersion(&library);
-  print(fmt::format("# nccl-tests version hccl-{} nccl-headers={} nccl-library={}", hcclGetLibraryVersion(), HCCL_VERSION_CODE, library));
+  print(fmt::format("# nccl-tests version hccl-{} nccl-headers={} nccl-library={}", hcclGetLibraryVersion(),
+                    HCCL_VERSION_CODE, library));
   print(fmt::format("# Collective test starting: {}_perf", collective_.name));
-  print(fmt::format("# nThread {} nGpus {} minBytes {} maxBytes {} step: {}({}) warmup iters: {} iters: {} agg iters: {} validation: {} graph: 0 unalign: {}",
-                    o.threads, o.ranks_per_thread, o.min_bytes, o.max_bytes, o.step_factor > 1 ? o.step_factor : o.step_bytes,
-                    o.step_factor > 1 ? "factor" : "bytes", o.warmups, o.iterations, o.calls_per_group, o.checks, o.unalign));
+  print(fmt::format(
+      "# nThread {} nGpus {} minBytes {} maxBytes {} step: {}({}) warmup iters: {} iters: {} agg iters: {} validation: "
+      "{} graph: 0 unalign: {}",
+      o.threads, o.ranks_per_thread, o.min_bytes, o.max_bytes, o.step_factor > 1 ? o.step_factor : o.step_bytes,
+      o.step_factor > 1 ? "factor" : "bytes", o.warmups, o.iterations, o.calls_per_group, o.checks, o.unalign));
   print("#\n# Using devices");
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
-    print(fmt::format("#  Rank {:2} Group {:2} Pid {:6} on {:>10} device {:2} [0000:00:00] host memory", rank, ranks[rank].group,
-                      ranks[rank].process, ranks[rank].host.data(), rank % static_cast<size_t>(o.local_ranks())));
+    print(fmt::format("#  Rank {:2} Group {:2} Pid {:6} on {:>10} device {:2} [0000:00:00] host memory", rank,
+                      ranks[rank].group, ranks[rank].process, ranks[rank].host.data(),
+                      rank % static_cast<size_t>(o.local_ranks())));
   }
   const char* time = o.reports_cpu_time ? "cputime" : "time";
-  print("#\n#                                                              out-of-place                       in-place");
-  print(fmt::format("#       size         count      type   redop    root  {0:>7}   algbw   busbw  #wrong  {0:>7}   algbw   busbw  #wrong{1}",
-                    time, o.reports_timestamps ? "            timestamp" : ""));
-  print("#        (B)    (elements)                               (us)  (GB/s)  (GB/s)             (us)  (GB/s)  (GB/s)");
+  print(
+      "#\n#                                                              out-of-place                       in-place");
+  print(
+      fmt::format("#       size         count      type   redop    root  {0:>7}   algbw   busbw  #wrong  {0:>7}   "
+                  "algbw   busbw  #wrong{1}",
+                  time, o.reports_timestamps ? "            timestamp" : ""));
+  print(
+      "#        (B)    (elements)                               (us)  (GB/s)  (GB/s)             (us)  (GB/s)  (GB/s)");
 }
 
 void Report::add_row(const Case& test, size_t count, int ranks, const std::array<Measurement, 2>& halves) {
@@ -54,15 +62,17 @@ void Report::add_row(const Case& test, size_t count, int ranks, const std::array
   const std::string_view op = collective_.reduces || collective_.name == "sendrecv" ? test.op.name : "none";
   const int root = collective_.has_root ? test.root : -1;
   std::string row = fmt::format("{:12}  {:12}  {:>8}  {:>6}  {:6}", bytes, count, test.type.name, op, root);
-  std::string json = fmt::format(R"({{"size": {}, "count": {}, "type": "{}", "redop": "{}", "root": {})", bytes, count, test.type.name, op, root);
+  std::string json = fmt::format(R"({{"size": {}, "count": {}, "type": "{}", "redop": "{}", "root": {})", bytes, count,
+                                 test.type.name, op, root);
   for (const Measurement& half : halves) {
     const double bandwidth = static_cast<double>(bytes) / half.microseconds / 1e3;
     const double bus_bandwidth = bandwidth * collective_.bus_factor(ranks);
-    row += fmt::format("  {}  {}  {}  {:>6}", fitted(half.microseconds, 7), fitted(bandwidth, 6), fitted(bus_bandwidth, 6),
-                       half.wrong ? fmt::format("{:g}", static_cast<double>(*half.wrong)) : "N/A");
+    row +=
+        fmt::format("  {}  {}  {}  {:>6}", fitted(half.microseconds, 7), fitted(bandwidth, 6), fitted(bus_bandwidth, 6),
+                    half.wrong ? fmt::format("{:g}", static_cast<double>(*half.wrong)) : "N/A");
     json += fmt::format(R"(, "{}": {{"time": {:g}, "alg_bw": {:g}, "bus_bw": {:g}, "nwrong": {}}})",
-                        &half == halves.data() ? "out_of_place" : "in_place", half.microseconds, bandwidth, bus_bandwidth,
-                        half.wrong ? std::to_string(*half.wrong) : "null");
+                        &half == halves.data() ? "out_of_place" : "in_place", half.microseconds, bandwidth,
+                        bus_bandwidth, half.wrong ? std::to_string(*half.wrong) : "null");
     ++cells_;
     bus_bandwidth_sum_ += bus_bandwidth;
     if (half.wrong.value_or(0) > 0) ++wrong_cells_;
@@ -74,8 +84,10 @@ void Report::add_row(const Case& test, size_t count, int ranks, const std::array
 
 void Report::write_json(double average) const {
   std::ofstream file(options_.json_file);
-  file << fmt::format("{{\n  \"version\": 1,\n  \"program\": \"{}_perf\",\n  \"results\": [\n    {}\n  ],\n  \"out_of_bounds\": {},\n  \"average_bus_bandwidth\": {:g}\n}}\n",
-                      collective_.name, fmt::join(json_rows_, ",\n    "), wrong_cells_, average);
+  file << fmt::format(
+      "{{\n  \"version\": 1,\n  \"program\": \"{}_perf\",\n  \"results\": [\n    {}\n  ],\n  \"out_of_bounds\": {},\n  "
+      "\"average_bus_bandwidth\": {:g}\n}}\n",
+      collective_.name, fmt::join(json_rows_, ",\n    "), wrong_cells_, average);
   if (!file.flush()) throw std::runtime_error("cannot write " + options_.json_file);
 }
 

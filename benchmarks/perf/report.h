@@ -15,7 +15,8 @@ struct RankInfo {
 // The table in nccl-tests' layout, which other tools parse, and the verdict. Only one rank prints.
 class Report {
  public:
-  Report(const Collective& collective, const Options& options, bool prints) : collective_(collective), options_(options), prints_(prints) {}
+  Report(const Collective& collective, const Options& options, bool prints)
+      : collective_(collective), options_(options), prints_(prints) {}
 
   void begin(std::span<const RankInfo> ranks) const;
   void add_row(const Case& test, size_t count, int ranks, const std::array<Measurement, 2>& halves);

@@ -34,7 +34,8 @@ struct Processes {
 // Two threads that start on one CPU can stay there for many calls, while another CPU idles.
 void take_own_cpu(int local_rank, int local_ranks) {
   cpu_set_t allowed;
-  if (local_ranks == 1 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < local_ranks) return;
+  if (local_ranks == 1 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < local_ranks)
+    return;
   cpu_set_t own;
   CPU_ZERO(&own);
   for (size_t cpu = 0, seen = 0; cpu < CPU_SETSIZE; ++cpu) {
@@ -45,7 +46,8 @@ void take_own_cpu(int local_rank, int local_ranks) {
 
 // The group of a process under NCCL_TESTS_SPLIT or NCCL_TESTS_SPLIT_MASK.
 std::optional<int> group_of(int process) {
-  if (const char* mask = std::getenv("NCCL_TESTS_SPLIT_MASK")) return process & static_cast<int>(std::strtol(mask, nullptr, 16));
+  if (const char* mask = std::getenv("NCCL_TESTS_SPLIT_MASK"))
+    return process & static_cast<int>(std::strtol(mask, nullptr, 16));
   const char* rule = std::getenv("NCCL_TESTS_SPLIT");
   if (!rule) return std::nullopt;
   std::string operation;
@@ -55,7 +57,8 @@ std::optional<int> group_of(int process) {
   if (operation == "OR" && operand >= 0) return process | operand;
   if (operation == "MOD" && operand > 0) return process % operand;
   if (operation == "DIV" && operand > 0) return process / operand;
-  throw std::runtime_error(fmt::format("NCCL_TESTS_SPLIT={} cannot be used: write AND, OR, MOD or DIV, and a number", rule));
+  throw std::runtime_error(
+      fmt::format("NCCL_TESTS_SPLIT={} cannot be used: write AND, OR, MOD or DIV, and a number", rule));
 }
 
 std::vector<Case> cases_of(const Collective& collective, const Options& options, int ranks) {
@@ -91,7 +94,8 @@ bool sweep(const Collective& collective, const Options& options, const Processes
     Rank rank(collective, options, world, comm);
     const std::vector<Case> cases = cases_of(collective, options, rank.ranks());
     for (int cycle = 0; options.cycles == 0 || cycle < options.cycles; ++cycle) {
-      for (const Case& test : cases) report.add_row(test, rank.count_of(test), rank.ranks(), {rank.measure(test, false), rank.measure(test, true)});
+      for (const Case& test : cases)
+        report.add_row(test, rank.count_of(test), rank.ranks(), {rank.measure(test, false), rank.measure(test, true)});
     }
   }
   const bool passed = report.end();
@@ -125,7 +129,8 @@ int run(std::string_view name, int argc, char** argv) {
     for (int local_rank = 0; local_rank < options->local_ranks(); ++local_rank) {
       threads.emplace_back([&, local_rank] {
         if (processes.count == 1) take_own_cpu(local_rank, options->local_ranks());
-        if (!or_exit(name, [&] { return sweep(collective_named(name), *options, processes, local_rank); })) all_passed = false;
+        if (!or_exit(name, [&] { return sweep(collective_named(name), *options, processes, local_rank); }))
+          all_passed = false;
       });
     }
     threads.clear();

@@ -37,8 +37,12 @@ std::span<const Type> types() {
 }
 
 std::span<const Op> ops() {
-  static constexpr auto kOps = std::to_array<Op>(
-      {{"sum", hcclSum}, {"prod", hcclProd}, {"max", hcclMax}, {"min", hcclMin}, {"avg", hcclAvg}, {"mulsum", hcclNumOps}});
+  static constexpr auto kOps = std::to_array<Op>({{"sum", hcclSum},
+                                                  {"prod", hcclProd},
+                                                  {"max", hcclMax},
+                                                  {"min", hcclMin},
+                                                  {"avg", hcclAvg},
+                                                  {"mulsum", hcclNumOps}});
   return kOps;
 }
 

@@ -31,7 +31,8 @@ std::span<const Op> ops();
 // are exact in any order and fit every type, so a result is either right to the bit or wrong.
 class Values {
  public:
-  Values(const Type& type, hcclRedOp_t op, int ranks, uint64_t seed) : type_(type), op_(op), ranks_(ranks), seed_(seed) {}
+  Values(const Type& type, hcclRedOp_t op, int ranks, uint64_t seed)
+      : type_(type), op_(op), ranks_(ranks), seed_(seed) {}
 
   static int scalar_of(int rank) { return 1 + rank % 2; }
 

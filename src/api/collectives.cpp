@@ -6,7 +6,8 @@ namespace {
 
 using enum Collective;
 
-Call make_call(Collective collective, const void* input, void* output, size_t count, hcclDataType_t type, int root = 0) {
+Call make_call(Collective collective, const void* input, void* output, size_t count, hcclDataType_t type,
+               int root = 0) {
   return {.collective = collective,
           .type = to_type(type),
           .root = root,
@@ -25,7 +26,8 @@ struct Arguments {
 };
 
 template <Collective kCollective>
-[[gnu::always_inline]] inline hcclResult_t submit(const char* function, Arguments given, hcclComm_t comm, hcclStream_t stream) {
+[[gnu::always_inline]] inline hcclResult_t submit(const char* function, Arguments given, hcclComm_t comm,
+                                                  hcclStream_t stream) {
   return guarded(function, comm, [&] {
     Call call = make_call(kCollective, given.input, given.output, given.count, given.type, given.root);
     issue<kCollective>(comm, call, given.op, stream);
@@ -52,7 +54,8 @@ hcclResult_t hcclBroadcast(const void* sendbuff, void* recvbuff, size_t count, h
   return submit<kBroadcast>(__func__, {sendbuff, recvbuff, count, datatype, root}, comm, stream);
 }
 
-hcclResult_t hcclBcast(void* buff, size_t count, hcclDataType_t datatype, int root, hcclComm_t comm, hcclStream_t stream) {
+hcclResult_t hcclBcast(void* buff, size_t count, hcclDataType_t datatype, int root, hcclComm_t comm,
+                       hcclStream_t stream) {
   return submit<kBroadcast>(__func__, {buff, buff, count, datatype, root}, comm, stream);
 }
 
@@ -81,11 +84,13 @@ hcclResult_t hcclScatter(const void* sendbuff, void* recvbuff, size_t count, hcc
   return submit<kScatter>(__func__, {sendbuff, recvbuff, count, datatype, root}, comm, stream);
 }
 
-hcclResult_t hcclSend(const void* sendbuff, size_t count, hcclDataType_t datatype, int peer, hcclComm_t comm, hcclStream_t stream) {
+hcclResult_t hcclSend(const void* sendbuff, size_t count, hcclDataType_t datatype, int peer, hcclComm_t comm,
+                      hcclStream_t stream) {
   return submit<kSend>(__func__, {sendbuff, nullptr, count, datatype, peer}, comm, stream);
 }
 
-hcclResult_t hcclRecv(void* recvbuff, size_t count, hcclDataType_t datatype, int peer, hcclComm_t comm, hcclStream_t stream) {
+hcclResult_t hcclRecv(void* recvbuff, size_t count, hcclDataType_t datatype, int peer, hcclComm_t comm,
+                      hcclStream_t stream) {
   return submit<kRecv>(__func__, {nullptr, recvbuff, count, datatype, peer}, comm, stream);
 }
 
@@ -145,7 +150,8 @@ hcclResult_t hcclGroupSimulateEnd(hcclSimInfo_t* simInfo) {
   return guarded(__func__, nullptr, [&] {
     const double microseconds = CallGroup::close_and_estimate();
     const hcclSimInfo_t blank = HCCL_SIM_INFO_INITIALIZER;
-    if (required(simInfo, "simInfo")->magic != blank.magic || simInfo->size < offsetof(hcclSimInfo_t, estimatedTime) + sizeof(float)) {
+    if (required(simInfo, "simInfo")->magic != blank.magic ||
+        simInfo->size < offsetof(hcclSimInfo_t, estimatedTime) + sizeof(float)) {
       reject("simInfo was not initialised; start from HCCL_SIM_INFO_INITIALIZER");
     }
     simInfo->estimatedTime = static_cast<float>(microseconds);

@@ -26,11 +26,15 @@ hcclResult_t hcclGetUniqueId(hcclUniqueId* uniqueId) {
 }
 
 hcclResult_t hcclCommInitRank(hcclComm_t* comm, int nranks, hcclUniqueId commId, int rank) {
-  return guarded(__func__, nullptr, [&] { return init_rank(*required(comm, "comm"), rank, nranks, {&commId, 1}, nullptr); });
+  return guarded(__func__, nullptr, [&] {
+    return init_rank(*required(comm, "comm"), rank, nranks, {&commId, 1}, nullptr);
+  });
 }
 
 hcclResult_t hcclCommInitRankConfig(hcclComm_t* comm, int nranks, hcclUniqueId commId, int rank, hcclConfig_t* config) {
-  return guarded(__func__, nullptr, [&] { return init_rank(*required(comm, "comm"), rank, nranks, {&commId, 1}, config); });
+  return guarded(__func__, nullptr, [&] {
+    return init_rank(*required(comm, "comm"), rank, nranks, {&commId, 1}, config);
+  });
 }
 
 hcclResult_t hcclCommInitRankScalable(hcclComm_t* newcomm, int nranks, int myrank, int nId, hcclUniqueId* commIds,
@@ -108,8 +112,8 @@ hcclResult_t hcclCommCuDevice(hcclComm_t comm, int* device) {
   return query(__func__, comm, device, [](const Communicator& /*communicator*/) { return HCCL_DEVICE_HOST; });
 }
 
-hcclResult_t hcclRedOpCreatePreMulSum(hcclRedOp_t* op, void* scalar, hcclDataType_t datatype, hcclScalarResidence_t residence,
-                                      hcclComm_t comm) {
+hcclResult_t hcclRedOpCreatePreMulSum(hcclRedOp_t* op, void* scalar, hcclDataType_t datatype,
+                                      hcclScalarResidence_t residence, hcclComm_t comm) {
   return guarded(__func__, comm, [&] {
     const DataType type = to_type(datatype);
     Scalar factor{.location = required(scalar, "scalar")};

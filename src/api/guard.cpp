@@ -34,7 +34,9 @@ std::string describe_caller(hcclComm_t comm) noexcept {
 hcclResult_t report_current_error(const char* function, hcclComm_t comm, bool is_query) noexcept {
   const Error error = current_error();
   try {
-    *fmt::format_to_n(thread_error.data(), thread_error.size() - 1, "{}{}: {}", function, describe_caller(comm), error.what()).out = '\0';
+    *fmt::format_to_n(thread_error.data(), thread_error.size() - 1, "{}{}: {}", function, describe_caller(comm),
+                      error.what())
+         .out = '\0';
     auto& shared = process_local<ProcessError>();
     const std::lock_guard lock(shared.mutex);
     shared.text = thread_error;

@@ -9,7 +9,9 @@ namespace {
 ProgressEngine& engine() { return process_local<ProgressEngine>(); }
 
 // The null stream never has work left.
-std::shared_ptr<Stream> find_stream(hcclStream_t stream) { return stream ? HandleMap<Stream>::find(stream, "stream") : std::make_shared<Stream>(); }
+std::shared_ptr<Stream> find_stream(hcclStream_t stream) {
+  return stream ? HandleMap<Stream>::find(stream, "stream") : std::make_shared<Stream>();
+}
 std::shared_ptr<Event> find_event(hcclEvent_t event) { return HandleMap<Event>::find(event, "event"); }
 
 hcclResult_t success_if(bool has_ended) { return has_ended ? hcclSuccess : hcclInProgress; }

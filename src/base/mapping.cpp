@@ -29,8 +29,9 @@ void grow_memory_file(const Fd& file, size_t bytes) {
   rlimit limit{};
   getrlimit(RLIMIT_FSIZE, &limit);
   if (bytes > limit.rlim_cur) {
-    throw Error(hcclSystemError, "shared memory of {} bytes exceeds the file size limit of {}: raise it with `ulimit -f`",
-                bytes, limit.rlim_cur);
+    throw Error(hcclSystemError,
+                "shared memory of {} bytes exceeds the file size limit of {}: raise it with `ulimit -f`", bytes,
+                limit.rlim_cur);
   }
   check_system(ftruncate(file.get(), static_cast<off_t>(bytes)), "size shared memory");
 }

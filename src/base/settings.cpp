@@ -50,7 +50,8 @@ void text(Settings& settings, Value value) {
 void parse_debug(Settings& settings, Value value) {
   using enum LogLevel;
   settings.log_level = one_of<LogLevel>(
-      value, {{"none", kNone}, {"version", kWarn}, {"warn", kWarn}, {"info", kInfo}, {"abort", kInfo}, {"trace", kTrace}});
+      value,
+      {{"none", kNone}, {"version", kWarn}, {"warn", kWarn}, {"info", kInfo}, {"abort", kInfo}, {"trace", kTrace}});
 }
 
 void parse_protocols(Settings& settings, Value value) {
@@ -83,7 +84,8 @@ void parse_single_copy(Settings& settings, Value value) {
 
 void parse_kernels(Settings& settings, Value value) {
   using enum InstructionSet;
-  settings.widest_kernels = one_of<InstructionSet>(value, {{"baseline", kBaseline}, {"avx2", kAvx2}, {"avx512", kAvx512}});
+  settings.widest_kernels =
+      one_of<InstructionSet>(value, {{"baseline", kBaseline}, {"avx2", kAvx2}, {"avx512", kAvx512}});
 }
 
 // These are read together with the other launchers' variables.
@@ -98,7 +100,9 @@ constexpr auto kSpecs = std::to_array<SettingSpec>({
      "`strict` sums in rank order, whatever the message size. `true` and `false` both give the same bits on each run.",
      parse_deterministic},
     {"BUFFSIZE", "4", "Target size of a rank's shared-memory pool, in MiB. `NCCL_BUFFSIZE` is in bytes.",
-     [](Settings& settings, Value value) { settings.pool_bytes = static_cast<size_t>(integer(value, 1, 1 << 20)) << 20; },
+     [](Settings& settings, Value value) {
+       settings.pool_bytes = static_cast<size_t>(integer(value, 1, 1 << 20)) << 20;
+     },
      [](Settings& settings, Value value) { settings.pool_bytes = static_cast<size_t>(integer(value, 1, 1LL << 40)); }},
     {"TRANSPORTS", "shm", "Allowed transports. The list must include `shm`.", parse_transports},
     {"SINGLE_COPY", "auto", "Whether peers read large plain buffers by cross-memory attach: `auto`, `on` or `off`.",
@@ -119,10 +123,8 @@ constexpr auto kSpecs = std::to_array<SettingSpec>({
      text<&Settings::interfaces>, text<&Settings::interfaces>},
     {"HOSTID", "", "Ranks with different values count as being on different hosts.", text<&Settings::host_id>,
      text<&Settings::host_id>},
-    {"RANK", "", "This process's rank, for `hcclCommInitFromEnv`. `hccl run` sets it.",
-     read_by_launcher_code},
-    {"WORLD_SIZE", "", "The number of ranks, for `hcclCommInitFromEnv`. `hccl run` sets it.",
-     read_by_launcher_code},
+    {"RANK", "", "This process's rank, for `hcclCommInitFromEnv`. `hccl run` sets it.", read_by_launcher_code},
+    {"WORLD_SIZE", "", "The number of ranks, for `hcclCommInitFromEnv`. `hccl run` sets it.", read_by_launcher_code},
     {"JOB_ID", "", "A name that tells this job from others on the host, for `hcclCommInitFromEnv`. `hccl run` sets it.",
      read_by_launcher_code},
     {"DEBUG", "", "`none`, `warn`, `info` or `trace`, to stdout. Unset, warnings and errors go to stderr.", parse_debug,
@@ -138,7 +140,8 @@ bool read_variable(Settings& settings, const std::string& variable, SettingSpec:
   try {
     parse(settings, value);
   } catch (const Error& expected) {
-    if (!settings.unreadable) settings.unreadable = Error(hcclInvalidArgument, "{}={} cannot be used: {}", variable, value, expected.what());
+    if (!settings.unreadable)
+      settings.unreadable = Error(hcclInvalidArgument, "{}={} cannot be used: {}", variable, value, expected.what());
     return false;
   }
   return true;

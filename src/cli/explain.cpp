@@ -16,7 +16,8 @@ namespace {
 template <class Enum>
 Enum named(std::string_view name, const std::vector<std::string_view>& names, const char* what) {
   const auto found = std::ranges::find(names, lower_case(name));
-  if (found == names.end()) reject("\"{}\" is no {}; use one of {}", name, what, fmt::format("{}", fmt::join(names, ", ")));
+  if (found == names.end())
+    reject("\"{}\" is no {}; use one of {}", name, what, fmt::format("{}", fmt::join(names, ", ")));
   return static_cast<Enum>(found - names.begin());
 }
 
@@ -24,8 +25,11 @@ DataType type_named(const std::string& name) {
   std::vector<std::string_view> names;
   for (const TypeInfo& type : kTypes) names.push_back(type.name);
   // The *_perf programs' spellings.
-  const std::map<std::string_view, std::string_view> aliases{
-      {"half", "float16"}, {"float", "float32"}, {"double", "float64"}, {"f8e4m3", "float8e4m3"}, {"f8e5m2", "float8e5m2"}};
+  const std::map<std::string_view, std::string_view> aliases{{"half", "float16"},
+                                                             {"float", "float32"},
+                                                             {"double", "float64"},
+                                                             {"f8e4m3", "float8e4m3"},
+                                                             {"f8e5m2", "float8e5m2"}};
   return named<DataType>(aliases.contains(name) ? aliases.at(name) : name, names, "type");
 }
 
@@ -33,7 +37,8 @@ Workload read_workload(const ExplainOptions& options) {
   const std::optional<Collective> collective = collective_named(options.collective);
   if (!collective || is_point_to_point(*collective)) {
     std::string names;
-    for (const CollectiveInfo& known : std::span(kCollectives).first(static_cast<size_t>(Collective::kWindowRegister))) {
+    for (const CollectiveInfo& known :
+         std::span(kCollectives).first(static_cast<size_t>(Collective::kWindowRegister))) {
       names += fmt::format("{}{}", names.empty() ? "" : ", ", lower_case(known.name));
     }
     reject("\"{}\" is no collective; use one of {}", options.collective, names);
@@ -60,14 +65,15 @@ void explain(const ExplainOptions& options) {
   const Tuner tuner(machine, Selection(settings.algorithms), settings.strict_order);
   const std::vector<Candidate> candidates = tuner.candidates(workload, op);
 
-  fmt::print("{} with count {} of {}, on {} ranks ({:.2g} for each CPU)\n\n", info(workload.collective).name, workload.count,
-             info(workload.type).name, machine.ranks, machine.ranks_per_cpu);
+  fmt::print("{} with count {} of {}, on {} ranks ({:.2g} for each CPU)\n\n", info(workload.collective).name,
+             workload.count, info(workload.type).name, machine.ranks, machine.ranks_per_cpu);
   fmt::print("{:<12}{:<10}{:>14}\n", "algorithm", "family", "predicted us");
   for (const Candidate& candidate : candidates) {
     const std::string remark = &candidate == &candidates.front() ? "  chosen"
                                : candidate.excluded_by.empty()   ? ""
-                                                                 : fmt::format("  excluded by {}", candidate.excluded_by);
-    fmt::print("{:<12}{:<10}{:>14.2f}{}\n", candidate.algorithm->name, candidate.algorithm->family, candidate.microseconds, remark);
+                                                               : fmt::format("  excluded by {}", candidate.excluded_by);
+    fmt::print("{:<12}{:<10}{:>14.2f}{}\n", candidate.algorithm->name, candidate.algorithm->family,
+               candidate.microseconds, remark);
   }
   if (const size_t tuned = tuned_count(workload.count); tuned != workload.count) {
     fmt::print("\nCosts are for count {}, which stands for this size class.\n", tuned);

@@ -43,7 +43,8 @@ constexpr Duration kTimeToExit = 3s;       // between SIGTERM and SIGKILL
   arguments.push_back(nullptr);
   execvp(arguments.front(), arguments.data());
   const int error_number = errno;
-  if (rank == 0) fmt::print(stderr, "hccl run: {}\n", system_error("start " + options.command.front(), error_number).what());
+  if (rank == 0)
+    fmt::print(stderr, "hccl run: {}\n", system_error("start " + options.command.front(), error_number).what());
   _exit(error_number == ENOENT ? 127 : 126);
 }
 
@@ -67,7 +68,9 @@ class LocalJob {
     const pid_t launcher = getpid();
     for (int rank = 0; rank < options.ranks; ++rank) {
       const auto child = static_cast<pid_t>(check_system(fork(), "start a rank"));
-      if (child == 0) become_rank(options, rank, binds ? std::optional(shares[static_cast<size_t>(rank)]) : std::nullopt, launcher, callers_mask);
+      if (child == 0)
+        become_rank(options, rank, binds ? std::optional(shares[static_cast<size_t>(rank)]) : std::nullopt, launcher,
+                    callers_mask);
       running_[child] = rank;
     }
   }
@@ -110,7 +113,9 @@ class LocalJob {
       if (rank && status != 0 && status_ == 0) {
         status_ = status;
         next_signal_due_ = Clock::now() + kTimeToReport;
-        const std::string how = exited ? fmt::format("exited with status {}", status) : fmt::format("was ended by signal {} ({})", child.si_status, strsignal(child.si_status));
+        const std::string how =
+            exited ? fmt::format("exited with status {}", status)
+                   : fmt::format("was ended by signal {} ({})", child.si_status, strsignal(child.si_status));
         fmt::print(stderr, "hccl run: rank {} {}; ending the job\n", rank.mapped(), how);
       }
       if (rank && status_ != 0) kill(-process, SIGKILL);  // whatever it started

@@ -15,14 +15,16 @@
 
 namespace hccl {
 
-Address::Address(const sockaddr* address, size_t length) : length_(static_cast<uint32_t>(std::min(length, bytes_.size()))) {
+Address::Address(const sockaddr* address, size_t length)
+    : length_(static_cast<uint32_t>(std::min(length, bytes_.size()))) {
   std::memcpy(bytes_.data(), address, length_);
 }
 
 Address Address::local(uint64_t name) {
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   const char* end = fmt::format_to(&address.sun_path[1], "hccl-{:016x}", name);
-  return {reinterpret_cast<const sockaddr*>(&address), static_cast<size_t>(end - reinterpret_cast<const char*>(&address))};
+  return {reinterpret_cast<const sockaddr*>(&address),
+          static_cast<size_t>(end - reinterpret_cast<const char*>(&address))};
 }
 
 Address Address::parse(std::string_view text) {
@@ -71,11 +73,13 @@ Address Address::of_interface(std::string_view filter) {
 }
 
 std::string Address::to_string() const {
-  if (family() == AF_UNIX) return fmt::format("@{}", std::string_view(bytes_.data(), length_).substr(sizeof(sa_family_t) + 1));
+  if (family() == AF_UNIX)
+    return fmt::format("@{}", std::string_view(bytes_.data(), length_).substr(sizeof(sa_family_t) + 1));
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
   getnameinfo(get(), length_, host.data(), host.size(), port.data(), port.size(), NI_NUMERICHOST | NI_NUMERICSERV);
-  return family() == AF_INET6 ? fmt::format("[{}]:{}", host.data(), port.data()) : fmt::format("{}:{}", host.data(), port.data());
+  return family() == AF_INET6 ? fmt::format("[{}]:{}", host.data(), port.data())
+                              : fmt::format("{}:{}", host.data(), port.data());
 }
 
 }  // namespace hccl

@@ -13,7 +13,9 @@ class UnevenBuffer {
   ByteRange piece(int index) const {
     if (!pieces_.offsets && index != rank_) return {};
     const size_t bytes = checked_bytes(pieces_.counts[index], info(type_).size);
-    return ByteRange::of(buffer_, name_, pieces_.offsets && bytes > 0 ? checked_bytes(pieces_.offsets[index], info(type_).size) : 0, bytes);
+    return ByteRange::of(buffer_, name_,
+                         pieces_.offsets && bytes > 0 ? checked_bytes(pieces_.offsets[index], info(type_).size) : 0,
+                         bytes);
   }
 
   // From the lowest byte of any piece to the highest.
@@ -49,7 +51,8 @@ void check_uneven_buffers(Call& call, int rank, int ranks) {
   const size_t sent_to_self = call.collective == kAllGatherV ? call.count : call.input_pieces.counts[rank];
   const size_t taken_from_self = call.collective == kReduceScatterV ? call.count : call.output_pieces.counts[rank];
   if (sent_to_self != taken_from_self) {
-    reject("this rank's own piece has {} elements to send but {} to receive; make them equal", sent_to_self, taken_from_self);
+    reject("this rank's own piece has {} elements to send but {} to receive; make them equal", sent_to_self,
+           taken_from_self);
   }
   call.count = std::max(*std::max_element(call.input_pieces.counts, call.input_pieces.counts + ranks),
                         *std::max_element(call.output_pieces.counts, call.output_pieces.counts + ranks));
@@ -75,7 +78,8 @@ void check_uneven_buffers(Call& call, int rank, int ranks) {
 
 void check_apart(const Call& send, const Call& receive) {
   const ByteRange read = ByteRange::of(send.input, "sendbuff", 0, checked_bytes(send.count, info(send.type).size));
-  if (read.overlaps(ByteRange::of(receive.output, "recvbuff", 0, checked_bytes(receive.count, info(receive.type).size)))) {
+  if (read.overlaps(
+          ByteRange::of(receive.output, "recvbuff", 0, checked_bytes(receive.count, info(receive.type).size)))) {
     reject("sendbuff and recvbuff overlap; use separate buffers");
   }
 }

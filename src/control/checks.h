@@ -39,7 +39,8 @@ template <Collective kCollective>
   using enum Collective;
   constexpr bool kInputIsWhole = kCollective == kReduceScatter || kCollective == kScatter || kCollective == kAllToAll;
   constexpr bool kOutputIsWhole = kCollective == kAllGather || kCollective == kGather || kCollective == kAllToAll;
-  const bool reads = kCollective != kRecv && ((kCollective != kBroadcast && kCollective != kScatter) || rank == call.root);
+  const bool reads =
+      kCollective != kRecv && ((kCollective != kBroadcast && kCollective != kScatter) || rank == call.root);
   const bool writes = kCollective != kSend && ((kCollective != kReduce && kCollective != kGather) || rank == call.root);
 
   const size_t whole = checked_bytes(call.count, size_t{info(call.type).size} * static_cast<size_t>(ranks));

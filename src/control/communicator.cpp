@@ -113,18 +113,22 @@ hcclRedOp_t Communicator::add_operator(DataType type, const Scalar& scalar) {
 }
 
 void Communicator::remove_operator(hcclRedOp_t op) {
-  if (operators_.erase(op) == 0) reject("operator {} is built in, destroyed or another communicator's", static_cast<int>(op));
+  if (operators_.erase(op) == 0)
+    reject("operator {} is built in, destroyed or another communicator's", static_cast<int>(op));
 }
 
 Scalar Communicator::scalar_of(hcclRedOp_t op, DataType type) const {
   const auto found = operators_.find(op);
-  if (found == operators_.end()) reject("operator {} is unknown, destroyed or another communicator's", static_cast<int>(op));
+  if (found == operators_.end())
+    reject("operator {} is unknown, destroyed or another communicator's", static_cast<int>(op));
   const auto& [its_type, scalar] = found->second;
   if (its_type != type) reject("the operator was made for {}, not {}", info(its_type).name, info(type).name);
   return scalar;
 }
 
-void* Communicator::add_registration(Registration kind) { return registrations_.emplace(kind, as_handle<void*>(next_serial())).first->second; }
+void* Communicator::add_registration(Registration kind) {
+  return registrations_.emplace(kind, as_handle<void*>(next_serial())).first->second;
+}
 
 void Communicator::remove_registration(Registration kind, void* handle) {
   if (handle && registrations_.erase({kind, handle}) == 0) {

@@ -28,7 +28,8 @@ class Communicator {
 
   // Throws unless it can take a call.
   Context& context() {
-    if (phase_ != Phase::kReady) [[unlikely]] explain_why_not_ready();
+    if (phase_ != Phase::kReady) [[unlikely]]
+      explain_why_not_ready();
     return session_->context();
   }
 

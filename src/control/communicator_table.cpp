@@ -17,9 +17,11 @@ hcclComm_t CommunicatorTable::add(std::unique_ptr<Communicator> communicator) {
 void CommunicatorTable::refuse(hcclComm_t handle, uint64_t state) {
   if (!handle) reject("the communicator is NULL");
   if (is_well_formed(handle) && state == (number(handle) | kHeld)) {
-    throw Error(hcclInvalidUsage, "another thread is inside a call on this communicator; use it from one thread at a time");
+    throw Error(hcclInvalidUsage,
+                "another thread is inside a call on this communicator; use it from one thread at a time");
   }
-  reject("{} is not a live communicator of this process: it was destroyed, made before a fork, or never made", static_cast<void*>(handle));
+  reject("{} is not a live communicator of this process: it was destroyed, made before a fork, or never made",
+         static_cast<void*>(handle));
 }
 
 void CommunicatorTable::Hold::destroy() {

@@ -20,7 +20,8 @@ class CommunicatorTable {
    public:
     explicit Hold(hcclComm_t handle) : handle_(number(handle)), slot_(&slot_of(handle)) {
       uint64_t seen = handle_;
-      if (!is_well_formed(handle) || !slot_->state.compare_exchange_strong(seen, handle_ | kHeld, std::memory_order_acquire)) [[unlikely]] {
+      if (!is_well_formed(handle) ||
+          !slot_->state.compare_exchange_strong(seen, handle_ | kHeld, std::memory_order_acquire)) [[unlikely]] {
         refuse(handle, seen);
       }
     }
@@ -61,7 +62,9 @@ class CommunicatorTable {
 
   static uint64_t number(hcclComm_t handle) { return reinterpret_cast<uintptr_t>(handle); }
   static bool is_well_formed(hcclComm_t handle) { return handle != nullptr && (number(handle) & kHeld) == 0; }
-  static Slot& slot_of(hcclComm_t handle) { return process_local<CommunicatorTable>().slots_[number(handle) / 2 % kSlots]; }
+  static Slot& slot_of(hcclComm_t handle) {
+    return process_local<CommunicatorTable>().slots_[number(handle) / 2 % kSlots];
+  }
   [[noreturn]] static void refuse(hcclComm_t handle, uint64_t state);
 
   std::array<Slot, kSlots> slots_;

@@ -8,7 +8,8 @@
 namespace hccl {
 namespace {
 
-void add_init(hcclComm_t& handle, int rank, int ranks, const Rendezvous& rendezvous, const Settings& settings, Config config) {
+void add_init(hcclComm_t& handle, int rank, int ranks, const Rendezvous& rendezvous, const Settings& settings,
+              Config config) {
   if (ranks < 1 || ranks > kMostRanks) reject("the number of ranks is {}; it must be from 1 to {}", ranks, kMostRanks);
   if (rank < 0 || rank >= ranks) reject("rank {} is not one of {} ranks; use 0 to {}", rank, ranks, ranks - 1);
   config.blocking = settings.blocking.value_or(config.blocking);
@@ -39,7 +40,8 @@ hcclResult_t create(std::span<hcclComm_t> handles, Add add) {
 
 hcclUniqueId create_unique_id() { return Rendezvous::create(apply_settings()).to_id(); }
 
-hcclResult_t init_rank(hcclComm_t& handle, int rank, int ranks, std::span<const hcclUniqueId> ids, const hcclConfig_t* config) {
+hcclResult_t init_rank(hcclComm_t& handle, int rank, int ranks, std::span<const hcclUniqueId> ids,
+                       const hcclConfig_t* config) {
   return create({&handle, 1}, [&] {
     add_init(handle, rank, ranks, Rendezvous::from_id(ids.front()), apply_settings(), read_config(config));
     for (const hcclUniqueId& spare : ids.subspan(1)) {
@@ -64,7 +66,8 @@ hcclResult_t init_all(std::span<hcclComm_t> handles) {
     settings.root_address.clear();  // that is for a job of several processes
     const Rendezvous rendezvous = Rendezvous::create(settings);
     const auto ranks = static_cast<int>(handles.size());
-    for (int rank = 0; rank < ranks; ++rank) add_init(handles[static_cast<size_t>(rank)], rank, ranks, rendezvous, settings, {});
+    for (int rank = 0; rank < ranks; ++rank)
+      add_init(handles[static_cast<size_t>(rank)], rank, ranks, rendezvous, settings, {});
   });
 }
 
@@ -82,9 +85,12 @@ hcclResult_t split(hcclComm_t parent, int color, int key, hcclComm_t& handle, co
       Context& context = communicator.session().context();
       SplitExchange exchange(context, color, key);
       if (color == HCCL_SPLIT_NOCOLOR) return exchange.sit_out();
-      const Session::Request request{exchange.rank(), settings, {Clock::now() + settings.connect_timeout, communicator.aborted()},
+      const Session::Request request{exchange.rank(),
+                                     settings,
+                                     {Clock::now() + settings.connect_timeout, communicator.aborted()},
                                      context.resources().tuner.machine().ranks_per_cpu};
-      handle = CommunicatorTable::add(std::make_unique<Communicator>(Session::establish(exchange, request), its_config));
+      handle =
+          CommunicatorTable::add(std::make_unique<Communicator>(Session::establish(exchange, request), its_config));
     });
   });
 }

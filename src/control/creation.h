@@ -10,7 +10,8 @@ namespace hccl {
 // The ways to make a communicator. Each joins the thread's open group, or is a group of its own.
 
 // The ranks meet at the first id.
-hcclResult_t init_rank(hcclComm_t& handle, int rank, int ranks, std::span<const hcclUniqueId> ids, const hcclConfig_t* config);
+hcclResult_t init_rank(hcclComm_t& handle, int rank, int ranks, std::span<const hcclUniqueId> ids,
+                       const hcclConfig_t* config);
 hcclResult_t init_from_launcher(hcclComm_t& handle);
 hcclResult_t init_all(std::span<hcclComm_t> handles);
 hcclResult_t split(hcclComm_t parent, int color, int key, hcclComm_t& handle, const hcclConfig_t* config);

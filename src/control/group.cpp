@@ -29,7 +29,9 @@ void CallGroup::add_call(hcclComm_t handle, Context& context, const Call& call, 
   group.batch_.add(context, call);
 }
 
-void CallGroup::add_setup(hcclComm_t handle, Communicator::Setup setup) { current().setups_[handle].push_back(std::move(setup)); }
+void CallGroup::add_setup(hcclComm_t handle, Communicator::Setup setup) {
+  current().setups_[handle].push_back(std::move(setup));
+}
 
 void CallGroup::spoil(const Error& error) noexcept {
   if (is_open() && !current().failure_) current().failure_ = error;
@@ -49,7 +51,8 @@ hcclResult_t CallGroup::close() {
     group.run_calls();
     return hcclSuccess;
   }
-  if (!group.callers_.empty()) throw Error(hcclInvalidUsage, "a group cannot both make communicators and communicate; use two groups");
+  if (!group.callers_.empty())
+    throw Error(hcclInvalidUsage, "a group cannot both make communicators and communicate; use two groups");
   return group.run_setups();
 }
 
@@ -102,7 +105,8 @@ void CallGroup::reset() noexcept {
   holds_.clear();
   for (const auto& [handle, setups] : setups_) {
     try {
-      Hold(handle)->abandon_init(failure_.value_or(Error(hcclInvalidUsage, "its init was in a group that did not run")));
+      Hold(handle)->abandon_init(
+          failure_.value_or(Error(hcclInvalidUsage, "its init was in a group that did not run")));
     } catch (...) {
       // It has been destroyed, or is being aborted.
     }

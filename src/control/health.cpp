@@ -16,7 +16,12 @@ constexpr Duration kStale = 3 * kReviewPeriod;
 }  // namespace
 
 Health::Health(int rank, const Roster& roster, Duration timeout, Switchboard& switchboard, const Doorbell& engine)
-    : rank_(rank), roster_(roster), timeout_(timeout), switchboard_(switchboard), engine_(engine), peers_(static_cast<size_t>(roster.size())) {}
+    : rank_(rank),
+      roster_(roster),
+      timeout_(timeout),
+      switchboard_(switchboard),
+      engine_(engine),
+      peers_(static_cast<size_t>(roster.size())) {}
 
 void Health::leave(Departure how) noexcept {
   try {
@@ -60,13 +65,21 @@ void Health::report_absence(int peer, Signature call) {
 }
 
 void Health::report_mismatch(int peer, Signature ours, Signature theirs) {
-  // A message that is left over from an earlier call shows that the ranks parted ways there.
-  if (theirs.collective() != Collective::kSend) {
-    const Signature earlier = calls().find(theirs.number()).value_or(ours);
-    if (earlier != theirs) ours = earlier;
+  // If the numbers differ, the ranks parted ways at the earlier call, and the one that is ahead has both versions of
+  // it.
+  const auto lead = static_cast<int32_t>(ours.number() - theirs.number());
+  if (lead > 0 && ours.collective() != Collective::kSend) {
+    const Signature earlier = calls().find(theirs.number()).value_or(theirs);
+    if (earlier.as_logged() != theirs.as_logged()) ours = earlier;
   }
-  fail(Error(hcclInvalidUsage, "mismatched calls: rank {} made {}, but rank {} made {}; make the same calls in the same order on every rank",
-             rank_, ours.describe(), peer, theirs.describe()));
+  if (lead < 0 && switchboard_.send(peer, encode(Note::kProbe, ours.as_logged()))) {
+    for (const Time end = Clock::now() + kStale; !has_failed_ && Clock::now() < end;)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  fail(Error(
+      hcclInvalidUsage,
+      "mismatched calls: rank {} made {}, but rank {} made {}; make the same calls in the same order on every rank",
+      rank_, ours.describe(), peer, theirs.describe()));
 }
 
 void Health::report_stall(const Stall& stall) {
@@ -74,7 +87,8 @@ void Health::report_stall(const Stall& stall) {
   PeerState& peer = state_of(stall.peer);
   const Time now = Clock::now();
   const bool answers = !peer.unanswered_since || now - *peer.unanswered_since < kReviewPeriod / 2;
-  const Wait own{stall.call, peer.latest_call, stall.id, rank_, stall.peer, stall.depends_on_peer_alone ? 1U : 0U, answers ? 1U : 0U};
+  const Wait own{stall.call,       peer.latest_call, stall.id, rank_, stall.peer, stall.depends_on_peer_alone ? 1U : 0U,
+                 answers ? 1U : 0U};
   if (!answers) peer.chain.clear();
   const WaitChain from_peer = std::exchange(peer.chain_at_look, peer.chain);
   const WaitChain chain = own_chain_ = extend(own, from_peer);
@@ -88,9 +102,11 @@ void Health::report_stall(const Stall& stall) {
   lock.unlock();
 
   if (is_deadlock(own, from_peer)) {
-    fail(Error(hcclInvalidUsage, "deadlock: {}. Match each call on its peers, and group sends and receives that cross", explain(chain, roster_)));
+    fail(Error(hcclInvalidUsage, "deadlock: {}. Match each call on its peers, and group sends and receives that cross",
+               explain(chain, roster_)));
   } else if (timeout_ != Duration::zero() && stall.waited >= timeout_) {
-    fail(Error(hcclRemoteError, "timeout after {:.1f} s without progress: {}. Check that rank, or raise HCCL_EXEC_TIMEOUT",
+    fail(Error(hcclRemoteError,
+               "timeout after {:.1f} s without progress: {}. Check that rank, or raise HCCL_EXEC_TIMEOUT",
                to_seconds(stall.waited), explain(chain, roster_)));
   }
 }
@@ -99,7 +115,8 @@ void Health::on_note(int peer, std::string_view note) {
   Reader reader(note);
   switch (reader.get<Note>()) {
     case Note::kGoodbye:
-      return mark_departed(peer, reader.get<Departure>() == Departure::kAborted ? Departure::kAborted : Departure::kDestroyed);
+      return mark_departed(
+          peer, reader.get<Departure>() == Departure::kAborted ? Departure::kAborted : Departure::kDestroyed);
     case Note::kFailure: {
       const int origin = reader.get<int>();
       const Error cause = reader.error();
@@ -111,7 +128,9 @@ void Health::on_note(int peer, std::string_view note) {
   throw Malformed();
 }
 
-void Health::on_departure(int peer, bool was_connected) { mark_departed(peer, was_connected ? Departure::kVanished : Departure::kUnreachable); }
+void Health::on_departure(int peer, bool was_connected) {
+  mark_departed(peer, was_connected ? Departure::kVanished : Departure::kUnreachable);
+}
 
 // Not yet a failure: the peer may have sent all that this rank needs.
 void Health::mark_departed(int peer, Departure how) {
@@ -123,7 +142,8 @@ void Health::mark_departed(int peer, Departure how) {
 
 void Health::answer_probe(int peer, Signature theirs) {
   // This catches the mismatches in which nobody sends.
-  const std::optional<Signature> ours = theirs.collective() == Collective::kSend ? std::nullopt : calls().find(theirs.number());
+  const std::optional<Signature> ours =
+      theirs.collective() == Collective::kSend ? std::nullopt : calls().find(theirs.number());
   if (ours && *ours != theirs) return report_mismatch(peer, *ours, theirs);
 
   Writer answer;

@@ -21,7 +21,10 @@ struct Launcher {
 constexpr auto kLaunchers = std::to_array<Launcher>({
     {"HCCL_RANK", "HCCL_WORLD_SIZE", nullptr, {"HCCL_JOB_ID"}},
     {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RESTART_COUNT"}},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"}},
+    {"OMPI_COMM_WORLD_RANK",
+     "OMPI_COMM_WORLD_SIZE",
+     "OMPI_COMM_WORLD_LOCAL_SIZE",
+     {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"}},
     {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", {"PMI_JOBID", "PMI_KVSNAME", "SLURM_JOB_ID", "SLURM_STEP_ID"}},
     {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", nullptr, {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
 });
@@ -33,7 +36,8 @@ std::string_view variable(const char* name) {
 
 int number(const char* name, int least, int most) {
   const std::optional<int64_t> value = parse_integer(variable(name));
-  if (!value || *value < least || *value > most) reject("{}={} cannot be used: it must be from {} to {}", name, variable(name), least, most);
+  if (!value || *value < least || *value > most)
+    reject("{}={} cannot be used: it must be from {} to {}", name, variable(name), least, most);
   return static_cast<int>(*value);
 }
 
@@ -51,7 +55,8 @@ std::string job_name(const Launcher& launcher) {
   for (const char* part : launcher.name) {
     if (!variable(part).empty()) name += fmt::format(" {}={}", part, variable(part));
   }
-  if (name.empty()) reject("{} is set, but nothing names the job; set {} or HCCL_COMM_ID", launcher.rank, launcher.name.front());
+  if (name.empty())
+    reject("{} is set, but nothing names the job; set {} or HCCL_COMM_ID", launcher.rank, launcher.name.front());
   return name;
 }
 
@@ -66,7 +71,8 @@ LaunchedRank find_launched_rank(const Settings& settings) {
     const int ranks = number(counts_tasks_of_job ? "SLURM_NTASKS" : launcher.size, 1, INT_MAX);
     const int rank = number(launcher.rank, 0, ranks - 1);
     if (!variable(launcher.size_on_host).empty() && number(launcher.size_on_host, 1, ranks) != ranks) {
-      throw Error(hcclInvalidUsage, "only {} of the job's {} ranks are on this host, and this release has no network transport",
+      throw Error(hcclInvalidUsage,
+                  "only {} of the job's {} ranks are on this host, and this release has no network transport",
                   variable(launcher.size_on_host), ranks);
     }
     if (!settings.root_address.empty() || ranks == 1) return {rank, ranks, Rendezvous::create(settings)};

@@ -13,7 +13,9 @@ Rendezvous Rendezvous::create(const Settings& settings) {
   if (!settings.root_address.empty()) return agreed(Address::parse(settings.root_address), settings);
   Fd listener = listen_at(Address::of_interface(settings.interfaces), SOCK_STREAM);
   const Rendezvous rendezvous{bound_address(listener), random_secret(), false};
-  start_thread("hccl-root", [root = std::make_shared<Root>(std::move(listener), rendezvous.ticket)] { root->serve(); }).detach();
+  start_thread("hccl-root", [root = std::make_shared<Root>(std::move(listener), rendezvous.ticket)] {
+    root->serve();
+  }).detach();
   return rendezvous;
 }
 

@@ -106,7 +106,8 @@ void Root::hear(Guest& guest) {
   }
   if (!is_garbled && !guest.stream.is_closed()) return;
   guest.is_dismissed = true;
-  if (guest.hello) fail(Error(hcclRemoteError, "rank {} exited or was killed during init; see its output", guest.hello->rank));
+  if (guest.hello)
+    fail(Error(hcclRemoteError, "rank {} exited or was killed during init; see its output", guest.hello->rank));
 }
 
 void Root::admit(Guest& guest, Reader& frame) {
@@ -114,7 +115,9 @@ void Root::admit(Guest& guest, Reader& frame) {
   const auto oldest = frame.get<uint16_t>();
   const auto protocol = std::min(frame.get<uint16_t>(), kNewestProtocol);
   if (frame.get<Secret>() != ticket_) {
-    return dismiss(guest, Error(hcclInvalidUsage, "another job is at that address; check the unique id, HCCL_COMM_ID and HCCL_JOB_TOKEN"));
+    return dismiss(guest,
+                   Error(hcclInvalidUsage,
+                         "another job is at that address; check the unique id, HCCL_COMM_ID and HCCL_JOB_TOKEN"));
   }
   const auto hello = frame.get<RootHello>();
   if (hello.ranks == 0) {
@@ -122,7 +125,9 @@ void Root::admit(Guest& guest, Reader& frame) {
     is_over_ = ranks_ == 0;
     return;
   }
-  if (hello.rank < 0 || hello.rank >= hello.ranks || hello.ranks > kMostRanks || hello.patience > std::chrono::years(200)) throw Malformed();
+  if (hello.rank < 0 || hello.rank >= hello.ranks || hello.ranks > kMostRanks ||
+      hello.patience > std::chrono::years(200))
+    throw Malformed();
 
   if (ranks_ == 0) {
     ranks_ = hello.ranks;
@@ -139,10 +144,11 @@ void Root::admit(Guest& guest, Reader& frame) {
   guest.hello = hello;
   deadline_ = std::min(deadline_, Clock::now() + hello.patience);
   if (protocol < std::max(oldest, kOldestProtocol)) {
-    fail(Error(hcclInvalidUsage, "rank {} shares no protocol version with the root; use one hccl release on all ranks", hello.rank));
+    fail(Error(hcclInvalidUsage, "rank {} shares no protocol version with the root; use one hccl release on all ranks",
+               hello.rank));
   } else if (hello.ranks != ranks_) {
-    fail(Error(hcclInvalidUsage, "rank {} expects {} ranks but rank {} expects {}; pass the same count on all ranks", hello.rank,
-               hello.ranks, first_rank_, ranks_));
+    fail(Error(hcclInvalidUsage, "rank {} expects {} ranks but rank {} expects {}; pass the same count on all ranks",
+               hello.rank, hello.ranks, first_rank_, ranks_));
   } else if (!is_new) {
     fail(Error(hcclInvalidUsage, "two callers claim rank {}; give each its own rank", hello.rank));
   } else {
@@ -154,7 +160,8 @@ void Root::admit(Guest& guest, Reader& frame) {
 void Root::finish_round() {
   std::vector<std::string> texts(static_cast<size_t>(ranks_));
   for (Guest& guest : guests_) {
-    if (guest.hello && guest.contribution) texts[static_cast<size_t>(guest.hello->rank)] = std::move(*guest.contribution);
+    if (guest.hello && guest.contribution)
+      texts[static_cast<size_t>(guest.hello->rank)] = std::move(*guest.contribution);
     guest.contribution.reset();
   }
   Writer table;
@@ -175,7 +182,8 @@ void Root::fail_for_lateness() {
   for (int rank = 0; rank < ranks_; ++rank) {
     if (!(all_came ? punctual : admitted_).contains(rank)) late.push_back(rank);
   }
-  fail(Error(hcclRemoteError, "{} of {} did not {} init within {:.1f} s; check that every rank runs, or raise HCCL_CONNECT_TIMEOUT",
+  fail(Error(hcclRemoteError,
+             "{} of {} did not {} init within {:.1f} s; check that every rank runs, or raise HCCL_CONNECT_TIMEOUT",
              list_ranks(late), ranks_, all_came ? "finish" : "join", to_seconds(Clock::now() - first_arrival_)));
 }
 
@@ -190,7 +198,8 @@ void Root::fail(const Error& error) {
 void Root::send_to_ranks(std::string_view frame) {
   for (const bool in_this_process : {false, true}) {
     for (Guest& guest : guests_) {
-      if (guest.hello && (guest.hello->process == process_token()) == in_this_process) guest.stream.send(frame, Clock::now() + kSendPatience);
+      if (guest.hello && (guest.hello->process == process_token()) == in_this_process)
+        guest.stream.send(frame, Clock::now() + kSendPatience);
     }
   }
 }

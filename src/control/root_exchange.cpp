@@ -49,12 +49,15 @@ void RootExchange::join() {
     const std::string reason = std::generic_category().message(error_number);
     if (!rendezvous_.opened_by_rank_zero && (error_number != ETIMEDOUT || Clock::now() >= patience_.deadline)) {
       throw Error(hcclRemoteError,
-                  "cannot reach the unique id's root at {} ({}); an id serves one init, on one host, while the process that made it lives",
+                  "cannot reach the unique id's root at {} ({}); an id serves one init, on one host, while the process "
+                  "that made it lives",
                   rendezvous_.address.to_string(), reason);
     }
     if (Clock::now() >= patience_.deadline) {
-      throw Error(hcclRemoteError, "rank 0 did not join init at {} in time ({}); check that it runs on this host, or raise HCCL_CONNECT_TIMEOUT",
-                  rendezvous_.address.to_string(), reason);
+      throw Error(
+          hcclRemoteError,
+          "rank 0 did not join init at {} in time ({}); check that it runs on this host, or raise HCCL_CONNECT_TIMEOUT",
+          rendezvous_.address.to_string(), reason);
     }
     pause = std::min(pause, patience_.next_look() - Clock::now());
     std::this_thread::sleep_for(pause);
@@ -62,10 +65,12 @@ void RootExchange::join() {
 }
 
 bool RootExchange::try_to_join(int& error_number) {
-  Fd socket = connect_to(rendezvous_.address, SOCK_STREAM, std::min(patience_.deadline, Clock::now()) + kGrace, error_number);
+  Fd socket =
+      connect_to(rendezvous_.address, SOCK_STREAM, std::min(patience_.deadline, Clock::now()) + kGrace, error_number);
   if (!socket) return false;
   stream_.emplace(std::move(socket));
-  stream_->send(hello_frame(rendezvous_, {rank_, ranks_, process_token(), patience_.deadline - Clock::now()}), patience_.deadline);
+  stream_->send(hello_frame(rendezvous_, {rank_, ranks_, process_token(), patience_.deadline - Clock::now()}),
+                patience_.deadline);
   const std::optional<std::string> answer = next_frame();
   if (answer && Reader(*answer).get<RootFrame>() == RootFrame::kAdmitted) return true;
   stream_.reset();
@@ -84,7 +89,8 @@ std::optional<std::string> RootExchange::next_frame() {
     }
     if (Clock::now() >= patience_.deadline + kGrace) {
       has_verdict_ = true;
-      throw Error(hcclRemoteError, "the root at {} did not answer in time; check that rank 0, or the process that made the id, runs",
+      throw Error(hcclRemoteError,
+                  "the root at {} did not answer in time; check that rank 0, or the process that made the id, runs",
                   rendezvous_.address.to_string());
     }
     await(stream_->socket(), POLLIN, patience_.next_look());
@@ -98,7 +104,8 @@ std::vector<std::string> RootExchange::all_gather(std::string_view text) {
   if (stream_) stream_->send(encode(RootFrame::kContribution, text), patience_.deadline);
   const std::optional<std::string> frame = next_frame();
   if (!frame) {
-    throw Error(hcclRemoteError, "rank 0, or the process that made the unique id, exited or was killed during init; see its output");
+    throw Error(hcclRemoteError,
+                "rank 0, or the process that made the unique id, exited or was killed during init; see its output");
   }
   Reader table(*frame);
   if (table.get<RootFrame>() != RootFrame::kTable) throw Malformed();

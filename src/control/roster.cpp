@@ -13,11 +13,14 @@ namespace {
 constexpr size_t kLongestShown = 256;
 
 Member::Shared shared_setting(std::string name, const std::string& shown, std::string_view meaning = {}) {
-  return {std::move(name), shown.empty() ? "unset" : shown.substr(0, kLongestShown), fingerprint(meaning.empty() ? shown : meaning)};
+  return {std::move(name), shown.empty() ? "unset" : shown.substr(0, kLongestShown),
+          fingerprint(meaning.empty() ? shown : meaning)};
 }
 
 std::string names_of(Protocols protocols) {
-  return fmt::format("{}{}{}", protocols.ll ? ",ll" : "", protocols.ll128 ? ",ll128" : "", protocols.simple ? ",simple" : "").substr(1);
+  return fmt::format("{}{}{}", protocols.ll ? ",ll" : "", protocols.ll128 ? ",ll128" : "",
+                     protocols.simple ? ",simple" : "")
+      .substr(1);
 }
 
 }  // namespace
@@ -46,9 +49,15 @@ std::string Member::encode() const {
 
 Member Member::decode(std::string_view text) {
   Reader reader(text);
-  Member member{reader.get<Secret>(),       reader.get<uint64_t>(),     reader.get<int32_t>(), std::string(reader.text()),
-                std::string(reader.text()), reader.get<CpuBudget>(), {}};
-  while (!reader.at_end()) member.shared.push_back({std::string(reader.text()), std::string(reader.text()), reader.get<uint64_t>()});
+  Member member{reader.get<Secret>(),
+                reader.get<uint64_t>(),
+                reader.get<int32_t>(),
+                std::string(reader.text()),
+                std::string(reader.text()),
+                reader.get<CpuBudget>(),
+                {}};
+  while (!reader.at_end())
+    member.shared.push_back({std::string(reader.text()), std::string(reader.text()), reader.get<uint64_t>()});
   return member;
 }
 
@@ -58,12 +67,14 @@ Roster::Roster(const std::vector<std::string>& texts) {
   for (int rank = 1; rank < size(); ++rank) {
     const Member& member = (*this)[rank];
     if (member.host_id != first.host_id) {
-      throw Error(hcclInvalidUsage, "HCCL_HOSTID puts ranks 0 and {} on different hosts, and this release has no network transport", rank);
+      throw Error(hcclInvalidUsage,
+                  "HCCL_HOSTID puts ranks 0 and {} on different hosts, and this release has no network transport",
+                  rank);
     }
     for (size_t index = 0; index < std::min(first.shared.size(), member.shared.size()); ++index) {
       if (member.shared[index].digest == first.shared[index].digest) continue;
-      throw Error(hcclInvalidUsage, "{} is {} on rank 0 but {} on rank {}; make it the same on all ranks", first.shared[index].name,
-                  first.shared[index].shown, member.shared[index].shown, rank);
+      throw Error(hcclInvalidUsage, "{} is {} on rank 0 but {} on rank {}; make it the same on all ranks",
+                  first.shared[index].name, first.shared[index].shown, member.shared[index].shown, rank);
     }
   }
 }
@@ -75,7 +86,8 @@ double Roster::ranks_per_cpu() const {
 }
 
 int Roster::ranks_on(const CpuSet& cpus) const {
-  return static_cast<int>(std::ranges::count_if(members_, [&](const Member& member) { return (member.budget.cpus & cpus).any(); }));
+  return static_cast<int>(
+      std::ranges::count_if(members_, [&](const Member& member) { return (member.budget.cpus & cpus).any(); }));
 }
 
 std::string Roster::describe(int rank) const {

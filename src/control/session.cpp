@@ -32,7 +32,8 @@ Session::Session(const Request& request, Roster roster, Fd endpoint)
       tuner_({roster_.size(), std::max(roster_.ranks_per_cpu(), request.least_ranks_per_cpu), limits_.message_bytes},
              Selection(settings_.algorithms), settings_.strict_order),
       device_(settings_.widest_kernels, room_for_results(roster_, request.rank)),
-      transport_(request.rank, {roster_.size(), limits_.slot_bytes, limits_.pool_bytes}, settings_, tuner_.machine().crowded(), doorbell_),
+      transport_(request.rank, {roster_.size(), limits_.slot_bytes, limits_.pool_bytes}, settings_,
+                 tuner_.machine().crowded(), doorbell_),
       switchboard_(request.rank, roster_, std::move(endpoint), transport_, doorbell_),
       health_(request.rank, roster_, settings_.exec_timeout, switchboard_, doorbell_),
       context_({request.rank, tuner_, device_, switchboard_, health_, doorbell_}) {
@@ -49,11 +50,13 @@ void Session::connect_to_neighbours(const Patience& patience) {
     if (const Error* failure = health_.failure()) throw Error(*failure);
     if (health_.has_left(next)) {
       throw Error(hcclRemoteError,
-                  "cannot share memory with {}: it has exited, or has another host, network namespace or user, and this release has no network transport",
+                  "cannot share memory with {}: it has exited, or has another host, network namespace or user, and "
+                  "this release has no network transport",
                   roster_.describe(next));
     }
     if (Clock::now() >= patience.deadline) {
-      throw Error(hcclRemoteError, "{} did not finish init in time; check that it runs, or raise HCCL_CONNECT_TIMEOUT", roster_.describe(next));
+      throw Error(hcclRemoteError, "{} did not finish init in time; check that it runs, or raise HCCL_CONNECT_TIMEOUT",
+                  roster_.describe(next));
     }
     Doorbell::sleep({&doorbell, 1}, patience.next_look() - Clock::now());
   }
@@ -75,8 +78,9 @@ std::shared_ptr<Session> Session::establish(Exchange& exchange, const Request& r
     throw exchange.withdraw(current_error());
   }
   const Machine& machine = session->tuner_.machine();
-  log(LogLevel::kInfo, "rank {} of {}: Init COMPLETE, transport shm, {:.2g} ranks for each CPU, messages of up to {} bytes", request.rank,
-      machine.ranks, machine.ranks_per_cpu, machine.max_message_bytes);
+  log(LogLevel::kInfo,
+      "rank {} of {}: Init COMPLETE, transport shm, {:.2g} ranks for each CPU, messages of up to {} bytes",
+      request.rank, machine.ranks, machine.ranks_per_cpu, machine.max_message_bytes);
   return session;
 }
 

@@ -23,7 +23,8 @@ struct ControlBuffer {
 };
 
 Fd open_socket(const Address& address, int type) {
-  Fd opened = Fd::open("open a socket", [&] { return socket(address.family(), type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); });
+  Fd opened =
+      Fd::open("open a socket", [&] { return socket(address.family(), type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); });
   if (address.family() != AF_UNIX) {
     const int on = 1;
     setsockopt(opened.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
@@ -39,7 +40,9 @@ ucred peer_credentials(const Fd& socket) {
   return credentials;
 }
 
-bool is_another_user(const Fd& socket) { return bound_address(socket).family() == AF_UNIX && peer_credentials(socket).uid != geteuid(); }
+bool is_another_user(const Fd& socket) {
+  return bound_address(socket).family() == AF_UNIX && peer_credentials(socket).uid != geteuid();
+}
 
 }  // namespace
 

@@ -40,7 +40,8 @@ std::vector<std::string> SplitExchange::play_round(std::string_view frame) {
   const std::string all = gather_bytes(parent_, padded);
   ++rounds_played_;
   std::vector<std::string> frames;
-  for (const int member : members_) frames.push_back(all.substr(static_cast<size_t>(member) * padded.size(), padded.size()));
+  for (const int member : members_)
+    frames.push_back(all.substr(static_cast<size_t>(member) * padded.size(), padded.size()));
   return frames;
 }
 

@@ -26,7 +26,8 @@ struct Hello {
 
 }  // namespace
 
-Switchboard::Switchboard(int rank, const Roster& roster, Fd endpoint, shm::ShmTransport& transport, const Doorbell& engine)
+Switchboard::Switchboard(int rank, const Roster& roster, Fd endpoint, shm::ShmTransport& transport,
+                         const Doorbell& engine)
     : rank_(rank),
       roster_(roster),
       transport_(transport),
@@ -60,7 +61,8 @@ Transport* Switchboard::reach(int peer) {
 
 bool Switchboard::send(int peer, std::string_view note) noexcept {
   const std::lock_guard lock(mutex_);
-  const auto found = std::ranges::find_if(connections_, [&](const Connection& c) { return c.is_open && c.peer == peer; });
+  const auto found =
+      std::ranges::find_if(connections_, [&](const Connection& c) { return c.is_open && c.peer == peer; });
   return found != connections_.end() && send_packet(found->socket, note) == 0;
 }
 
@@ -146,7 +148,8 @@ void Switchboard::dial(int peer) {
 
 // With the lock held, so that no announcement is missed.
 void Switchboard::send_hello(const Fd& socket, int peer) {
-  const int error_number = send_packet(socket, encode(Hello{roster_.job_id(), rank_, peer}), transport_.descriptors_for_peers());
+  const int error_number =
+      send_packet(socket, encode(Hello{roster_.job_id(), rank_, peer}), transport_.descriptors_for_peers());
   const bool peer_has_closed = error_number == EPIPE || error_number == ECONNRESET;
   if (error_number != 0 && !peer_has_closed) throw system_error("pass shared memory to a peer", error_number);
   for (const std::string& note : announcements_) send_packet(socket, note);
@@ -164,17 +167,19 @@ bool Switchboard::hear(Connection& connection) {
 bool Switchboard::hear_hello(Connection& connection, Packet& packet) {
   if (packet.bytes.size() != sizeof(Hello)) return false;
   const auto hello = Reader(packet.bytes).get<Hello>();
-  if (hello.job_id != roster_.job_id() || hello.to != rank_ || hello.from < 0 || hello.from >= roster_.size()) return false;
+  if (hello.job_id != roster_.job_id() || hello.to != rank_ || hello.from < 0 || hello.from >= roster_.size())
+    return false;
   const int peer = hello.from;
   std::atomic<bool>& is_attached = is_attached_[static_cast<size_t>(peer)];
   // When two ranks dial each other at once, the lower rank's call stands.
   const auto is_our_call = [&](const Connection& other) { return other.is_outgoing && other.peer == peer; };
-  if (is_attached || (!connection.is_outgoing && rank_ < peer && std::ranges::any_of(connections_, is_our_call))) return false;
+  if (is_attached || (!connection.is_outgoing && rank_ < peer && std::ranges::any_of(connections_, is_our_call)))
+    return false;
 
   if (packet.lost_descriptors) throw system_error("receive a peer's shared memory", EMFILE);
   if (packet.descriptors.size() != 3) throw Malformed();
-  transport_.attach(peer, {std::move(packet.descriptors[0]), std::move(packet.descriptors[1]), std::move(packet.descriptors[2]),
-                           peer_process(connection.socket)});
+  transport_.attach(peer, {std::move(packet.descriptors[0]), std::move(packet.descriptors[1]),
+                           std::move(packet.descriptors[2]), peer_process(connection.socket)});
   {
     const std::lock_guard lock(mutex_);
     if (!connection.is_outgoing) send_hello(connection.socket, peer);
@@ -193,7 +198,8 @@ void Switchboard::close(Connections::iterator connection) {
     const std::lock_guard lock(mutex_);
     connections_.erase(connection);
   }
-  if (const auto found = dialling_.find(peer); found != dialling_.end()) found->second.due = Clock::now() + kRedialAfter;
+  if (const auto found = dialling_.find(peer); found != dialling_.end())
+    found->second.due = Clock::now() + kRedialAfter;
   if (was_open) listener_->on_departure(peer, true);
 }
 

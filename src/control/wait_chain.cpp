@@ -31,7 +31,8 @@ std::string explain(const WaitChain& chain, const Roster& roster) {
     if (index == kShown && chain.size() > kShown + 1) text += "; ...";
     if (index >= kShown && index + 1 < chain.size()) continue;
     const Wait& wait = chain[index];
-    text += fmt::format("{}rank {} waits for rank {} in {}", index == 0 ? "" : "; ", wait.rank, wait.peer, wait.call.describe());
+    text += fmt::format("{}rank {} waits for rank {} in {}", index == 0 ? "" : "; ", wait.rank, wait.peer,
+                        wait.call.describe());
   }
   const Wait& last = chain.back();
   if (std::ranges::count(chain, last.peer, &Wait::rank) > 0) return text;

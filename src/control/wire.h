@@ -85,7 +85,8 @@ class Reader {
 
 // Another rank's failure as this one reports it. Calls and settings that do not fit together are everyone's fault.
 inline Error failure_of_rank(int rank, const Error& error) {
-  return {error.code() == hcclInvalidUsage ? hcclInvalidUsage : hcclRemoteError, "rank {} failed: {}", rank, error.what()};
+  return {error.code() == hcclInvalidUsage ? hcclInvalidUsage : hcclRemoteError, "rank {} failed: {}", rank,
+          error.what()};
 }
 
 }  // namespace hccl

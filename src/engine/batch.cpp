@@ -37,7 +37,8 @@ void Batch::pair_transfers_to_self() {
     Call& call = first->call;
     if (second == entries_.end() || second->call.count != call.count || second->call.type != call.type) {
       throw Error(hcclInvalidUsage,
-                  "rank {} made a {} of {} {} with itself as the peer; put the other half, with the same count and type, in the same group",
+                  "rank {} made a {} of {} {} with itself as the peer; put the other half, with the same count and "
+                  "type, in the same group",
                   call.root, info(call.collective).name, call.count, info(call.type).name);
     }
     if (call.collective == Collective::kSend) call.output = second->call.output;

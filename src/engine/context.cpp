@@ -4,7 +4,10 @@
 
 namespace hccl {
 
-Context::Context(const Resources& resources) : resources_(resources), may_spin_(!resources.tuner.machine().crowded()), transfers_(static_cast<size_t>(ranks()) * 2) {}
+Context::Context(const Resources& resources)
+    : resources_(resources),
+      may_spin_(!resources.tuner.machine().crowded()),
+      transfers_(static_cast<size_t>(ranks()) * 2) {}
 
 Workload Context::workload_of(const Call& call) const {
   Workload workload{call.collective, call.type, call.count};
@@ -34,11 +37,13 @@ Plan& Context::plan_for(const Call& call) {
   } else {
     algorithm = &resources_.tuner.choose(workload_of(call), call.op);
     schedule = make_schedule(*algorithm, call.collective, ranks(), rank, call.root);
-    log(rank == 0 ? LogLevel::kInfo : LogLevel::kTrace, "rank {}: {} of about {} {} uses {}", rank, info(call.collective).name,
-        call.count, info(call.type).name, algorithm->name);
+    log(rank == 0 ? LogLevel::kInfo : LogLevel::kTrace, "rank {}: {} of about {} {} uses {}", rank,
+        info(call.collective).name, call.count, info(call.type).name, algorithm->name);
   }
-  Plan& plan = plans_.try_emplace({call.collective, algorithm, call.type, call.op, call.root}, schedule, call.collective,
-                                  call.type, call.op, rank, resources_.tuner.machine(), resources_.device).first->second;
+  Plan& plan = plans_
+                   .try_emplace({call.collective, algorithm, call.type, call.op, call.root}, schedule, call.collective,
+                                call.type, call.op, rank, resources_.tuner.machine(), resources_.device)
+                   .first->second;
   if (scratch_.size() < plan.scratch_bytes) scratch_.resize(plan.scratch_bytes);
   choice = &plan;
   return plan;

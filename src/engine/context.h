@@ -75,8 +75,9 @@ class Context {
 
   // All that the choice of a plan depends on, but for the balance of uneven pieces.
   static uint64_t key_of(const Call& call) {
-    return static_cast<uint64_t>(call.root) << 20 | uint64_t{size_class(call.count)} << 12 | static_cast<uint64_t>(call.op) << 8 |
-           static_cast<uint64_t>(call.type) << 4 | static_cast<uint64_t>(call.collective);
+    return static_cast<uint64_t>(call.root) << 20 | uint64_t{size_class(call.count)} << 12 |
+           static_cast<uint64_t>(call.op) << 8 | static_cast<uint64_t>(call.type) << 4 |
+           static_cast<uint64_t>(call.collective);
   }
   static size_t recent_index(uint64_t key) { return key * 0x9e3779b97f4a7c15 >> 56; }
 

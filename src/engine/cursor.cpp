@@ -9,7 +9,9 @@ size_t message_length(const PlanStep& step, const auto& slice) {
   return length;
 }
 
-Store store_for(Buffer buffer, const auto& slice) { return buffer == Buffer::kOutput ? slice.output_store() : Store::kCached; }
+Store store_for(Buffer buffer, const auto& slice) {
+  return buffer == Buffer::kOutput ? slice.output_store() : Store::kCached;
+}
 
 }  // namespace
 
@@ -42,7 +44,8 @@ bool Cursor::receive(PlanStep& step, const auto& slice, size_t length) noexcept 
 
 inline bool Cursor::release(const PlanStep& step) noexcept {
   for (const PlanStep::Input& input : step.inputs) {
-    if (!input.inlet->release()) [[unlikely]] return block_on(input.peer, Fault::kLoanWithdrawn);
+    if (!input.inlet->release()) [[unlikely]]
+      return block_on(input.peer, Fault::kLoanWithdrawn);
   }
   return true;
 }
@@ -71,7 +74,8 @@ void Cursor::produce(PlanStep& step, const auto& slice, std::byte* slot, bool is
 void Cursor::keep_what_was_sent(const PlanStep& step, const auto& slice, const std::byte* slot) noexcept {
   for (const Part& part : slice.parts(step)) {
     const size_t bytes = slice.length(part) * step.width;
-    if (bytes > 0 && part.write != Buffer::kNone) plan_.copy(slice.address(part.write, part), slot, bytes, store_for(part.write, slice));
+    if (bytes > 0 && part.write != Buffer::kNone)
+      plan_.copy(slice.address(part.write, part), slot, bytes, store_for(part.write, slice));
     slot += bytes;
   }
 }
@@ -93,7 +97,8 @@ bool Cursor::send(PlanStep& step, const auto& slice, size_t bytes) noexcept {
   has_lent_ |= !slot;
 
   // A sum is made in this rank's own memory and then copied: a bulk copy claims a peer's cache lines much faster.
-  const bool sums_at_home = step.reduce && step.writes && step.parts.size() == 1 && slice.output_store() == Store::kCached;
+  const bool sums_at_home =
+      step.reduce && step.writes && step.parts.size() == 1 && slice.output_store() == Store::kCached;
   if (slot || step.loan.buffer == Buffer::kOutput) produce(step, slice, sums_at_home ? nullptr : slot, !slot);
   if (slot && sums_at_home) plan_.copy(slot, slice.address(part.write, part), bytes, Store::kShared);
   if (!release(step)) return false;
@@ -120,7 +125,8 @@ bool Cursor::run(PlanStep& step, const auto& slice) noexcept {
   Progress overall = Progress::kDone;
   for (const PlanStep& step : plan_.steps) {
     const Progress progress = step.outlet ? step.outlet->settle() : Progress::kDone;
-    if (progress == Progress::kBlocked && overall == Progress::kDone && is_last_wait) peer_ = step.outlet->awaited_peer();
+    if (progress == Progress::kBlocked && overall == Progress::kDone && is_last_wait)
+      peer_ = step.outlet->awaited_peer();
     if (progress != Progress::kDone && overall != Progress::kMoved) overall = progress;
   }
   return overall;

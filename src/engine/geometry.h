@@ -35,18 +35,23 @@ class Slice {
     if (const size_t* counts = pieces(part.read).counts) return counts[piece];
     return std::min(piece_length_, total_length_ - std::min(total_length_, piece * piece_length_));
   }
-  size_t length(const Part& part) const { return std::min(longest_, piece_length(part) - std::min(piece_length(part), first_)); }
+  size_t length(const Part& part) const {
+    return std::min(longest_, piece_length(part) - std::min(piece_length(part), first_));
+  }
 
   std::byte* address(Buffer buffer, const Part& part) const {
     const auto piece = static_cast<size_t>(part.piece);
     if (buffer == Buffer::kScratch) return scratch_ + piece * plan_.scratch_stride;
     const size_t* offsets = pieces(buffer).offsets;
-    return user_buffer(call_, buffer) + (offsets ? offsets[piece] * plan_.element_bytes : piece * piece_length_ * plan_.piece_stride(buffer)) +
+    return user_buffer(call_, buffer) +
+           (offsets ? offsets[piece] * plan_.element_bytes : piece * piece_length_ * plan_.piece_stride(buffer)) +
            first_ * plan_.element_bytes;
   }
 
  private:
-  const Pieces& pieces(Buffer buffer) const { return buffer == Buffer::kInput ? call_.input_pieces : call_.output_pieces; }
+  const Pieces& pieces(Buffer buffer) const {
+    return buffer == Buffer::kInput ? call_.input_pieces : call_.output_pieces;
+  }
 
   const Plan& plan_;
   const Call& call_;

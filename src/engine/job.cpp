@@ -15,7 +15,8 @@ Job::Job(std::span<Operation> operations) noexcept {
       *std::exchange(end, &operation.next_active_) = &operation;
     }
   }
-  for (Operation* operation = active_; operation; operation = operation->next_active_) operation->sequence_->last_in_job = nullptr;
+  for (Operation* operation = active_; operation; operation = operation->next_active_)
+    operation->sequence_->last_in_job = nullptr;
 }
 
 Progress Job::advance(unsigned looks) noexcept {

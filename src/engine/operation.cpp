@@ -8,7 +8,8 @@ namespace {
 uint64_t agreed_count(const Call& call, int ranks) {
   if (!is_uneven(call.collective)) return call.count;
   if (call.collective == Collective::kAllToAllV) return Signature::kCountsDiffer;
-  return fingerprint({reinterpret_cast<const char*>(call.input_pieces.counts), static_cast<size_t>(ranks) * sizeof(size_t)});
+  return fingerprint(
+      {reinterpret_cast<const char*>(call.input_pieces.counts), static_cast<size_t>(ranks) * sizeof(size_t)});
 }
 
 }  // namespace
@@ -48,11 +49,13 @@ Progress Operation::advance(unsigned looks) noexcept {
     if (!cursor_) {
       if (sequence_->finished + 1 != number_) return Progress::kBlocked;
       progress = start();
-      if (supervisor.troubled() && !may_start()) [[unlikely]] return finish();
+      if (supervisor.troubled() && !may_start()) [[unlikely]]
+        return finish();
     }
     if (cursor_) progress = cursor_->fault() == Cursor::Fault::kNone ? cursor_->advance(looks) : Progress::kBlocked;
     if (progress == Progress::kDone) return finish();
-    if (supervisor.troubled() || (cursor_ && cursor_->fault() != Cursor::Fault::kNone)) [[unlikely]] progress = handle_trouble(progress);
+    if (supervisor.troubled() || (cursor_ && cursor_->fault() != Cursor::Fault::kNone)) [[unlikely]]
+      progress = handle_trouble(progress);
     if (progress == Progress::kMoved) stall_id_ = 0;
     return progress;
   } catch (...) {
@@ -83,14 +86,16 @@ Progress Operation::handle_trouble(Progress progress) {
     if (!cursor_ && context_->resources().connector.reach(peer)) return Progress::kMoved;
     if (cursor_ && cursor_->fault() == Cursor::Fault::kNone) progress = cursor_->advance(1);
     if (progress == Progress::kDone) return finish();
-    if (progress == Progress::kBlocked && awaited_peer() == peer && (!cursor_ || cursor_->fault() == Cursor::Fault::kNone)) {
+    if (progress == Progress::kBlocked && awaited_peer() == peer &&
+        (!cursor_ || cursor_->fault() == Cursor::Fault::kNone)) {
       supervisor.report_absence(peer, signature_);
     }
   }
   if (cursor_ && cursor_->fault() == Cursor::Fault::kMismatch) {
     supervisor.report_mismatch(cursor_->peer(), cursor_->expected(), cursor_->received());
   }
-  if (cursor_ && cursor_->fault() == Cursor::Fault::kLoanWithdrawn) supervisor.report_absence(cursor_->peer(), signature_);
+  if (cursor_ && cursor_->fault() == Cursor::Fault::kLoanWithdrawn)
+    supervisor.report_absence(cursor_->peer(), signature_);
   failure_ = supervisor.failure();
   return failure_ ? finish() : progress;
 }

@@ -11,7 +11,8 @@ namespace hccl {
 class Operation {
  public:
   // `call` outlives the operation.
-  Operation(Context& context, const Call& call) : context_(&context), call_(&call), sequence_(&context.sequence_of(call)) {}
+  Operation(Context& context, const Call& call)
+      : context_(&context), call_(&call), sequence_(&context.sequence_of(call)) {}
 
   // Takes over a call that has started, and is the next in its sequence.
   Operation(Context& context, const Call& call, const Cursor& cursor);

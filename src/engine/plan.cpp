@@ -16,7 +16,9 @@ PlanStep compile_reduction(const Step& step, DataType type, ReduceOp op, int ran
   // PreMulSum scales an input before it leaves its rank, which makes it a partial sum.
   const bool scales = op == ReduceOp::kPreMulSum;
   const auto as_sent = [&](Form form) { return scales && form == Form::kInput ? Form::kPartial : form; };
-  const auto width_of = [&](Form form) -> size_t { return form == Form::kPartial ? info(type).partial_size : info(type).size; };
+  const auto width_of = [&](Form form) -> size_t {
+    return form == Form::kPartial ? info(type).partial_size : info(type).size;
+  };
 
   std::vector<Source> sources;
   for (const Source& source : step.from) sources.push_back({source.peer, as_sent(source.form)});
@@ -41,12 +43,15 @@ PlanStep compile_reduction(const Step& step, DataType type, ReduceOp op, int ran
 
 }  // namespace
 
-Plan::Plan(const Schedule& schedule, Collective collective, DataType type, ReduceOp op, int rank, const Machine& machine,
-           const Device& device)
+Plan::Plan(const Schedule& schedule, Collective collective, DataType type, ReduceOp op, int rank,
+           const Machine& machine, const Device& device)
     : slicing(schedule, collective, type, machine.max_message_bytes),
       element_bytes(info(type).size),
-      input_stride(info(collective).pattern == Collective::kAllGather || collective == Collective::kGather ? 0 : element_bytes),
-      output_stride(info(collective).pattern == Collective::kReduceScatter || collective == Collective::kScatter ? 0 : element_bytes),
+      input_stride(
+          info(collective).pattern == Collective::kAllGather || collective == Collective::kGather ? 0 : element_bytes),
+      output_stride(info(collective).pattern == Collective::kReduceScatter || collective == Collective::kScatter
+                        ? 0
+                        : element_bytes),
       sends_empty_messages(is_point_to_point(collective) || collective == Collective::kAllToAllV),
       copy(device.copy_kernel()),
       lane(is_point_to_point(collective) ? Lane::kPointToPoint : Lane::kCollective) {

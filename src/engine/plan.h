@@ -55,7 +55,7 @@ struct Plan {
   size_t input_stride;
   size_t output_stride;
   size_t shortest_sliced_count = 0;  // shorter calls can run as a WholeCall
-  bool sends_empty_messages;  // so that a count of 0 is checked against the peer's too
+  bool sends_empty_messages;         // so that a count of 0 is checked against the peer's too
   CopyKernel copy;
   size_t streaming_count;  // results are streamed from this count on
   size_t scratch_stride = 0;

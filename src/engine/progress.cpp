@@ -62,7 +62,8 @@ bool ProgressEngine::reaches(std::unique_lock<std::mutex>& lock, const std::shar
 bool ProgressEngine::finish(Stream& stream, bool wait) {
   std::unique_lock lock(mutex_);
   if (!reaches(lock, std::shared_ptr(stream.last), wait)) return false;
-  if (const std::optional<Error> failure = wait ? std::exchange(stream.failure, {}) : stream.failure) throw Error(*failure);
+  if (const std::optional<Error> failure = wait ? std::exchange(stream.failure, {}) : stream.failure)
+    throw Error(*failure);
   return true;
 }
 

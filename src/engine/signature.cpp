@@ -9,7 +9,8 @@ std::string Signature::describe() const {
   const size_t op = label_.high >> 8 & 15;
   if (collective() > Collective::kSend || type >= kTypes.size() || op >= kOpNames.size()) return "an unreadable call";
   const CollectiveInfo& what = info(collective());
-  if (collective() == Collective::kSend) return fmt::format("transfer {} (count {}, {})", number(), label_.low, kTypes[type].name);
+  if (collective() == Collective::kSend)
+    return fmt::format("transfer {} (count {}, {})", number(), label_.low, kTypes[type].name);
   if (only_synchronises(collective())) return fmt::format("call {}, {}", number(), what.name);
 
   std::string arguments = label_.low == kCountsDiffer ? "" : fmt::format("count {}, ", label_.low);

@@ -23,13 +23,17 @@ class Signature {
   Signature(const Call& call, uint64_t number, uint64_t count) {
     const bool is_transfer = is_point_to_point(call.collective);
     label_.low = count;
-    label_.high = number << 32 | static_cast<uint64_t>(is_transfer ? 0 : call.root) << 12 | static_cast<uint64_t>(call.op) << 8 |
-                  static_cast<uint64_t>(call.type) << 4 | static_cast<uint64_t>(is_transfer ? Collective::kSend : call.collective);
+    label_.high = number << 32 | static_cast<uint64_t>(is_transfer ? 0 : call.root) << 12 |
+                  static_cast<uint64_t>(call.op) << 8 | static_cast<uint64_t>(call.type) << 4 |
+                  static_cast<uint64_t>(is_transfer ? Collective::kSend : call.collective);
   }
 
   Label label() const { return label_; }
   uint32_t number() const { return static_cast<uint32_t>(label_.high >> 32); }
   Collective collective() const { return static_cast<Collective>(label_.high & 15); }
+  Signature as_logged() const {
+    return collective() == Collective::kAllToAllV ? Signature({kCountsDiffer, label_.high}) : *this;
+  }
   bool operator==(const Signature&) const = default;
 
   // As in "call 7, AllReduce(count 1024, float32, sum)".

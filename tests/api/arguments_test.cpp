@@ -6,8 +6,9 @@ namespace test {
 namespace {
 
 static_assert(sizeof(hcclUniqueId) == 128 && alignof(hcclUniqueId) == 1);
-static_assert(sizeof(hcclConfig_t) == 80 && offsetof(hcclConfig_t, blocking) == 16 && offsetof(hcclConfig_t, netName) == 32 &&
-              offsetof(hcclConfig_t, commName) == 48 && offsetof(hcclConfig_t, nvlinkCentricSched) == 76);
+static_assert(sizeof(hcclConfig_t) == 80 && offsetof(hcclConfig_t, blocking) == 16 &&
+              offsetof(hcclConfig_t, netName) == 32 && offsetof(hcclConfig_t, commName) == 48 &&
+              offsetof(hcclConfig_t, nvlinkCentricSched) == 76);
 static_assert(sizeof(hcclSimInfo_t) == 24 && sizeof(hcclDataType_t) == 4 && sizeof(hcclRedOp_t) == 4);
 
 class Arguments : public testing::Test {
@@ -28,8 +29,10 @@ class Arguments : public testing::Test {
 };
 
 TEST_F(Arguments, TypesOpsAndRanksAreChecked) {
-  EXPECT_TRUE(refused(hcclAllReduce(data_, data_, 1, hcclNumTypes, hcclSum, comm_, nullptr), {"hcclAllReduce on rank 1", "datatype 12"}));
-  EXPECT_TRUE(refused(hcclAllReduce(data_, data_, 0, hcclFloat32, static_cast<hcclRedOp_t>(77), comm_, nullptr), {"operator 77"}));
+  EXPECT_TRUE(refused(hcclAllReduce(data_, data_, 1, hcclNumTypes, hcclSum, comm_, nullptr),
+                      {"hcclAllReduce on rank 1", "datatype 12"}));
+  EXPECT_TRUE(refused(hcclAllReduce(data_, data_, 0, hcclFloat32, static_cast<hcclRedOp_t>(77), comm_, nullptr),
+                      {"operator 77"}));
   EXPECT_TRUE(refused(hcclAllReduce(data_, data_, 1, hcclFloat32, hcclBitOr, comm_, nullptr), {"integer type"}));
   EXPECT_TRUE(refused(hcclReduce(data_, data_, 1, hcclFloat32, hcclSum, 2, comm_, nullptr), {"root 2", "0 to 1"}));
   EXPECT_TRUE(refused(hcclSend(data_, 1, hcclFloat32, -1, comm_, nullptr), {"peer -1"}));
@@ -41,7 +44,8 @@ TEST_F(Arguments, TypesOpsAndRanksAreChecked) {
 TEST_F(Arguments, BuffersAreChecked) {
   EXPECT_TRUE(refused(hcclAllGather(nullptr, data_, 1, hcclFloat32, comm_, nullptr), {"sendbuff is NULL"}));
   EXPECT_TRUE(refused(hcclRecv(nullptr, 1, hcclFloat32, 0, comm_, nullptr), {"recvbuff is NULL"}));
-  EXPECT_TRUE(refused(hcclAllReduce(data_, data_, static_cast<size_t>(-1), hcclFloat32, hcclSum, comm_, nullptr), {"too large"}));
+  EXPECT_TRUE(refused(hcclAllReduce(data_, data_, static_cast<size_t>(-1), hcclFloat32, hcclSum, comm_, nullptr),
+                      {"too large"}));
   EXPECT_TRUE(refused(hcclAllReduce(data_, data_ + 1, 4, hcclFloat32, hcclSum, comm_, nullptr), {"overlap"}));
   EXPECT_TRUE(refused(hcclAllGather(data_, data_, 4, hcclFloat32, comm_, nullptr), {"overlap"}));
   EXPECT_TRUE(refused(hcclSendRecv(data_, 4, 0, data_ + 3, 4, 0, hcclFloat32, comm_, nullptr), {"overlap"}));
@@ -56,7 +60,8 @@ TEST_F(Arguments, UnevenPiecesAreChecked) {
   EXPECT_TRUE(refused(gather(data_ + 8, 3, {0, 1}), {"ranks 0 and 1 overlap"}));
   EXPECT_TRUE(refused(gather(data_ + 1, 3, {0, 2}), {"overlap"}));
   EXPECT_TRUE(refused(gather(data_ + 8, 3, {0, SIZE_MAX}), {"too large"}));
-  EXPECT_TRUE(refused(hcclAllGatherV(data_, 3, data_, counts.data(), nullptr, hcclFloat32, comm_, nullptr), {"recvdispls is NULL"}));
+  EXPECT_TRUE(refused(hcclAllGatherV(data_, 3, data_, counts.data(), nullptr, hcclFloat32, comm_, nullptr),
+                      {"recvdispls is NULL"}));
 }
 
 TEST_F(Arguments, StaleAndForeignHandlesAreRefused) {
@@ -108,7 +113,9 @@ TEST(Errors, TheTextNamesTheCommunicatorAndReachesOtherThreads) {
   ASSERT_OK(hcclGetUniqueId(&id));
   ASSERT_OK(hcclCommInitRankConfig(&comm, 1, id, 0, &config));
   EXPECT_EQ(hcclBcast(nullptr, 0, hcclInt8, 3, comm, nullptr), hcclInvalidArgument);
-  on_threads(1, [](int) { EXPECT_THAT(hcclGetLastError(nullptr), testing::StartsWith("hcclBcast on rank 0 of tensor-parallel: root 3")); });
+  on_threads(1, [](int) {
+    EXPECT_THAT(hcclGetLastError(nullptr), testing::StartsWith("hcclBcast on rank 0 of tensor-parallel: root 3"));
+  });
   EXPECT_STREQ(hcclGetErrorString(hcclNumResults), "unknown result code");
   EXPECT_OK(hcclCommDestroy(comm));
 }

@@ -62,7 +62,8 @@ TEST_P(ForcedAlgorithm, BarrierHoldsEveryRankUntilTheLastArrives) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Collectives, ForcedAlgorithm,
-                         testing::Values("oneshot", "twoshot", "ring", "binomial", "doubletree", "rhd", "pairwise", "bruck"),
+                         testing::Values("oneshot", "twoshot", "ring", "binomial", "doubletree", "rhd", "pairwise",
+                                         "bruck"),
                          [](const auto& name) { return name.param; });
 
 TEST(Collectives, RunOnEachProtocolAlone) {
@@ -116,8 +117,10 @@ TEST(Collectives, AlltoAllVRunsInPlaceWhenBothLayoutsAreTheSame) {
     const std::array<size_t, 3> counts{rank * 20000, (rank + 1) * 20000, (rank + 2) * 20000};
     const std::array<size_t, 3> offsets{0, counts[0], counts[0] + counts[1]};
     std::vector<int> data(offsets[2] + counts[2], self.rank);
-    ASSERT_OK(hcclAlltoAllV(data.data(), counts.data(), offsets.data(), data.data(), counts.data(), offsets.data(), hcclInt32, self.comm, nullptr));
-    for (size_t peer = 0; peer < 3; ++peer) EXPECT_THAT(std::span(data).subspan(offsets[peer], counts[peer]), testing::Each(peer));
+    ASSERT_OK(hcclAlltoAllV(data.data(), counts.data(), offsets.data(), data.data(), counts.data(), offsets.data(),
+                            hcclInt32, self.comm, nullptr));
+    for (size_t peer = 0; peer < 3; ++peer)
+      EXPECT_THAT(std::span(data).subspan(offsets[peer], counts[peer]), testing::Each(peer));
   });
 }
 

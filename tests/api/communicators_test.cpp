@@ -26,7 +26,8 @@ Rank rank_of(hcclComm_t comm) {
 }
 
 void use_and_destroy(std::span<const hcclComm_t> comms) {
-  on_threads(static_cast<int>(comms.size()), [&](int index) { EXPECT_OK(checked_sum(rank_of(comms[static_cast<size_t>(index)]))); });
+  on_threads(static_cast<int>(comms.size()),
+             [&](int index) { EXPECT_OK(checked_sum(rank_of(comms[static_cast<size_t>(index)]))); });
   // From one thread and with no group: neither may wait for another rank.
   for (hcclComm_t comm : comms) {
     EXPECT_OK(hcclCommFinalize(comm));
@@ -50,7 +51,9 @@ TEST(Init, OneThreadMakesAllRanksInAGroup) {
 TEST(Init, ScalableTakesSeveralIds) {
   std::array ids{new_id(), new_id()};
   std::array<hcclComm_t, 3> comms{};
-  on_threads(3, [&](int rank) { EXPECT_OK(hcclCommInitRankScalable(&comms[static_cast<size_t>(rank)], 3, rank, 2, ids.data(), nullptr)); });
+  on_threads(3, [&](int rank) {
+    EXPECT_OK(hcclCommInitRankScalable(&comms[static_cast<size_t>(rank)], 3, rank, 2, ids.data(), nullptr));
+  });
   use_and_destroy(comms);
 }
 
@@ -72,7 +75,8 @@ TEST(Init, AbortCancelsItAndTheOtherRanksHearWhy) {
   const hcclUniqueId id = new_id();
   hcclConfig_t config = non_blocking();
   std::array<hcclComm_t, 2> comms{};
-  for (size_t rank = 0; rank < 2; ++rank) ASSERT_EQ(hcclCommInitRankConfig(&comms[rank], 3, id, static_cast<int>(rank), &config), hcclInProgress);
+  for (size_t rank = 0; rank < 2; ++rank)
+    ASSERT_EQ(hcclCommInitRankConfig(&comms[rank], 3, id, static_cast<int>(rank), &config), hcclInProgress);
   std::this_thread::sleep_for(200ms);
   const Stopwatch watch;
   EXPECT_OK(hcclCommAbort(comms[0]));
@@ -166,9 +170,11 @@ TEST(Split, NonBlockingIsPolledOnTheParent) {
   hcclConfig_t config = non_blocking();
   std::array<hcclComm_t, 2> parents{};
   std::array<hcclComm_t, 2> parts{};
-  for (size_t rank = 0; rank < 2; ++rank) hcclCommInitRankConfig(&parents[rank], 2, id, static_cast<int>(rank), &config);
+  for (size_t rank = 0; rank < 2; ++rank)
+    hcclCommInitRankConfig(&parents[rank], 2, id, static_cast<int>(rank), &config);
   for (hcclComm_t parent : parents) ASSERT_OK(await_setup(parent));
-  for (size_t rank = 0; rank < 2; ++rank) ASSERT_EQ(hcclCommSplit(parents[rank], 0, 0, &parts[rank], nullptr), hcclInProgress);
+  for (size_t rank = 0; rank < 2; ++rank)
+    ASSERT_EQ(hcclCommSplit(parents[rank], 0, 0, &parts[rank], nullptr), hcclInProgress);
   for (hcclComm_t parent : parents) ASSERT_OK(await_setup(parent));
   use_and_destroy(parts);
 

@@ -12,8 +12,10 @@ TEST(Groups, OneThreadDrivesAllRanks) {
   ASSERT_OK(hcclGroupStart());
   for (int rank = 0; rank < kRanks; ++rank) {
     ASSERT_OK(hcclGroupStart());
-    for (const Kind kind : kReducingKinds) EXPECT_OK(trials.emplace_back(Shape{kind, 150000, hcclInt32}, Rank{world[rank], rank, kRanks}).issue());
-    for (const Kind kind : kMovingKinds) EXPECT_OK(trials.emplace_back(Shape{kind, 150000}, Rank{world[rank], rank, kRanks}).issue());
+    for (const Kind kind : kReducingKinds)
+      EXPECT_OK(trials.emplace_back(Shape{kind, 150000, hcclInt32}, Rank{world[rank], rank, kRanks}).issue());
+    for (const Kind kind : kMovingKinds)
+      EXPECT_OK(trials.emplace_back(Shape{kind, 150000}, Rank{world[rank], rank, kRanks}).issue());
     ASSERT_OK(hcclGroupEnd());
   }
   EXPECT_FALSE(trials.front().is_right()) << "an inner end must start nothing";
@@ -27,7 +29,10 @@ TEST(Groups, CommunicatorsAdvanceTogetherWhateverTheOrder) {
     std::list<Trial> trials;
     hcclGroupStart();
     for (const int turn : {rank, 1 - rank}) {
-      EXPECT_OK(trials.emplace_back(Shape{Kind::kAllReduce, 600000, hcclInt32}, Rank{worlds[static_cast<size_t>(turn)][rank], rank, 2}).issue());
+      EXPECT_OK(trials
+                    .emplace_back(Shape{Kind::kAllReduce, 600000, hcclInt32},
+                                  Rank{worlds[static_cast<size_t>(turn)][rank], rank, 2})
+                    .issue());
     }
     ASSERT_OK(hcclGroupEnd());
     for (const Trial& trial : trials) EXPECT_TRUE(trial.is_right());
@@ -45,7 +50,8 @@ TEST(Groups, TransfersKeepTheirOrderForEachPeerIncludingSelf) {
       EXPECT_OK(hcclRecv(received.emplace_back(kCount).data(), kCount, hcclInt32, turn / kEach, self.comm, nullptr));
     }
     for (int turn = 0; turn < kEach * self.ranks; ++turn) {
-      EXPECT_OK(hcclSend(sent.emplace_back(kCount, self.rank * kEach + turn % kEach).data(), kCount, hcclInt32, turn / kEach, self.comm, nullptr));
+      EXPECT_OK(hcclSend(sent.emplace_back(kCount, self.rank * kEach + turn % kEach).data(), kCount, hcclInt32,
+                         turn / kEach, self.comm, nullptr));
     }
     ASSERT_OK(hcclGroupEnd());
     for (int expected = 0; const std::vector<int>& data : received) EXPECT_EQ(data, std::vector(kCount, expected++));

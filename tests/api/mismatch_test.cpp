@@ -8,8 +8,9 @@ namespace {
 using Attempt = std::function<hcclResult_t(const Rank&, std::vector<float>& buffer)>;
 
 // Every rank gets the error in the bad call or the next, and nobody writes beyond `longest_output(rank)` floats.
-void expect_caught(int ranks, const Attempt& attempt, std::initializer_list<std::string> words,
-                   const std::function<size_t(int)>& longest_output = [](int) { return 1 << 20; }) {
+void expect_caught(
+    int ranks, const Attempt& attempt, std::initializer_list<std::string> words,
+    const std::function<size_t(int)>& longest_output = [](int) { return 1 << 20; }) {
   World(ranks).run([&](const Rank& self) {
     ASSERT_OK(checked_sum(self));
     ASSERT_OK(checked_sum(self));
@@ -27,73 +28,107 @@ void expect_caught(int ranks, const Attempt& attempt, std::initializer_list<std:
   });
 }
 
-hcclResult_t reduce_all(const Rank& self, std::vector<float>& buffer, size_t count, hcclDataType_t type = hcclFloat32, hcclRedOp_t op = hcclSum) {
+hcclResult_t reduce_all(const Rank& self, std::vector<float>& buffer, size_t count, hcclDataType_t type = hcclFloat32,
+                        hcclRedOp_t op = hcclSum) {
   return hcclAllReduce(buffer.data(), buffer.data(), count, type, op, self.comm, nullptr);
 }
 
 TEST(Mismatch, OfCounts) {
   for (const auto& counts : std::vector<std::array<size_t, 2>>{{409600, 409598}, {1, 1 << 20}, {0, 5}}) {
     const auto count = [&](int rank) { return counts[rank == 0 ? 0 : 1]; };
-    expect_caught(3, [&](const Rank& self, auto& buffer) { return reduce_all(self, buffer, count(self.rank)); },
-                  {"rank 0 made call 3", "count " + std::to_string(counts[0]) + ",", "count " + std::to_string(counts[1]) + ","}, count);
+    expect_caught(
+        3, [&](const Rank& self, auto& buffer) { return reduce_all(self, buffer, count(self.rank)); },
+        {"rank 0 made call 3", "count " + std::to_string(counts[0]) + ",", "count " + std::to_string(counts[1]) + ","},
+        count);
   }
 }
 
 TEST(Mismatch, OfTypesOrOps) {
-  expect_caught(3, [](const Rank& self, auto& buffer) { return reduce_all(self, buffer, 100, self.rank == 1 ? hcclInt32 : hcclFloat32); },
+  expect_caught(3,
+                [](const Rank& self, auto& buffer) {
+                  return reduce_all(self, buffer, 100, self.rank == 1 ? hcclInt32 : hcclFloat32);
+                },
                 {"rank 1 made call 3", "int32", "float32"});
-  expect_caught(3, [](const Rank& self, auto& buffer) { return reduce_all(self, buffer, 100, hcclFloat32, self.rank == 2 ? hcclMax : hcclSum); },
+  expect_caught(3,
+                [](const Rank& self, auto& buffer) {
+                  return reduce_all(self, buffer, 100, hcclFloat32, self.rank == 2 ? hcclMax : hcclSum);
+                },
                 {"rank 2 made call 3", "max", "sum"});
 }
 
 TEST(Mismatch, OfCollectives) {
-  expect_caught(3, [](const Rank& self, auto& buffer) { return self.rank == 0 ? hcclBarrier(self.comm, nullptr) : reduce_all(self, buffer, 1); },
+  expect_caught(3,
+                [](const Rank& self, auto& buffer) {
+                  return self.rank == 0 ? hcclBarrier(self.comm, nullptr) : reduce_all(self, buffer, 1);
+                },
                 {"rank 0 made call 3, Barrier", "AllReduce"});
 }
 
 TEST(Mismatch, OfRootsWhenNobodySendsOrEverybodyDoes) {
   for (const int shift : {0, 1}) {
-    expect_caught(2, [&](const Rank& self, auto& buffer) { return hcclBcast(buffer.data(), 4, hcclFloat32, (self.rank + shift) % 2, self.comm, nullptr); },
+    expect_caught(2,
+                  [&](const Rank& self, auto& buffer) {
+                    return hcclBcast(buffer.data(), 4, hcclFloat32, (self.rank + shift) % 2, self.comm, nullptr);
+                  },
                   {"call 3", "root 0", "root 1"});
   }
 }
 
 TEST(Mismatch, OfUnevenCounts) {
   const std::array<size_t, 2> offsets{0, 1 << 19};
-  expect_caught(2, [&](const Rank& self, auto& buffer) {
-    const std::array<size_t, 2> counts{4, self.rank == 0 ? 5U : 4U};
-    return hcclAllGatherV(&buffer[offsets[static_cast<size_t>(self.rank)]], 4, buffer.data(), counts.data(), offsets.data(), hcclFloat32, self.comm, nullptr);
-  }, {"AllGatherV"});
+  expect_caught(2,
+                [&](const Rank& self, auto& buffer) {
+                  const std::array<size_t, 2> counts{4, self.rank == 0 ? 5U : 4U};
+                  return hcclAllGatherV(&buffer[offsets[static_cast<size_t>(self.rank)]], 4, buffer.data(),
+                                        counts.data(), offsets.data(), hcclFloat32, self.comm, nullptr);
+                },
+                {"AllGatherV"});
   for (const size_t sent : {0U, 32768U, 131072U}) {
-    expect_caught(2, [&](const Rank& self, auto& buffer) {
-      const std::vector<float> input(buffer.size());
-      const std::array<size_t, 2> sends{65536, self.rank == 0 ? sent : 65536};
-      const std::array<size_t, 2> receives{65536, 65536};
-      return hcclAlltoAllV(input.data(), sends.data(), offsets.data(), buffer.data(), receives.data(), offsets.data(), hcclFloat32, self.comm, nullptr);
-    }, {"AlltoAllV", "count 65536", "count " + std::to_string(sent)});
+    expect_caught(2,
+                  [&](const Rank& self, auto& buffer) {
+                    const std::vector<float> input(buffer.size());
+                    const std::array<size_t, 2> sends{65536, self.rank == 0 ? sent : 65536};
+                    const std::array<size_t, 2> receives{65536, 65536};
+                    return hcclAlltoAllV(input.data(), sends.data(), offsets.data(), buffer.data(), receives.data(),
+                                         offsets.data(), hcclFloat32, self.comm, nullptr);
+                  },
+                  {"AlltoAllV", "count 65536", "count " + std::to_string(sent)});
   }
 }
 
 TEST(Mismatch, OfATransfersCount) {
-  expect_caught(2, [](const Rank& self, auto& buffer) {
-    return self.rank == 0 ? hcclSend(buffer.data(), 100, hcclFloat32, 1, self.comm, nullptr) : hcclRecv(buffer.data(), 10, hcclFloat32, 0, self.comm, nullptr);
-  }, {"count 100,", "count 10,"}, [](int rank) { return rank == 0 ? 100U : 10U; });
+  expect_caught(
+      2,
+      [](const Rank& self, auto& buffer) {
+        return self.rank == 0 ? hcclSend(buffer.data(), 100, hcclFloat32, 1, self.comm, nullptr)
+                              : hcclRecv(buffer.data(), 10, hcclFloat32, 0, self.comm, nullptr);
+      },
+      {"count 100,", "count 10,"}, [](int rank) { return rank == 0 ? 100U : 10U; });
 }
 
 TEST(Deadlock, OfReceivesInACircle) {
-  expect_caught(3, [](const Rank& self, auto& buffer) { return hcclRecv(buffer.data(), 1, hcclFloat32, (self.rank + 1) % 3, self.comm, nullptr); },
+  expect_caught(3,
+                [](const Rank& self, auto& buffer) {
+                  return hcclRecv(buffer.data(), 1, hcclFloat32, (self.rank + 1) % 3, self.comm, nullptr);
+                },
                 {"deadlock", "rank 0 waits for rank 1", "rank 2 waits for rank 0"});
 }
 
 TEST(Deadlock, OfLongSendsThatCross) {
-  expect_caught(2, [](const Rank& self, auto& buffer) { return hcclSend(buffer.data(), 1 << 20, hcclFloat32, 1 - self.rank, self.comm, nullptr); },
+  expect_caught(2,
+                [](const Rank& self, auto& buffer) {
+                  return hcclSend(buffer.data(), 1 << 20, hcclFloat32, 1 - self.rank, self.comm, nullptr);
+                },
                 {"deadlock", "group sends and receives"});
 }
 
 TEST(Deadlock, OfAReceiveAgainstACollective) {
-  expect_caught(2, [](const Rank& self, auto& buffer) {
-    return self.rank == 0 ? hcclRecv(buffer.data(), 1, hcclFloat32, 1, self.comm, nullptr) : hcclBarrier(self.comm, nullptr);
-  }, {"deadlock", "Barrier"});
+  expect_caught(2,
+                [](const Rank& self, auto& buffer) {
+                  return self.rank == 0 ? hcclRecv(buffer.data(), 1, hcclFloat32, 1, self.comm, nullptr)
+                                        : hcclBarrier(self.comm, nullptr);
+                },
+                {"deadlock", "Barrier"});
 }
 
 TEST(Deadlock, IsNotSeenInSlowTurnTaking) {

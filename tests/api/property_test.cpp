@@ -15,7 +15,8 @@ void make_random_calls(const Rank& self, uint64_t seed, int calls, size_t most_c
   ASSERT_OK(hcclStreamCreate(&stream));
   while (calls > 0 && !testing::Test::HasFailure()) {
     std::list<Trial> trials;
-    for (uint64_t more = 1 + shared() % 4; more > 0; --more, --calls) trials.emplace_back(Shape::random(shared, most_count), self);
+    for (uint64_t more = 1 + shared() % 4; more > 0; --more, --calls)
+      trials.emplace_back(Shape::random(shared, most_count), self);
     const bool groups = own() % 4 == 0;
     if (own() % 64 == 0) std::this_thread::sleep_for(own() % 1000 * 1us);
     if (groups) hcclGroupStart();
@@ -32,7 +33,9 @@ TEST(Property, RandomCallsOnRandomJobs) {
   for (uint64_t seed = 1; seed <= (is_full_run() ? 140U : 14U) && !HasFailure(); ++seed) {
     const ScopedVariable algorithm("HCCL_ALGO", kAlgorithms[seed % kAlgorithms.size()]);
     const ScopedVariable single_copy("HCCL_SINGLE_COPY", seed % 2 == 0 ? "on" : "off");
-    World(static_cast<int>(1 + mix(seed, 0) % 8)).run([&](const Rank& self) { make_random_calls(self, seed, 150, 70000); });
+    World(static_cast<int>(1 + mix(seed, 0) % 8)).run([&](const Rank& self) {
+      make_random_calls(self, seed, 150, 70000);
+    });
   }
 }
 

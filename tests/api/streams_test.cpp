@@ -16,7 +16,9 @@ class Streams : public testing::Test {
     EXPECT_OK(hcclEventDestroy(event_));
   }
 
-  static hcclResult_t sum(int& value, hcclComm_t comm, hcclStream_t stream) { return hcclAllReduce(&value, &value, 1, hcclInt32, hcclSum, comm, stream); }
+  static hcclResult_t sum(int& value, hcclComm_t comm, hcclStream_t stream) {
+    return hcclAllReduce(&value, &value, 1, hcclInt32, hcclSum, comm, stream);
+  }
 
   World world_{2};
   std::array<hcclStream_t, 2> streams_{};

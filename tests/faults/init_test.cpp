@@ -35,7 +35,8 @@ TEST(Init, ARankKilledHalfWayIsNamed) {
       own.meet();
       own.announce(0);
       if (rank == 3) return;
-      EXPECT_TRUE(fails_with(hcclCommInitRank(&comm, 4, id, rank), hcclRemoteError, {"rank " + std::to_string(victim), "killed"}));
+      EXPECT_TRUE(fails_with(hcclCommInitRank(&comm, 4, id, rank), hcclRemoteError,
+                             {"rank " + std::to_string(victim), "killed"}));
     });
     job.await(0);
     std::this_thread::sleep_for(1s);
@@ -57,7 +58,9 @@ TEST(Init, AnAllocationFailureAtAnyStepEndsItOnAllRanks) {
       if (failing_allocation.exchange(0) > allocations) own.announce(0);
       if (result != hcclSuccess) {
         own.announce(1);
-        EXPECT_TRUE(rank == 1 ? fails_with(result, hcclSystemError, {"memory"}) : fails_with(result, hcclRemoteError, {"rank 1"})) << step;
+        EXPECT_TRUE(rank == 1 ? fails_with(result, hcclSystemError, {"memory"})
+                              : fails_with(result, hcclRemoteError, {"rank 1"}))
+            << step;
       }
       own.meet();
       setenv("HCCL_CONNECT_TIMEOUT", "60", 1);
@@ -71,8 +74,11 @@ TEST(Init, AnAllocationFailureAtAnyStepEndsItOnAllRanks) {
 }
 
 TEST(Init, SettingsThatMustAgreeAreNamed) {
-  const std::vector<std::array<std::string, 2>> differences{
-      {"HCCL_ALGO", "ring"}, {"HCCL_PROTO", "ll"}, {"HCCL_BUFFSIZE", "1"}, {"HCCL_DETERMINISTIC", "strict"}, {"HCCL_HOSTID", "other"}};
+  const std::vector<std::array<std::string, 2>> differences{{"HCCL_ALGO", "ring"},
+                                                            {"HCCL_PROTO", "ll"},
+                                                            {"HCCL_BUFFSIZE", "1"},
+                                                            {"HCCL_DETERMINISTIC", "strict"},
+                                                            {"HCCL_HOSTID", "other"}};
   for (const auto& difference : differences) {
     Processes(3, [&](Processes& job, int rank) {
       if (rank == 2) setenv(difference[0].c_str(), difference[1].c_str(), 1);
@@ -87,7 +93,8 @@ TEST(Init, AnUnreadableSettingOnOneRankFailsAll) {
     if (rank == 1) setenv("HCCL_EXEC_TIMEOUT", "soon", 1);
     if (rank == 2) std::this_thread::sleep_for(200ms);
     hcclComm_t comm = nullptr;
-    EXPECT_TRUE(fails_with(job.init(comm), rank == 1 ? hcclInvalidArgument : hcclRemoteError, {"HCCL_EXEC_TIMEOUT=soon", rank == 1 ? "" : "rank 1"}));
+    EXPECT_TRUE(fails_with(job.init(comm), rank == 1 ? hcclInvalidArgument : hcclRemoteError,
+                           {"HCCL_EXEC_TIMEOUT=soon", rank == 1 ? "" : "rank 1"}));
     job.meet();
   }).finish();
 }
@@ -104,8 +111,10 @@ TEST(Init, RanksWithDifferentCpusKernelsAndCachesAgreeOnEveryPlan) {
     }
     setenv("HCCL_SINGLE_COPY", rank == 2 ? "on" : "off", 1);
     const Rank self = job.join();
-    for (size_t count = 1; count <= 16 << 20; count *= 4) expect_right({Kind::kAllReduce, count, hcclUint8, hcclSum, count}, self);
-    for (size_t count = 1; count <= 1 << 18; count *= 8) expect_right({Kind::kAllReduce, count, hcclBfloat16, hcclAvg, count}, self);
+    for (size_t count = 1; count <= 16 << 20; count *= 4)
+      expect_right({Kind::kAllReduce, count, hcclUint8, hcclSum, count}, self);
+    for (size_t count = 1; count <= 1 << 18; count *= 8)
+      expect_right({Kind::kAllReduce, count, hcclBfloat16, hcclAvg, count}, self);
   }).finish();
 }
 
@@ -141,7 +150,8 @@ TEST(FixedPort, AdmitsOnlyHoldersOfTheToken) {
     ASSERT_OK(hcclGetUniqueId(&id));
     const hcclResult_t result = hcclCommInitRank(&comm, 2, id, std::min(index, 1));
     job.announce(0);
-    EXPECT_TRUE(index == 2 ? fails_with(result, hcclInvalidUsage, {"HCCL_JOB_TOKEN"}) : fails_with(result, hcclSuccess));
+    EXPECT_TRUE(index == 2 ? fails_with(result, hcclInvalidUsage, {"HCCL_JOB_TOKEN"})
+                           : fails_with(result, hcclSuccess));
   }).finish();
 }
 

@@ -22,7 +22,10 @@ namespace {
 
 class Namespaces : public testing::Test {
   void SetUp() override {
-    if (!child_can([] { return enter_namespaces(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET) && mount("none", "/dev/shm", "tmpfs", 0, nullptr) == 0; })) {
+    if (!child_can([] {
+          return enter_namespaces(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET) &&
+                 mount("none", "/dev/shm", "tmpfs", 0, nullptr) == 0;
+        })) {
       GTEST_SKIP() << "this user may not make namespaces";
     }
   }
@@ -103,13 +106,16 @@ TEST_F(Namespaces, RanksThatAreAllProcessOneAreToldApart) {
 
 // For this thread and those it starts later.
 bool filter_system_calls(unsigned number, unsigned on_match, unsigned otherwise) {
-  std::array program{sock_filter BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)), sock_filter BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+  std::array program{sock_filter BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                     sock_filter BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
                      sock_filter BPF_STMT(BPF_RET | BPF_K, on_match), sock_filter BPF_STMT(BPF_RET | BPF_K, otherwise)};
   const sock_fprog filter{program.size(), program.data()};
   return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
 }
 
-bool forbid_cross_memory_attach() { return filter_system_calls(SYS_process_vm_readv, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW); }
+bool forbid_cross_memory_attach() {
+  return filter_system_calls(SYS_process_vm_readv, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
+}
 
 TEST(Seccomp, ForbiddenCrossMemoryAttachFallsBackWithOneLogLine) {
   if (!child_can(forbid_cross_memory_attach)) GTEST_SKIP() << "seccomp is not available";
@@ -143,7 +149,9 @@ TEST(Seccomp, ARepeatedCallMakesNoSystemCall) {
       if (turn == 1 && !filter_system_calls(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS)) return false;
       for (const size_t count : {2U, 1000U, 1U << 20}) {
         hcclGroupStart();
-        for (size_t rank = 0; rank < 2; ++rank) hcclAllReduce(data[rank].data(), data[rank].data(), count, hcclFloat32, hcclSum, world[static_cast<int>(rank)], nullptr);
+        for (size_t rank = 0; rank < 2; ++rank)
+          hcclAllReduce(data[rank].data(), data[rank].data(), count, hcclFloat32, hcclSum,
+                        world[static_cast<int>(rank)], nullptr);
         succeeded &= hcclGroupEnd() == hcclSuccess;
       }
     }

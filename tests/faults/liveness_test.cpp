@@ -57,7 +57,8 @@ TEST(Liveness, AStoppedRankIsNamedByTheTimeout) {
   const ScopedVariable timeout("HCCL_EXEC_TIMEOUT", "2");
   const ScopedVariable forced("HCCL_ALGO", "ring");
   Processes job(3, [](Processes& own, int rank) {
-    EXPECT_TRUE(fails_with(sum_until_failure(own, own.join(), 1000), hcclRemoteError, {"timeout", "rank 1 (pid", "stopped"}));
+    EXPECT_TRUE(
+        fails_with(sum_until_failure(own, own.join(), 1000), hcclRemoteError, {"timeout", "rank 1 (pid", "stopped"}));
     if (rank == 0) own.announce(kDone);
   });
   job.await(kRunning);
@@ -153,7 +154,8 @@ TEST(Fork, AChildHarmsNobodyAndCanStartAfresh) {
     EXPECT_TRUE(child_can([]() -> bool { std::exit(0); }));
     EXPECT_TRUE(child_can([] { return execlp("true", "true", nullptr) == 0; }));
     EXPECT_TRUE(child_can([&] {
-      return fails_with(hcclBarrier(self.comm, nullptr), hcclInvalidArgument, {"fork"}) && hcclCommDestroy(self.comm) == hcclInvalidArgument &&
+      return fails_with(hcclBarrier(self.comm, nullptr), hcclInvalidArgument, {"fork"}) &&
+             hcclCommDestroy(self.comm) == hcclInvalidArgument &&
              occurrences(read_file("/proc/self/maps"), "memfd:hccl") == 0;
     }));
     EXPECT_TRUE(child_can([] {

@@ -18,7 +18,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-long entries_in(const fs::path& folder) { return std::distance(fs::directory_iterator(folder), fs::directory_iterator()); }
+long entries_in(const fs::path& folder) {
+  return std::distance(fs::directory_iterator(folder), fs::directory_iterator());
+}
 
 void set_limit(int resource, rlim_t value) {
   const rlimit limit{value, value};
@@ -34,7 +36,8 @@ double cpu_seconds() {
 TEST(Resources, KilledJobsLeaveNothingBehind) {
   // Private folders, so that other programs' files do not count.
   const auto isolate = [] {
-    return enter_namespaces(CLONE_NEWNS | CLONE_NEWIPC) && mount("none", "/dev/shm", "tmpfs", 0, nullptr) == 0 && mount("none", "/tmp", "tmpfs", 0, nullptr) == 0;
+    return enter_namespaces(CLONE_NEWNS | CLONE_NEWIPC) && mount("none", "/dev/shm", "tmpfs", 0, nullptr) == 0 &&
+           mount("none", "/tmp", "tmpfs", 0, nullptr) == 0;
   };
   if (!child_can(isolate)) GTEST_SKIP() << "this user may not make namespaces";
   Processes(1, [&](Processes&, int) {
@@ -51,7 +54,8 @@ TEST(Resources, KilledJobsLeaveNothingBehind) {
       for (int rank = 0; rank < 3; ++rank) job.signal(rank, SIGKILL);
     }
     EXPECT_EQ(entries_in("/dev/shm") + entries_in("/tmp"), 0);
-    for (const char* table : {"shm", "sem", "msg"}) EXPECT_EQ(occurrences(read_file(fs::path("/proc/sysvipc") / table), "\n"), 1U);
+    for (const char* table : {"shm", "sem", "msg"})
+      EXPECT_EQ(occurrences(read_file(fs::path("/proc/sysvipc") / table), "\n"), 1U);
     on_processes(3, [](const Rank& self) { EXPECT_OK(checked_sum(self)); });
   }).finish();
 }
@@ -70,9 +74,11 @@ TEST(Resources, StayFlatOverManyCommunicators) {
     const long descriptors = entries_in("/proc/self/fd");
     const size_t mappings = occurrences(read_file("/proc/self/maps"), "\n");
     cycle(500);
-    EXPECT_TRUE(eventually([&] { return entries_in("/proc/self/fd") <= descriptors && entries_in("/proc/self/task") == 1; }));
+    EXPECT_TRUE(
+        eventually([&] { return entries_in("/proc/self/fd") <= descriptors && entries_in("/proc/self/task") == 1; }));
     EXPECT_EQ(occurrences(read_file("/proc/self/maps"), "hccl-segment"), 0U);
-    EXPECT_LE(occurrences(read_file("/proc/self/maps"), "\n"), mappings + 16);  // the C library caches stacks and arenas
+    EXPECT_LE(occurrences(read_file("/proc/self/maps"), "\n"),
+              mappings + 16);  // the C library caches stacks and arenas
   }).finish();
 }
 
@@ -87,7 +93,8 @@ TEST(Resources, UnderADescriptorLimitAllRanksWorkOrAllNameIt) {
       hcclResult_t result = own.init(comm);
       for (int turn = 0; turn < 2 && result == hcclSuccess; ++turn) result = checked_sum({comm, rank, 8});
       own.announce(result == hcclSuccess ? 0 : 1);
-      EXPECT_TRUE(result == hcclSuccess || fails_with(result, result, {"limit on open files is " + std::to_string(limit)}));
+      EXPECT_TRUE(result == hcclSuccess ||
+                  fails_with(result, result, {"limit on open files is " + std::to_string(limit)}));
       own.meet();
     });
     job.finish();
@@ -129,10 +136,15 @@ TEST(Resources, ARepeatedCallAllocatesNothing) {
     const std::array<size_t, 3> offsets{0, 100, 200};
     const auto calls = [&] {
       for (const size_t count : {1U, 1000U, 200000U}) {
-        EXPECT_EQ(hcclAllReduce(input.data(), output.data(), count, hcclFloat32, hcclSum, self.comm, nullptr), hcclSuccess);
-        EXPECT_EQ(hcclSendRecv(input.data(), count, (self.rank + 1) % 3, output.data(), count, (self.rank + 2) % 3, hcclFloat32, self.comm, nullptr), hcclSuccess);
+        EXPECT_EQ(hcclAllReduce(input.data(), output.data(), count, hcclFloat32, hcclSum, self.comm, nullptr),
+                  hcclSuccess);
+        EXPECT_EQ(hcclSendRecv(input.data(), count, (self.rank + 1) % 3, output.data(), count, (self.rank + 2) % 3,
+                               hcclFloat32, self.comm, nullptr),
+                  hcclSuccess);
       }
-      EXPECT_EQ(hcclAllGatherV(input.data(), 100, output.data(), counts.data(), offsets.data(), hcclFloat32, self.comm, nullptr), hcclSuccess);
+      EXPECT_EQ(hcclAllGatherV(input.data(), 100, output.data(), counts.data(), offsets.data(), hcclFloat32, self.comm,
+                               nullptr),
+                hcclSuccess);
     };
     calls();
     // A long wait allocates, to ask the peers why. So one clean round among several is what is promised.
@@ -151,7 +163,8 @@ TEST(Resources, FreedMemoryGoesBackToTheSystem) {
     struct stat status {};
     for (const auto& entry : fs::directory_iterator("/proc/self/fd")) {
       std::error_code closed;
-      if (fs::read_symlink(entry, closed).string().find("hccl-heap") != std::string::npos) stat(entry.path().c_str(), &status);
+      if (fs::read_symlink(entry, closed).string().find("hccl-heap") != std::string::npos)
+        stat(entry.path().c_str(), &status);
     }
     return status.st_blocks;
   };
@@ -178,7 +191,8 @@ TEST(Waiting, RanksThatShareACpuTakeTurns) {
   cpu_set_t one;
   CPU_ZERO(&one);
   CPU_SET(static_cast<size_t>(sched_getcpu()), &one);
-  for (const int ranks : {2, 8}) expect_crowd_takes_turns(ranks, [&] { ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0); });
+  for (const int ranks : {2, 8})
+    expect_crowd_takes_turns(ranks, [&] { ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0); });
 }
 
 TEST(Waiting, RanksUnderAQuotaTakeTurns) {
@@ -186,13 +200,16 @@ TEST(Waiting, RanksUnderAQuotaTakeTurns) {
   const std::string memberships = "\n" + read_file("/proc/self/cgroup");
   const bool is_version_one = memberships.find(":cpu:") != std::string::npos;
   const size_t start = memberships.find(is_version_one ? ":cpu:" : "\n0::") + (is_version_one ? 5 : 4);
-  const fs::path group = (is_version_one ? "/sys/fs/cgroup/cpu" : "/sys/fs/cgroup") + memberships.substr(start, memberships.find('\n', start) - start) +
-                         "/hccl-test-" + std::to_string(getpid());
+  const fs::path group = (is_version_one ? "/sys/fs/cgroup/cpu" : "/sys/fs/cgroup") +
+                         memberships.substr(start, memberships.find('\n', start) - start) + "/hccl-test-" +
+                         std::to_string(getpid());
   std::error_code denied;
   fs::create_directory(group, denied);
   const fs::path quota = group / (is_version_one ? "cpu.cfs_quota_us" : "cpu.max");
   const bool is_limited = fs::exists(quota, denied) && (std::ofstream(quota) << "50000" << std::flush).good();
-  if (is_limited) expect_crowd_takes_turns(2, [&] { ASSERT_TRUE((std::ofstream(group / "cgroup.procs") << getpid() << std::flush).good()); });
+  if (is_limited)
+    expect_crowd_takes_turns(
+        2, [&] { ASSERT_TRUE((std::ofstream(group / "cgroup.procs") << getpid() << std::flush).good()); });
   fs::remove(group, denied);
   if (!is_limited) GTEST_SKIP() << "no control group with a CPU quota can be made";
 }

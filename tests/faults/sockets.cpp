@@ -43,7 +43,9 @@ int Socket::port() const {
   return ntohs(address.sin_port);
 }
 
-void Socket::send(std::string_view bytes) const { EXPECT_EQ(::send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes)); }
+void Socket::send(std::string_view bytes) const {
+  EXPECT_EQ(::send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
+}
 
 void Socket::close() {
   if (descriptor_ >= 0) ::close(std::exchange(descriptor_, -1));

@@ -20,7 +20,8 @@ using namespace std::chrono_literals;
 bool is_full_run();
 
 // That a call gave `expected`, and that the last error has all of `words`.
-testing::AssertionResult fails_with(hcclResult_t result, hcclResult_t expected, std::initializer_list<std::string> words = {});
+testing::AssertionResult fails_with(hcclResult_t result, hcclResult_t expected,
+                                    std::initializer_list<std::string> words = {});
 
 // Polls for far longer than anything should take.
 bool eventually(const std::function<bool()>& condition);

@@ -15,7 +15,8 @@ namespace test {
 
 Processes::Processes(int ranks, const Body& body)
     : ranks_(ranks),
-      board_(static_cast<Board*>(mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))),
+      board_(
+          static_cast<Board*>(mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))),
       killed_(static_cast<size_t>(ranks)) {
   for (int rank = 0; rank < ranks; ++rank) {
     const pid_t child = fork();
@@ -84,7 +85,8 @@ void Processes::finish() {
       if (watch.elapsed() > (is_full_run() ? 600s : 120s)) kill(children_[rank], SIGKILL);
       std::this_thread::sleep_for(1ms);
     }
-    EXPECT_TRUE(status == 0 || (killed_[rank] && status == SIGKILL)) << "rank " << rank << " ended with wait status " << status;
+    EXPECT_TRUE(status == 0 || (killed_[rank] && status == SIGKILL))
+        << "rank " << rank << " ended with wait status " << status;
   }
   children_.clear();
 }
@@ -108,9 +110,12 @@ bool child_can(const std::function<bool()>& action) {
 bool enter_namespaces(int flags) {
   const uid_t user = geteuid();
   const gid_t group = getegid();
-  const auto write = [](const char* file, const std::string& text) { return (std::ofstream(file) << text << std::flush).good(); };
+  const auto write = [](const char* file, const std::string& text) {
+    return (std::ofstream(file) << text << std::flush).good();
+  };
   return unshare(CLONE_NEWUSER | flags) == 0 && write("/proc/self/setgroups", "deny") &&
-         write("/proc/self/uid_map", fmt::format("0 {} 1", user)) && write("/proc/self/gid_map", fmt::format("0 {} 1", group));
+         write("/proc/self/uid_map", fmt::format("0 {} 1", user)) &&
+         write("/proc/self/gid_map", fmt::format("0 {} 1", group));
 }
 
 }  // namespace test

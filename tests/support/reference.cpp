@@ -43,7 +43,8 @@ struct NarrowFloat {
 };
 
 template <class Float>
-Float fold_floats(const Type& type, hcclRedOp_t op, std::span<const uint64_t> inputs, std::span<const uint64_t> scalars) {
+Float fold_floats(const Type& type, hcclRedOp_t op, std::span<const uint64_t> inputs,
+                  std::span<const uint64_t> scalars) {
   Float result = 0;
   for (size_t rank = 0; rank < inputs.size(); ++rank) {
     auto value = static_cast<Float>(type.decode(inputs[rank]));
@@ -60,8 +61,11 @@ Float fold_floats(const Type& type, hcclRedOp_t op, std::span<const uint64_t> in
   return op == hcclAvg ? result / static_cast<Float>(inputs.size()) : result;
 }
 
-uint64_t fold_integers(const Type& type, hcclRedOp_t op, std::span<const uint64_t> inputs, std::span<const uint64_t> scalars) {
-  const auto as_signed = [&](uint64_t bits) { return static_cast<int64_t>(bits << (64 - 8 * type.size)) >> (64 - 8 * type.size); };
+uint64_t fold_integers(const Type& type, hcclRedOp_t op, std::span<const uint64_t> inputs,
+                       std::span<const uint64_t> scalars) {
+  const auto as_signed = [&](uint64_t bits) {
+    return static_cast<int64_t>(bits << (64 - 8 * type.size)) >> (64 - 8 * type.size);
+  };
   const auto less = [&](uint64_t a, uint64_t b) { return type.is_signed ? as_signed(a) < as_signed(b) : a < b; };
   uint64_t result = op == kPreMulSum ? inputs[0] * scalars[0] : inputs[0];
   for (size_t rank = 1; rank < inputs.size(); ++rank) {
@@ -78,7 +82,8 @@ uint64_t fold_integers(const Type& type, hcclRedOp_t op, std::span<const uint64_
   }
   result &= type.mask();
   if (op != hcclAvg) return result;
-  return type.is_signed ? static_cast<uint64_t>(as_signed(result) / std::ssize(inputs)) & type.mask() : result / inputs.size();
+  return type.is_signed ? static_cast<uint64_t>(as_signed(result) / std::ssize(inputs)) & type.mask()
+                        : result / inputs.size();
 }
 
 }  // namespace
@@ -115,13 +120,15 @@ std::span<const Type> all_types() { return kTypes; }
 const Type& type_of(hcclDataType_t id) { return *std::ranges::find(kTypes, id, &Type::id); }
 
 std::span<const hcclRedOp_t> ops_for(const Type& type) {
-  static constexpr std::array kOps{hcclSum, hcclProd, hcclMax, hcclMin, hcclAvg, kPreMulSum, hcclBitAnd, hcclBitOr, hcclBitXor};
+  static constexpr std::array kOps{hcclSum,    hcclProd,   hcclMax,   hcclMin,   hcclAvg,
+                                   kPreMulSum, hcclBitAnd, hcclBitOr, hcclBitXor};
   return std::span(kOps).first(type.is_float() ? 6 : kOps.size());
 }
 
 uint64_t reduce(const Type& type, hcclRedOp_t op, std::span<const uint64_t> inputs, std::span<const uint64_t> scalars) {
   if (!type.is_float()) return fold_integers(type, op, inputs, scalars);
-  return type.encode(type.id == hcclFloat64 ? fold_floats<double>(type, op, inputs, scalars) : fold_floats<float>(type, op, inputs, scalars));
+  return type.encode(type.id == hcclFloat64 ? fold_floats<double>(type, op, inputs, scalars)
+                                            : fold_floats<float>(type, op, inputs, scalars));
 }
 
 uint64_t mix(uint64_t first, uint64_t second) {

@@ -34,7 +34,8 @@ const Type& type_of(hcclDataType_t id);
 std::span<const hcclRedOp_t> ops_for(const Type& type);
 
 // In rank order. PreMulSum takes a scalar for each input.
-uint64_t reduce(const Type& type, hcclRedOp_t op, std::span<const uint64_t> inputs, std::span<const uint64_t> scalars = {});
+uint64_t reduce(const Type& type, hcclRedOp_t op, std::span<const uint64_t> inputs,
+                std::span<const uint64_t> scalars = {});
 
 // A word that depends on every bit of both.
 uint64_t mix(uint64_t first, uint64_t second);

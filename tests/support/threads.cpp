@@ -7,7 +7,8 @@ namespace test {
 
 hcclResult_t checked_sum(const Rank& self, size_t count) {
   std::vector<int> values(count, self.rank + 1);
-  const hcclResult_t result = hcclAllReduce(values.data(), values.data(), count, hcclInt32, hcclSum, self.comm, nullptr);
+  const hcclResult_t result =
+      hcclAllReduce(values.data(), values.data(), count, hcclInt32, hcclSum, self.comm, nullptr);
   if (result == hcclSuccess) {
     EXPECT_EQ(std::ranges::count(values, self.ranks * (self.ranks + 1) / 2), std::ssize(values));
   }
@@ -15,7 +16,8 @@ hcclResult_t checked_sum(const Rank& self, size_t count) {
 }
 
 World::World(int ranks) : comms_(static_cast<size_t>(ranks)) {
-  if (hcclCommInitAll(comms_.data(), ranks, nullptr) != hcclSuccess) throw std::runtime_error(hcclGetLastError(nullptr));
+  if (hcclCommInitAll(comms_.data(), ranks, nullptr) != hcclSuccess)
+    throw std::runtime_error(hcclGetLastError(nullptr));
 }
 
 World::~World() {

@@ -29,7 +29,8 @@ Trial::Trial(const Shape& shape, const Rank& self)
       inputs_(lay_out(true)),
       outputs_(lay_out(false)) {
   const uint64_t choice = mix(shape.seed, static_cast<uint64_t>(self.rank));
-  const bool in_place = choice % 3 == 0 && !inputs_.empty() && !outputs_.empty() && shape.kind != kShift && shape.kind != kAllToAllV;
+  const bool in_place =
+      choice % 3 == 0 && !inputs_.empty() && !outputs_.empty() && shape.kind != kShift && shape.kind != kAllToAllV;
   const bool input_is_larger = inputs_.size() > outputs_.size();
   buffers_[0] = allocate(in_place && input_is_larger ? inputs_ : outputs_, choice >> 8);
   if (!in_place) buffers_[1] = allocate(inputs_, choice >> 16);
@@ -39,18 +40,25 @@ Trial::Trial(const Shape& shape, const Rank& self)
   size_t input_start = start;
   size_t output_start = start;
   if (in_place && inputs_.size() != outputs_.size()) {
-    (input_is_larger ? output_start : input_start) += (input_is_larger ? inputs_ : outputs_)[static_cast<size_t>(self.rank)].offset;
+    (input_is_larger ? output_start : input_start) +=
+        (input_is_larger ? inputs_ : outputs_)[static_cast<size_t>(self.rank)].offset;
   }
-  const auto put = [&](Buffer& buffer, size_t index, uint64_t bits) { std::memcpy(&buffer.expected[index * type_.size], &bits, type_.size); };
+  const auto put = [&](Buffer& buffer, size_t index, uint64_t bits) {
+    std::memcpy(&buffer.expected[index * type_.size], &bits, type_.size);
+  };
   for (const Piece& piece : inputs_) {
-    for (size_t index = 0; index < piece.count; ++index) put(source, input_start + piece.offset + index, value(self.rank, piece.rank, index));
+    for (size_t index = 0; index < piece.count; ++index)
+      put(source, input_start + piece.offset + index, value(self.rank, piece.rank, index));
   }
   for (Buffer& buffer : buffers_) std::ranges::copy(buffer.expected, buffer.memory.get());
   for (const Piece& piece : outputs_) {
-    for (size_t index = 0; index < piece.count; ++index) put(buffers_[0], output_start + piece.offset + index, result(piece, index));
+    for (size_t index = 0; index < piece.count; ++index)
+      put(buffers_[0], output_start + piece.offset + index, result(piece, index));
   }
   // Buffers that the call does not use are null.
-  const auto is_used = [](const std::vector<Piece>& pieces) { return std::ranges::count(pieces, 0U, &Piece::count) < std::ssize(pieces); };
+  const auto is_used = [](const std::vector<Piece>& pieces) {
+    return std::ranges::count(pieces, 0U, &Piece::count) < std::ssize(pieces);
+  };
   if (is_used(inputs_)) input_ = source.memory.get() + input_start * type_.size;
   if (is_used(outputs_)) output_ = buffers_[0].memory.get() + output_start * type_.size;
 }
@@ -69,7 +77,9 @@ std::vector<Trial::Piece> Trial::lay_out(bool is_input) const {
   const bool has_all_pieces = kind == kAllToAll || kind == kAllToAllV ||
                               (is_input ? kind == kReduceScatter || kind == kReduceScatterV || kind == kScatter
                                         : kind == kAllGather || kind == kAllGatherV || kind == kGather);
-  const auto count_for = [&](int peer) { return is_input ? count_between(self_.rank, peer) : count_between(peer, self_.rank); };
+  const auto count_for = [&](int peer) {
+    return is_input ? count_between(self_.rank, peer) : count_between(peer, self_.rank);
+  };
   if (!has_all_pieces) return {{0, count_for(self_.rank), 0}};
 
   std::vector<Piece> pieces;
@@ -106,7 +116,9 @@ uint64_t Trial::value(int from, int to, size_t index) const {
   return type_.encode(shape_.op == hcclProd ? kFactors[word % kFactors.size()] : static_cast<double>(word % 15) - 7);
 }
 
-uint64_t Trial::scalar(int rank) const { return type_.is_float() ? type_.encode(0.5 + rank % 4) : static_cast<uint64_t>(rank + 2); }
+uint64_t Trial::scalar(int rank) const {
+  return type_.is_float() ? type_.encode(0.5 + rank % 4) : static_cast<uint64_t>(rank + 2);
+}
 
 uint64_t Trial::result(const Piece& piece, size_t index) const {
   switch (shape_.kind) {
@@ -163,13 +175,17 @@ hcclResult_t Trial::call(hcclRedOp_t op, hcclStream_t stream) {
     case kGather: return hcclGather(input_, output_, count, type, root_, comm, stream);
     case kScatter: return hcclScatter(input_, output_, count, type, root_, comm, stream);
     case kReduceScatterV:
-      return hcclReduceScatterV(input_, send_counts.data(), send_offsets.data(), output_, receive_counts[0], type, op, comm, stream);
+      return hcclReduceScatterV(input_, send_counts.data(), send_offsets.data(), output_, receive_counts[0], type, op,
+                                comm, stream);
     case kAllGatherV:
-      return hcclAllGatherV(input_, send_counts[0], output_, receive_counts.data(), receive_offsets.data(), type, comm, stream);
+      return hcclAllGatherV(input_, send_counts[0], output_, receive_counts.data(), receive_offsets.data(), type, comm,
+                            stream);
     case kAllToAllV:
-      return hcclAlltoAllV(input_, send_counts.data(), send_offsets.data(), output_, receive_counts.data(), receive_offsets.data(), type, comm, stream);
+      return hcclAlltoAllV(input_, send_counts.data(), send_offsets.data(), output_, receive_counts.data(),
+                           receive_offsets.data(), type, comm, stream);
     case kShift:
-      return hcclSendRecv(input_, count, (self_.rank + root_) % self_.ranks, output_, count, (self_.rank + self_.ranks - root_) % self_.ranks, type, comm, stream);
+      return hcclSendRecv(input_, count, (self_.rank + root_) % self_.ranks, output_, count,
+                          (self_.rank + self_.ranks - root_) % self_.ranks, type, comm, stream);
   }
   return hcclInternalError;
 }
@@ -178,9 +194,10 @@ testing::AssertionResult Trial::is_right() const {
   for (const Buffer& buffer : buffers_) {
     const auto wrong = std::mismatch(buffer.expected.begin(), buffer.expected.end(), buffer.memory.get()).first;
     if (wrong == buffer.expected.end()) continue;
-    return testing::AssertionFailure() << fmt::format("rank {} of {}: kind {}, count {}, {}, op {}, seed {}: byte {} of the {} is wrong", self_.rank,
-                                                      self_.ranks, static_cast<int>(shape_.kind), shape_.count, type_.name, static_cast<int>(shape_.op),
-                                                      shape_.seed, wrong - buffer.expected.begin(), &buffer == buffers_.data() ? "output" : "input");
+    return testing::AssertionFailure() << fmt::format(
+               "rank {} of {}: kind {}, count {}, {}, op {}, seed {}: byte {} of the {} is wrong", self_.rank,
+               self_.ranks, static_cast<int>(shape_.kind), shape_.count, type_.name, static_cast<int>(shape_.op),
+               shape_.seed, wrong - buffer.expected.begin(), &buffer == buffers_.data() ? "output" : "input");
   }
   return testing::AssertionSuccess();
 }

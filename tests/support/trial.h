@@ -8,10 +8,25 @@
 
 namespace test {
 
-enum class Kind { kAllReduce, kReduce, kReduceScatter, kReduceScatterV, kBroadcast, kAllGather, kAllGatherV, kAllToAll, kAllToAllV, kGather, kScatter, kShift };
+enum class Kind {
+  kAllReduce,
+  kReduce,
+  kReduceScatter,
+  kReduceScatterV,
+  kBroadcast,
+  kAllGather,
+  kAllGatherV,
+  kAllToAll,
+  kAllToAllV,
+  kGather,
+  kScatter,
+  kShift
+};
 
-inline constexpr std::array kReducingKinds{Kind::kAllReduce, Kind::kReduce, Kind::kReduceScatter, Kind::kReduceScatterV};
-inline constexpr std::array kMovingKinds{Kind::kBroadcast, Kind::kAllGather, Kind::kAllGatherV, Kind::kAllToAll, Kind::kAllToAllV, Kind::kGather, Kind::kScatter, Kind::kShift};
+inline constexpr std::array kReducingKinds{Kind::kAllReduce, Kind::kReduce, Kind::kReduceScatter,
+                                           Kind::kReduceScatterV};
+inline constexpr std::array kMovingKinds{Kind::kBroadcast, Kind::kAllGather, Kind::kAllGatherV, Kind::kAllToAll,
+                                         Kind::kAllToAllV, Kind::kGather,    Kind::kScatter,    Kind::kShift};
 
 // A call as all ranks make it. The seed gives the data and the uneven counts, and for each rank its buffers' memory
 // and alignment and whether it is in place.

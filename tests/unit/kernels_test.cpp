@@ -15,7 +15,8 @@ using Column = std::vector<uint64_t>;
 
 std::vector<std::byte> pack(const Column& column, size_t size, size_t skipped) {
   std::vector<std::byte> bytes((column.size() + skipped) * size);
-  for (size_t index = 0; index < column.size(); ++index) std::memcpy(&bytes[(index + skipped) * size], &column[index], size);
+  for (size_t index = 0; index < column.size(); ++index)
+    std::memcpy(&bytes[(index + skipped) * size], &column[index], size);
   return bytes;
 }
 
@@ -26,14 +27,16 @@ class Kernels : public testing::TestWithParam<InstructionSet> {
   }
 
   // With `in_stages` the first two operands make a partial sum first. No buffer is aligned beyond its element.
-  Column run(size_t type_index, size_t op_index, const std::vector<Column>& inputs, uint64_t scalar, bool in_stages, Store store) const {
+  Column run(size_t type_index, size_t op_index, const std::vector<Column>& inputs, uint64_t scalar, bool in_stages,
+             Store store) const {
     const auto type = static_cast<DataType>(type_index);
     const size_t size = info(type).size;
     const size_t count = inputs.front().size();
     const ReduceKernel kernel = device_.reduce_kernel(type, static_cast<ReduceOp>(op_index));
     std::vector<std::vector<std::byte>> packed;
     std::vector<Operand> operands;
-    for (const Column& input : inputs) operands.push_back({packed.emplace_back(pack(input, size, 1)).data() + size, false, true});
+    for (const Column& input : inputs)
+      operands.push_back({packed.emplace_back(pack(input, size, 1)).data() + size, false, true});
 
     const auto ranks = static_cast<int>(inputs.size());
     std::vector<std::byte> partial(count * info(type).partial_size);
@@ -49,15 +52,16 @@ class Kernels : public testing::TestWithParam<InstructionSet> {
     return result;
   }
 
-  void expect_reference(size_t type_index, size_t op_index, const std::vector<Column>& inputs, bool in_stages, Store store) const {
+  void expect_reference(size_t type_index, size_t op_index, const std::vector<Column>& inputs, bool in_stages,
+                        Store store) const {
     const test::Type& type = test::all_types()[type_index];
     const Column scalars(inputs.size(), type.is_float() ? type.encode(-1.5) : 3);
     const Column result = run(type_index, op_index, inputs, scalars.front(), in_stages, store);
     Column operands(inputs.size());
     for (size_t index = 0; index < result.size(); ++index) {
       for (size_t rank = 0; rank < inputs.size(); ++rank) operands[rank] = inputs[rank][index];
-      ASSERT_EQ(result[index], test::reduce(type, test::ops_for(type)[op_index], operands, scalars))
-          << fmt::format("{} {} of {:x}, {:x}, ... at {}", type.name, kOpNames[op_index], operands[0], operands[1], index);
+      ASSERT_EQ(result[index], test::reduce(type, test::ops_for(type)[op_index], operands, scalars)) << fmt::format(
+          "{} {} of {:x}, {:x}, ... at {}", type.name, kOpNames[op_index], operands[0], operands[1], index);
     }
   }
 
@@ -70,7 +74,8 @@ Column random_column(const test::Type& type, size_t count, uint64_t seed) {
   Column column;
   for (size_t index = 0; index < count; ++index) {
     const uint64_t word = test::mix(seed, index);
-    column.push_back(type.is_float() && word >> 62 == 0 ? type.encode(kAwkward[word % kAwkward.size()]) : word & type.mask());
+    column.push_back(type.is_float() && word >> 62 == 0 ? type.encode(kAwkward[word % kAwkward.size()])
+                                                        : word & type.mask());
   }
   return column;
 }
@@ -106,8 +111,10 @@ TEST_P(Kernels, RoundEveryNarrowFloatRightly) {
 }
 
 TEST_P(Kernels, AverageNarrowIntegersOverMoreRanksThanTheyCanCount) {
-  expect_reference(static_cast<size_t>(DataType::kInt8), 4, std::vector<Column>(256, Column(100, 0x7f)), false, Store::kCached);
-  expect_reference(static_cast<size_t>(DataType::kUint8), 4, std::vector<Column>(257, Column(100, 0xff)), false, Store::kCached);
+  expect_reference(static_cast<size_t>(DataType::kInt8), 4, std::vector<Column>(256, Column(100, 0x7f)), false,
+                   Store::kCached);
+  expect_reference(static_cast<size_t>(DataType::kUint8), 4, std::vector<Column>(257, Column(100, 0xff)), false,
+                   Store::kCached);
 }
 
 TEST_P(Kernels, IgnoreAndKeepTheCallersRoundingMode) {
@@ -138,7 +145,8 @@ TEST_P(Kernels, CopyExactlyTheBytesAskedFor) {
 }
 
 constexpr std::array kSetNames{"baseline", "avx2", "avx512"};
-INSTANTIATE_TEST_SUITE_P(Host, Kernels, testing::Values(InstructionSet::kBaseline, InstructionSet::kAvx2, InstructionSet::kAvx512),
+INSTANTIATE_TEST_SUITE_P(Host, Kernels,
+                         testing::Values(InstructionSet::kBaseline, InstructionSet::kAvx2, InstructionSet::kAvx512),
                          [](const auto& set) { return kSetNames[set.index]; });
 
 }  // namespace

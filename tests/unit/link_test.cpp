@@ -37,13 +37,17 @@ void connect_shm(Fabric& fabric, Protocols protocols, bool crowded, pid_t proces
   std::vector<std::shared_ptr<shm::ShmTransport>> all;
   for (Doorbell& doorbell : fabric.doorbells) {
     const shm::Layout layout(kRanks, limits.slot_bytes, limits.pool_bytes);
-    all.push_back(std::make_shared<shm::ShmTransport>(static_cast<int>(all.size()), layout, settings, crowded, doorbell));
+    all.push_back(
+        std::make_shared<shm::ShmTransport>(static_cast<int>(all.size()), layout, settings, crowded, doorbell));
   }
-  const auto copy = [](int descriptor) { return Fd::open("duplicate", [&] { return fcntl(descriptor, F_DUPFD_CLOEXEC, 0); }); };
+  const auto copy = [](int descriptor) {
+    return Fd::open("duplicate", [&] { return fcntl(descriptor, F_DUPFD_CLOEXEC, 0); });
+  };
   for (size_t peer = 0; peer < all.size(); ++peer) {
     const auto [segment, heap, doorbell] = all[peer]->descriptors_for_peers();
     for (const auto& transport : all) {
-      if (transport != all[peer]) transport->attach(static_cast<int>(peer), {copy(segment), copy(heap), copy(doorbell), process});
+      if (transport != all[peer])
+        transport->attach(static_cast<int>(peer), {copy(segment), copy(heap), copy(doorbell), process});
     }
   }
   fabric.transports.assign(all.begin(), all.end());
@@ -53,9 +57,18 @@ constexpr auto kVariants = std::to_array<Variant>({
     {"shm", [](Fabric& fabric) { connect_shm(fabric, {}, false, getpid()); }},
     {"shm_crowded", [](Fabric& fabric) { connect_shm(fabric, {}, true, getpid()); }},
     {"shm_without_attach", [](Fabric& fabric) { connect_shm(fabric, {}, false, 0); }},
-    {"shm_ll", [](Fabric& fabric) { connect_shm(fabric, {true, false, false}, false, getpid()); }},
-    {"shm_ll128", [](Fabric& fabric) { connect_shm(fabric, {false, true, false}, false, getpid()); }},
-    {"shm_simple", [](Fabric& fabric) { connect_shm(fabric, {false, false, true}, false, getpid()); }},
+    {"shm_ll",
+     [](Fabric& fabric) {
+       connect_shm(fabric, {true, false, false}, false, getpid());
+     }},
+    {"shm_ll128",
+     [](Fabric& fabric) {
+       connect_shm(fabric, {false, true, false}, false, getpid());
+     }},
+    {"shm_simple",
+     [](Fabric& fabric) {
+       connect_shm(fabric, {false, false, true}, false, getpid());
+     }},
 });
 
 // A message's label is its seed and its size.
@@ -73,8 +86,12 @@ class Link : public testing::TestWithParam<size_t> {
  protected:
   Link() { kVariants[GetParam()].connect(fabric_); }
 
-  Outlet& outlet(const std::vector<int>& peers, Lane lane = Lane::kCollective) { return fabric_.transports[0]->outlet(peers, lane); }
-  Inlet& inlet(int rank, Lane lane = Lane::kCollective) { return fabric_.transports[static_cast<size_t>(rank)]->inlet(0, lane); }
+  Outlet& outlet(const std::vector<int>& peers, Lane lane = Lane::kCollective) {
+    return fabric_.transports[0]->outlet(peers, lane);
+  }
+  Inlet& inlet(int rank, Lane lane = Lane::kCollective) {
+    return fabric_.transports[static_cast<size_t>(rank)]->inlet(0, lane);
+  }
 
   static bool send(Outlet& outlet, Label label) {
     std::byte* slot = outlet.reserve(label.high);
@@ -88,8 +105,10 @@ class Link : public testing::TestWithParam<size_t> {
     std::vector<std::byte> landing(label.high);
     const Message* message = inlet.peek(label.high, label.low % 2 == 0 ? landing.data() : nullptr);
     if (!message) return testing::AssertionFailure() << "message " << label.low << " is not there";
-    const bool is_right = message->label == label && std::ranges::equal(std::span(message->data, message->bytes), content_of(label));
-    return inlet.release() && is_right ? testing::AssertionSuccess() : testing::AssertionFailure() << "message " << label.low << " is wrong";
+    const bool is_right =
+        message->label == label && std::ranges::equal(std::span(message->data, message->bytes), content_of(label));
+    return inlet.release() && is_right ? testing::AssertionSuccess()
+                                       : testing::AssertionFailure() << "message " << label.low << " is wrong";
   }
 
   // Gives false if the link does not take loans of that memory.
@@ -110,7 +129,8 @@ TEST_P(Link, KeepsOrderAndAlwaysHasItsSlotsUnderRandomTraffic) {
   for (uint64_t number = 0; number < 20000; ++number) {
     if (random() % 5 < 2) {
       const std::vector<int>& peers = audiences[random() % audiences.size()];
-      const Label label{number, random() % 16 == 0 ? fabric_.longest_message : random() % (fabric_.longest_message + 1) >> random() % 14};
+      const Label label{number, random() % 16 == 0 ? fabric_.longest_message
+                                                   : random() % (fabric_.longest_message + 1) >> random() % 14};
       if (send(outlet(peers), label)) {
         for (const int peer : peers) unread[static_cast<size_t>(peer)].push_back(label);
       } else {
@@ -183,7 +203,8 @@ TEST_P(Link, AWithdrawnLoanIsNotTrusted) {
   EXPECT_EQ(inlet(1).release(), !is_lent);
 }
 
-INSTANTIATE_TEST_SUITE_P(Transport, Link, testing::Range<size_t>(0, kVariants.size()), [](const auto& index) { return kVariants[index.param].name; });
+INSTANTIATE_TEST_SUITE_P(Transport, Link, testing::Range<size_t>(0, kVariants.size()),
+                         [](const auto& index) { return kVariants[index.param].name; });
 
 }  // namespace
 }  // namespace hccl

@@ -34,9 +34,12 @@ TEST(Settings, TakeAnyLetterCaseAndAnyPositiveTime) {
 
 TEST(Settings, AnUnreadableValueIsNamed) {
   const std::vector<std::pair<std::string, std::string>> cases{
-      {"HCCL_PROTO", "fast"},      {"HCCL_PROTO", "^ll,ll128,simple"}, {"HCCL_CONNECT_TIMEOUT", "0"}, {"HCCL_EXEC_TIMEOUT", "-1"},
-      {"HCCL_EXEC_TIMEOUT", "nan"}, {"HCCL_EXEC_TIMEOUT", "5s"},        {"HCCL_BUFFSIZE", "4M"},       {"NCCL_DEBUG", "loud"},
-      {"HCCL_TRANSPORTS", "tcp"},  {"HCCL_DETERMINISTIC", "very"},     {"HCCL_COMM_BLOCKING", "2"}};
+      {"HCCL_PROTO", "fast"},        {"HCCL_PROTO", "^ll,ll128,simple"},
+      {"HCCL_CONNECT_TIMEOUT", "0"}, {"HCCL_EXEC_TIMEOUT", "-1"},
+      {"HCCL_EXEC_TIMEOUT", "nan"},  {"HCCL_EXEC_TIMEOUT", "5s"},
+      {"HCCL_BUFFSIZE", "4M"},       {"NCCL_DEBUG", "loud"},
+      {"HCCL_TRANSPORTS", "tcp"},    {"HCCL_DETERMINISTIC", "very"},
+      {"HCCL_COMM_BLOCKING", "2"}};
   for (const auto& [name, value] : cases) {
     const ScopedVariable variable(name, value);
     const Settings settings = read_settings();
@@ -50,7 +53,9 @@ TEST(Settings, AnUnknownNameWarnsOnceWithTheNearest) {
   testing::internal::CaptureStderr();
   apply_settings();
   apply_settings();
-  EXPECT_EQ(test::occurrences(testing::internal::GetCapturedStderr(), "HCCL_EXEC_TIMOUT is not a setting and has no effect; the nearest is HCCL_EXEC_TIMEOUT"), 1U);
+  EXPECT_EQ(test::occurrences(testing::internal::GetCapturedStderr(),
+                              "HCCL_EXEC_TIMOUT is not a setting and has no effect; the nearest is HCCL_EXEC_TIMEOUT"),
+            1U);
 }
 
 TEST(Settings, TheManualHasEachRowOfTheTable) {
@@ -59,7 +64,9 @@ TEST(Settings, TheManualHasEachRowOfTheTable) {
     table += fmt::format("| `HCCL_{}` | {} | {} | {} |\n", spec.name, spec.parse_nccl ? "yes" : "",
                          spec.fallback.empty() ? "" : fmt::format("`{}`", spec.fallback), spec.meaning);
   }
-  EXPECT_NE(test::read_file(SOURCE_DIR "/docs/settings.md").find(table), std::string::npos) << "docs/settings.md needs:\n" << table;
+  EXPECT_NE(test::read_file(SOURCE_DIR "/docs/settings.md").find(table), std::string::npos)
+      << "docs/settings.md needs:\n"
+      << table;
 }
 
 TEST(Address, ReadsBothFamiliesAndRefusesTheRest) {

@@ -9,7 +9,8 @@ using enum Collective;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-std::string_view choice(const Workload& workload, const Machine& machine, std::string_view forced = "", bool strict = false) {
+std::string_view choice(const Workload& workload, const Machine& machine, std::string_view forced = "",
+                        bool strict = false) {
   return Tuner(machine, Selection(forced), strict).choose(workload, ReduceOp::kSum).name;
 }
 
@@ -54,7 +55,8 @@ TEST(Tuner, IgnoresTheCountsOfAnAlltoAllV) {
 TEST(CostModel, KnowsThatPartialSumsOfNarrowFloatsAreWide) {
   const Workload narrow{kAllReduce, DataType::kBfloat16, 1 << 22};
   const Workload plain{kAllReduce, DataType::kInt16, 1 << 22};
-  EXPECT_GT(cost(kRing, narrow, kEight) / cost(kRing, plain, kEight), 1.15 * cost(kMeshTwoShot, narrow, kEight) / cost(kMeshTwoShot, plain, kEight));
+  EXPECT_GT(cost(kRing, narrow, kEight) / cost(kRing, plain, kEight),
+            1.15 * cost(kMeshTwoShot, narrow, kEight) / cost(kMeshTwoShot, plain, kEight));
 }
 
 TEST(CostModel, ChargesForHopsAndForSharingCpus) {

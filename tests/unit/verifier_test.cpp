@@ -31,7 +31,8 @@ INSTANTIATE_TEST_SUITE_P(Verifier, EveryAlgorithm, testing::Range<size_t>(0, alg
                          [](const auto& index) { return std::string(algorithms()[index.param]->name); });
 
 // The verdict on four ranks' schedules after `damage`.
-Flaw flaw_after(const Algorithm& algorithm, Collective collective, const std::function<void(std::vector<Schedule>&)>& damage) {
+Flaw flaw_after(const Algorithm& algorithm, Collective collective,
+                const std::function<void(std::vector<Schedule>&)>& damage) {
   constexpr int kRanks = 4;
   std::vector<Schedule> schedules;
   for (int rank = 0; rank < kRanks; ++rank) schedules.push_back(make_schedule(algorithm, collective, kRanks, rank, 0));
@@ -46,9 +47,9 @@ TEST(Verifier, RejectsALostContribution) {
 
 TEST(Verifier, RejectsAContributionAddedTwice) {
   using enum Buffer;
-  const std::vector<Schedule> schedules{
-      {.steps = {{.parts = {{0, kInput}}, .to = {1}}, {.from = {{1, Form::kPartial}}, .parts = {{0, kInput, kOutput}}}}},
-      {.steps = {{.from = {{0, Form::kInput}}, .parts = {{0, kInput}}, .to = {0}}}}};
+  const std::vector<Schedule> schedules{{.steps = {{.parts = {{0, kInput}}, .to = {1}},
+                                                   {.from = {{1, Form::kPartial}}, .parts = {{0, kInput, kOutput}}}}},
+                                        {.steps = {{.from = {{0, Form::kInput}}, .parts = {{0, kInput}}, .to = {0}}}}};
   EXPECT_THAT(verify(schedules, Collective::kReduce, 0, 1), Optional(HasSubstr("rank 0 step 1 adds rank 0 twice")));
 }
 
@@ -63,10 +64,12 @@ TEST(Verifier, RejectsAnUnwrittenOutput) {
 }
 
 TEST(Verifier, RejectsAWriteOutsideTheOutput) {
-  EXPECT_THAT(flaw_after(kRing, Collective::kReduceScatter, [](auto& s) { s[2].steps[0].parts[0].write = Buffer::kInput; }),
-              Optional(HasSubstr("rank 2 step 0 writes the input")));
-  EXPECT_THAT(flaw_after(kMeshOneShot, Collective::kGather, [](auto& s) { s[2].steps[0].parts[0].write = Buffer::kOutput; }),
-              Optional(HasSubstr("rank 2 step 0 writes outside the output")));
+  EXPECT_THAT(
+      flaw_after(kRing, Collective::kReduceScatter, [](auto& s) { s[2].steps[0].parts[0].write = Buffer::kInput; }),
+      Optional(HasSubstr("rank 2 step 0 writes the input")));
+  EXPECT_THAT(
+      flaw_after(kMeshOneShot, Collective::kGather, [](auto& s) { s[2].steps[0].parts[0].write = Buffer::kOutput; }),
+      Optional(HasSubstr("rank 2 step 0 writes outside the output")));
 }
 
 TEST(Verifier, RejectsReceivingBeforeSending) {
@@ -83,7 +86,8 @@ TEST(Verifier, RejectsWhatNeedsMoreSlotsThanALinkHas) {
     };
   };
   EXPECT_EQ(flaw_after(kMeshOneShot, Collective::kAllReduce, lag_by(kLinkSlots - 1)), std::nullopt);
-  EXPECT_THAT(flaw_after(kMeshOneShot, Collective::kAllReduce, lag_by(kLinkSlots)), Optional(HasSubstr("waits for ever")));
+  EXPECT_THAT(flaw_after(kMeshOneShot, Collective::kAllReduce, lag_by(kLinkSlots)),
+              Optional(HasSubstr("waits for ever")));
 }
 
 TEST(Verifier, RejectsLagsThatReorderALink) {
@@ -103,8 +107,10 @@ TEST(Verifier, RejectsWhatOnlyWorksOutOfPlace) {
 
 TEST(Verifier, RejectsRightAnswersWithTooMuchTraffic) {
   std::vector<Schedule> schedules;
-  for (int rank = 0; rank < 4; ++rank) schedules.push_back(make_schedule(kMeshOneShot, Collective::kAllReduce, 4, rank, 0));
-  EXPECT_THAT(verify(schedules, Collective::kAllReduce, 0, others_shares_twice(4)), Optional(HasSubstr("sends 3.000 buffers")));
+  for (int rank = 0; rank < 4; ++rank)
+    schedules.push_back(make_schedule(kMeshOneShot, Collective::kAllReduce, 4, rank, 0));
+  EXPECT_THAT(verify(schedules, Collective::kAllReduce, 0, others_shares_twice(4)),
+              Optional(HasSubstr("sends 3.000 buffers")));
 }
 
 TEST(Verifier, RejectsRanksThatSumInDifferentOrders) {
@@ -113,7 +119,8 @@ TEST(Verifier, RejectsRanksThatSumInDifferentOrders) {
     s[0].steps[1].from = {{2, Form::kInput}, {3, Form::kInput}};
     s[0].add({.from = {{1, Form::kInput}}, .parts = {{0, Buffer::kScratch, Buffer::kOutput}}, .lag = 1});
   };
-  EXPECT_THAT(flaw_after(kMeshOneShot, Collective::kAllReduce, add_rank_one_last), Optional(HasSubstr("another order")));
+  EXPECT_THAT(flaw_after(kMeshOneShot, Collective::kAllReduce, add_rank_one_last),
+              Optional(HasSubstr("another order")));
 }
 
 }  // namespace

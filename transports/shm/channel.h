@@ -25,7 +25,9 @@ class Channel {
   Cell& cell(size_t ahead) { return ours_.cells[(written_ + ahead) % kCells]; }
 
   // Looks at the receiver's line only when the last look is not enough, which is once in a lap.
-  bool has_room(size_t cells) noexcept { return written_ + cells - consumed_ <= kCells || written_ + cells - refresh() <= kCells; }
+  bool has_room(size_t cells) noexcept {
+    return written_ + cells - consumed_ <= kCells || written_ + cells - refresh() <= kCells;
+  }
 
   // Pairs with the acquire load in ShmInlet::has_arrived().
   void stamp(size_t ahead) noexcept { cell(ahead).stamp.store(stamp_at(written_ + ahead), std::memory_order_release); }

@@ -16,7 +16,9 @@ class ShmInlet final : public Inlet {
  private:
   const Cell& cell(size_t ahead) const { return theirs_.cells[(position_ + ahead) % kCells]; }
   // Pairs with the release store in Channel::stamp().
-  bool has_arrived(size_t ahead) const { return cell(ahead).stamp.load(std::memory_order_acquire) == stamp_at(position_ + ahead); }
+  bool has_arrived(size_t ahead) const {
+    return cell(ahead).stamp.load(std::memory_order_acquire) == stamp_at(position_ + ahead);
+  }
 
   // These give the payload, or null if it is not there yet.
   const std::byte* gather_run(std::byte* into) noexcept;

@@ -77,7 +77,8 @@ struct Extent {
 // The same on all ranks.
 class Layout {
  public:
-  Layout(int ranks, size_t slot_bytes, size_t pool_bytes) : ranks_(ranks), slot_bytes_(slot_bytes), pool_bytes_(pool_bytes) {}
+  Layout(int ranks, size_t slot_bytes, size_t pool_bytes)
+      : ranks_(ranks), slot_bytes_(slot_bytes), pool_bytes_(pool_bytes) {}
 
   int ranks() const { return ranks_; }
   size_t slot_bytes() const { return slot_bytes_; }

@@ -7,7 +7,12 @@ namespace hccl::shm {
 
 ShmOutlet::ShmOutlet(std::vector<Channel*> channels, Pool& pool, const Segment& own, SharedHeap::Index& heap,
                      const SendPolicy& policy)
-    : channels_(std::move(channels)), pool_(pool), segment_(own.at(0)), heap_(heap), policy_(policy), awaited_(channels_.front()->peer()) {
+    : channels_(std::move(channels)),
+      pool_(pool),
+      segment_(own.at(0)),
+      heap_(heap),
+      policy_(policy),
+      awaited_(channels_.front()->peer()) {
   for (Channel* channel : channels_) pool_.add_reader(*channel);
 }
 
@@ -77,7 +82,8 @@ void ShmOutlet::commit(Label label) noexcept {
 
 void ShmOutlet::write_run(Channel& channel) noexcept {
   for (size_t ahead = 1; ahead < cells_; ++ahead) {
-    std::memcpy(channel.cell(ahead).more, &staged_[kHeadPayload + (ahead - 1) * sizeof(Cell::more)], sizeof(Cell::more));
+    std::memcpy(channel.cell(ahead).more, &staged_[kHeadPayload + (ahead - 1) * sizeof(Cell::more)],
+                sizeof(Cell::more));
     channel.stamp(ahead);
   }
 }

@@ -17,7 +17,8 @@ struct SendPolicy {
 // Writes a payload once, and a cell that points to it for each reader.
 class ShmOutlet final : public Outlet {
  public:
-  ShmOutlet(std::vector<Channel*> channels, Pool& pool, const Segment& own, SharedHeap::Index& heap, const SendPolicy& policy);
+  ShmOutlet(std::vector<Channel*> channels, Pool& pool, const Segment& own, SharedHeap::Index& heap,
+            const SendPolicy& policy);
 
   std::byte* reserve(size_t bytes) noexcept override;
   Offer offer(std::span<const std::byte> memory, bool is_final) noexcept override;

@@ -37,7 +37,9 @@ class Peer {
   // Null if the range cannot be mapped. Valid until the next call.
   const std::byte* view_heap(size_t offset, size_t bytes) noexcept;
 
-  bool read_private(uint64_t address, std::span<std::byte> into) const noexcept { return read_across(process_, header_, address, into); }
+  bool read_private(uint64_t address, std::span<std::byte> into) const noexcept {
+    return read_across(process_, header_, address, into);
+  }
 
   // Ask after reading a loan.
   bool loans_stand() const noexcept {

@@ -4,7 +4,9 @@
 
 namespace hccl::shm {
 
-Pool::Pool(const Segment& own, Extent extent, bool stays_small) : extent_(extent), stays_small_(stays_small) { own.populate(extent); }
+Pool::Pool(const Segment& own, Extent extent, bool stays_small) : extent_(extent), stays_small_(stays_small) {
+  own.populate(extent);
+}
 
 void Pool::add_reader(Channel& channel) {
   if (std::ranges::count(readers_, &channel) == 0) readers_.push_back(&channel);

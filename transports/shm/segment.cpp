@@ -36,7 +36,8 @@ Segment Segment::open(const Fd& file, size_t bytes) {
   check_system(fstat(file.get(), &status), "inspect a peer's shared memory");
   const long seals = check_system(fcntl(file.get(), F_GET_SEALS), "inspect a peer's shared memory");
   if (static_cast<size_t>(status.st_size) != bytes || (seals & F_SEAL_SHRINK) == 0) {
-    throw Error(hcclInternalError, "a peer's shared memory is not laid out like ours; use one hccl release on all ranks");
+    throw Error(hcclInternalError,
+                "a peer's shared memory is not laid out like ours; use one hccl release on all ranks");
   }
   Segment segment(std::make_shared<const Mapping>(file, 0, bytes, Mapping::Owner::kPeer));
 

@@ -50,13 +50,18 @@ Inlet& ShmTransport::inlet(int peer, Lane lane) {
 Outlet& ShmTransport::outlet(std::span<const int> peers, Lane lane) {
   std::vector<Channel*> channels;
   for (const int peer : peers) {
-    channels.push_back(&channels_.try_emplace({peer, lane}, layout_, segment_, rank_, attached(peer), lane).first->second);
+    channels.push_back(
+        &channels_.try_emplace({peer, lane}, layout_, segment_, rank_, attached(peer), lane).first->second);
   }
   // Only collectives fan out, so one pool serves every set of peers.
   const bool fans_out = peers.size() > 1;
   const LinkKey key{fans_out ? kSeveralPeers : peers.front(), lane};
-  Pool& pool = pools_.try_emplace(key, segment_, fans_out ? layout_.fan_out_pool() : layout_.pool(peers.front(), lane), crowded_).first->second;
-  return outlets_.try_emplace({{peers.begin(), peers.end()}, lane}, std::move(channels), pool, segment_, heap_index_, policy_).first->second;
+  Pool& pool =
+      pools_.try_emplace(key, segment_, fans_out ? layout_.fan_out_pool() : layout_.pool(peers.front(), lane), crowded_)
+          .first->second;
+  return outlets_
+      .try_emplace({{peers.begin(), peers.end()}, lane}, std::move(channels), pool, segment_, heap_index_, policy_)
+      .first->second;
 }
 
 void ShmTransport::withdraw_loans() noexcept {

@@ -52,12 +52,9 @@ struct Bfloat16 {
     return as<Vector<float, kLanes>>(__builtin_convertvector(value, Vector<uint32_t, kLanes>) << 16);
   }
   template <int kLanes>
-  HCCL_INLINE static Vector<uint32_t, kLanes> rounded(Vector<float, kLanes> value) {
-    return round_off<16>(as<Vector<uint32_t, kLanes>>(with_one_nan<float, kLanes>(value)));
-  }
-  template <int kLanes>
   HCCL_INLINE static Vector<Stored, kLanes> narrow(Vector<float, kLanes> value) {
-    return __builtin_convertvector(rounded<kLanes>(value), Vector<Stored, kLanes>);
+    return __builtin_convertvector(round_off<16>(as<Vector<uint32_t, kLanes>>(with_one_nan<float, kLanes>(value))),
+                                   Vector<Stored, kLanes>);
   }
 };
 
@@ -82,13 +79,13 @@ struct SmallFloat {
   template <int kLanes>
   HCCL_INLINE static Vector<float, kLanes> widen(Vector<Stored, kLanes> value) {
     using Bits = Vector<uint32_t, kLanes>;
-    using Floats = Vector<float, kLanes>;
+    using Wide = Vector<float, kLanes>;
     const Bits code = __builtin_convertvector(value, Bits);
     const Bits magnitude = code & kMagnitudeMask;
-    const Bits subnormal = as<Bits>(as<Floats>(magnitude + kSubnormalBase) - as<float>(kSubnormalBase));
+    const Bits subnormal = as<Bits>(as<Wide>(magnitude + kSubnormalBase) - as<float>(kSubnormalBase));
     Bits bits = magnitude < kLeastNormal ? subnormal : (magnitude << kDropped) + kRebias;
     bits = magnitude >= (kHasInfinity ? kLargest : kNan) ? bits | kFloatInfinity : bits;
-    return as<Floats>(bits | code >> kSignShift << 31);
+    return as<Wide>(bits | code >> kSignShift << 31);
   }
 
   template <int kLanes>
@@ -120,7 +117,8 @@ struct Float16 : SmallFloat<uint16_t, 10, true> {
   template <int kLanes>
   HCCL_INLINE static Vector<Stored, kLanes> narrow(Vector<float, kLanes> value) {
 #if defined(__AVX512F__)
-    if constexpr (kLanes == 16) return as<Vector<Stored, 16>>(_mm512_maskz_cvtps_ph(0xffff, with_one_nan<float, 16>(value), 0));
+    if constexpr (kLanes == 16)
+      return as<Vector<Stored, 16>>(_mm512_maskz_cvtps_ph(0xffff, with_one_nan<float, 16>(value), 0));
 #elif defined(__F16C__)
     if constexpr (kLanes == 8) return as<Vector<Stored, 8>>(_mm256_cvtps_ph(with_one_nan<float, 8>(value), 0));
 #endif

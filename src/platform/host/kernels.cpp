@@ -62,7 +62,8 @@ struct Block {
       for (size_t i = 0; i < kCount; ++i) vectors[i] = load<V>(operand.data + (at + i * kLanes) * sizeof(T));
     } else {
       for (size_t i = 0; i < kCount; ++i) {
-        vectors[i] = Format::template widen<kLanes>(load<Vector<Stored, kLanes>>(operand.data + (at + i * kLanes) * sizeof(Stored)));
+        vectors[i] = Format::template widen<kLanes>(
+            load<Vector<Stored, kLanes>>(operand.data + (at + i * kLanes) * sizeof(Stored)));
       }
     }
   }
@@ -71,7 +72,8 @@ struct Block {
     if (kIsNarrow && !finishes) {
       for (size_t i = 0; i < kCount; ++i) store(to + i * sizeof(V), vectors[i]);
     } else {
-      for (size_t i = 0; i < kCount; ++i) store(to + i * kLanes * sizeof(Stored), Format::template narrow<kLanes>(vectors[i]));
+      for (size_t i = 0; i < kCount; ++i)
+        store(to + i * kLanes * sizeof(Stored), Format::template narrow<kLanes>(vectors[i]));
     }
   }
 
@@ -92,8 +94,15 @@ struct InterleavedBfloat16 : Block<Bfloat16, kVectorBytes / 4, 4> {
   }
 
   HCCL_INLINE void write(std::byte* to, bool /*finishes*/) const {
+    V sums[4] = {vectors[0], vectors[1], vectors[2], vectors[3]};
+    if (has_nan(sums[0], sums[1], sums[2], sums[3])) [[unlikely]] {
+      for (V& vector : sums) vector = with_one_nan<float, kVectorLanes>(vector);
+    }
+    // Rounding in 16-bit lanes does an even and an odd element at once. A tie goes up only from an odd number.
     for (size_t i = 0; i < 2; ++i) {
-      store(to + i * sizeof(Bits), Bfloat16::rounded<kVectorLanes>(vectors[2 * i]) | Bfloat16::rounded<kVectorLanes>(vectors[2 * i + 1]) << 16);
+      const Halves kept = high_halves(sums[2 * i], sums[2 * i + 1]);
+      const Halves dropped = low_halves(sums[2 * i], sums[2 * i + 1]);
+      store(to + i * sizeof(Bits), (dropped | (kept & 1)) > 0x8000 ? kept + 1 : kept);
     }
   }
 };
@@ -145,7 +154,8 @@ template <class Format, ReduceOp kOp>
   using T = typename Format::Accumulator;
   constexpr int kLanes = kVectorBytes / sizeof(T);
   T scalar{};
-  if (kOp == kPreMulSum) scalar = Format::template widen<1>(load<Vector<typename Format::Stored, 1>>(reduction.scalar))[0];
+  if (kOp == kPreMulSum)
+    scalar = Format::template widen<1>(load<Vector<typename Format::Stored, 1>>(reduction.scalar))[0];
   Stretch stretch{at, end, to};
   if constexpr (std::is_same_v<Format, Bfloat16>) {
     if (!has_partial_sums(reduction)) fold_blocks<InterleavedBfloat16, kOp>(reduction, scalar, stretch);
@@ -183,7 +193,8 @@ using Fold = void (*)(const Reduction&, size_t at, size_t end, std::byte* to);
 
 // Folds into a tile and moves that on, so that no kernel needs a twin for each kind of store.
 template <size_t kTileBytes, auto kMove>
-[[gnu::noinline]] void fold_in_tiles(Fold fold, const Reduction& reduction, std::byte* target, size_t count, size_t width) {
+[[gnu::noinline]] void fold_in_tiles(Fold fold, const Reduction& reduction, std::byte* target, size_t count,
+                                     size_t width) {
   alignas(kCacheLine) std::byte tile[kTileBytes];
   size_t length = bytes_to_line(target) / width;
   for (size_t at = 0; at < count; at += length, length = kTileBytes / width) {

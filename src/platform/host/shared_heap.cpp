@@ -37,7 +37,8 @@ void* SharedHeap::allocate(size_t bytes) {
 
 void SharedHeap::free(void* address) {
   const std::lock_guard lock(mutex_);
-  const auto found = std::ranges::find(blocks_, address, [](const auto& entry) -> void* { return entry.second.data(); });
+  const auto found =
+      std::ranges::find(blocks_, address, [](const auto& entry) -> void* { return entry.second.data(); });
   if (found == blocks_.end()) reject("{} is not a live result of hcclMemAlloc in this process", address);
   // Unmapping alone would leave the pages in the file.
   fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(found->first),

@@ -47,6 +47,44 @@ HCCL_INLINE void store(std::byte* to, V value) {
   __builtin_memcpy(to, &value, sizeof value);
 }
 
+using Floats = Vector<float, kVectorBytes / 4>;
+using Halves = Vector<uint16_t, kVectorBytes / 2>;
+
+HCCL_INLINE bool has_nan(Floats a, Floats b, Floats c, Floats d) {
+#if defined(__AVX512F__)
+  return _mm512_kortestz(_mm512_cmpunord_ps_mask(a, b), _mm512_cmpunord_ps_mask(c, d)) == 0;
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(_mm256_or_ps(_mm256_cmp_ps(a, b, _CMP_UNORD_Q), _mm256_cmp_ps(c, d, _CMP_UNORD_Q))) != 0;
+#else
+  const auto words =
+      as<Vector<uint64_t, 2> >((a != a) | (b != b) | (c != c) | (d != d));  // NOLINT(misc-redundant-expression)
+  return (words[0] | words[1]) != 0;
+#endif
+}
+
+// The upper or the lower 16 bits of each float, taken from `even` and `odd` in turn.
+HCCL_INLINE Halves high_halves(Floats even, Floats odd) {
+#if defined(__AVX512F__)
+  const __m512i move_down = _mm512_set4_epi32(0x0f0e, 0x0b0a, 0x0706, 0x0302);
+  return as<Halves>(_mm512_mask_shuffle_epi8(as<__m512i>(odd), 0x3333333333333333, as<__m512i>(even), move_down));
+#elif defined(__AVX2__)
+  return as<Halves>(_mm256_blend_epi16(_mm256_srli_epi32(as<__m256i>(even), 16), as<__m256i>(odd), 0xaa));
+#else
+  return as<Halves>(as<Vector<uint32_t, 4> >(even) >> 16 | (as<Vector<uint32_t, 4> >(odd) & 0xffff0000U));
+#endif
+}
+
+HCCL_INLINE Halves low_halves(Floats even, Floats odd) {
+#if defined(__AVX512F__)
+  const __m512i move_up = _mm512_set4_epi32(0x0d0c0000, 0x09080000, 0x05040000, 0x01000000);
+  return as<Halves>(_mm512_mask_shuffle_epi8(as<__m512i>(even), 0xcccccccccccccccc, as<__m512i>(odd), move_up));
+#elif defined(__AVX2__)
+  return as<Halves>(_mm256_blend_epi16(as<__m256i>(even), _mm256_slli_epi32(as<__m256i>(odd), 16), 0xaa));
+#else
+  return as<Halves>((as<Vector<uint32_t, 4> >(even) & 0xffffU) | as<Vector<uint32_t, 4> >(odd) << 16);
+#endif
+}
+
 // `to` is aligned. Call finish_streaming() before anyone else reads it.
 HCCL_INLINE void store_streamed(std::byte* to, Vector<long long, kVectorBytes / 8> value) {
 #if defined(__AVX512F__)
@@ -70,10 +108,12 @@ HCCL_INLINE void finish_streaming() {
 class DefaultFloatMode {
  public:
   HCCL_INLINE DefaultFloatMode() : callers_(get()) {
-    if (differs()) [[unlikely]] set(kDefault);
+    if (differs()) [[unlikely]]
+      set(kDefault);
   }
   HCCL_INLINE ~DefaultFloatMode() {
-    if (differs()) [[unlikely]] set(callers_);
+    if (differs()) [[unlikely]]
+      set(callers_);
   }
   DefaultFloatMode(const DefaultFloatMode&) = delete;
   DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;

@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# Sourced by the scripts: goes to the top of the tree, and gives them `need` and `build`.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# need PACKAGE...: installs the Debian packages that are missing.
+need() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu; assuming that the equivalents of these are installed: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  echo "Installing ${missing[*]}" >&2
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || { echo "Ask an administrator to run: apt-get install ${missing[*]}" >&2 && exit 1; }
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# shellcheck disable=SC2034
+build_packages=(g++ make cmake ccache pkg-config libhwloc-dev libspdlog-dev libcli11-dev)
+# shellcheck disable=SC2034
+test_packages=(libgtest-dev libgmock-dev spin dpkg-dev file git)
+
+# build FOLDER "TARGETS" CMAKE_OPTION...
+build() {
+  local folder=$1 targets options=("${@:3}")
+  read -ra targets <<<"$2"
+  if command -v ccache >/dev/null; then options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
+  if [[ ${CI:-} == true ]]; then options+=(-DHCCL_WERROR=ON); fi
+  export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=true # so that another checkout hits the same cache
+  cmake -S . -B "$folder" --log-level=WARNING "${options[@]}"
+  cmake --build "$folder" --parallel "$(nproc)" --target "${targets[@]}"
+}
