@@ -28,8 +28,9 @@ class Playback {
     slices_ = static_cast<double>(slicing.slices_in(piece));
     slice_length_ = static_cast<double>(piece) / slices_;
     // A short vector fills only the first pieces, and the executor skips the rest.
-    if (is_cut_freely(workload.collective) && piece > 0)
+    if (is_cut_freely(workload.collective) && piece > 0) {
       long_pieces_ = static_cast<int>((workload.count + piece - 1) / piece);
+    }
     if (workload.long_pieces > 0) long_pieces_ = workload.long_pieces;
   }
 
@@ -48,8 +49,9 @@ class Playback {
     }
     // Later slices follow at the pace of the busiest rank, or of the CPUs if ranks share them.
     const double cpu_share = all_work / machine_.ranks * machine_.ranks_per_cpu;
-    if (!machine_.crowded())
+    if (!machine_.crowded()) {
       return kCall + first_slice + (slices_ - 1) * std::max(busiest, round_trip_pace(first_slice));
+    }
     return kCall + first_slice + cpu_share +
            (slices_ - 1) * (std::max(busiest, cpu_share) + round_trip_pace(first_slice - busiest));
   }
@@ -80,8 +82,9 @@ class Playback {
     if (part.read != Buffer::kNone) for_each += width(form_of(part.read)) * kLocalByte;
     if (part.write != Buffer::kNone) for_each += width(product_of(step)) * kLocalByte;
     const size_t operands = step.from.size() + (part.read == Buffer::kNone ? 0 : 1);
-    if (operands > 1 && width(Form::kPartial) > width(Form::kInput))
+    if (operands > 1 && width(Form::kPartial) > width(Form::kInput)) {
       for_each += kConversion * static_cast<double>(operands + 1);
+    }
     if (!step.to.empty()) for_each += width(product_of(step)) * kSharedByte;
     return kStep * static_cast<double>(step.parts.size()) +
            kMessageEnd * static_cast<double>(step.from.size() + step.to.size()) + elements * for_each;
@@ -98,8 +101,9 @@ class Playback {
       const auto long_parts =
           std::ranges::count_if(step.parts, [&](const Part& part) { return part.piece < long_pieces_; });
       if (long_parts == 0) continue;
-      if (std::ranges::any_of(step.from, [&](const Source& source) { return self.arrivals[source.peer].empty(); }))
+      if (std::ranges::any_of(step.from, [&](const Source& source) { return self.arrivals[source.peer].empty(); })) {
         break;
+      }
       for (const Source& source : step.from) {
         self.now = std::max(self.now, self.arrivals[source.peer].front());
         self.arrivals[source.peer].pop_front();
@@ -110,8 +114,9 @@ class Playback {
       longest_lag_ = std::max(longest_lag_, step.lag);
       self.work += work;
       self.now += work;
-      for (const int peer : step.to)
+      for (const int peer : step.to) {
         ranks_[static_cast<size_t>(peer)].arrivals[static_cast<int>(rank)].push_back(self.now + hop);
+      }
     }
     return self.step != first;
   }

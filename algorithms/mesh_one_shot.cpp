@@ -12,8 +12,9 @@ void mesh_send_shares(Schedule& s, const Group& g, int lag) {
 }
 
 void mesh_receive_shares(Schedule& s, const Group& g, int lag) {
-  for (int k = 1; k < g.size(); ++k)
+  for (int k = 1; k < g.size(); ++k) {
     s.add({.from = {{g.behind(k)}}, .parts = {{g.behind(k), kNone, kOutput}}, .lag = lag});
+  }
 }
 
 namespace {

@@ -81,8 +81,9 @@ std::vector<const Algorithm*> Selection::allowed(Collective collective) const {
 std::string Selection::canonical() const {
   std::string text;
   for (size_t index = 0; index < kCollectives.size(); ++index) {
-    for (const Algorithm* algorithm : allowed(static_cast<Collective>(index)))
+    for (const Algorithm* algorithm : allowed(static_cast<Collective>(index))) {
       text += fmt::format("{},", algorithm->name);
+    }
     text += ';';
   }
   return text;

@@ -9,15 +9,17 @@ size_t tuned_count(size_t count) {
 
 std::vector<Schedule> Tuner::schedules(const Algorithm& algorithm, Collective collective) const {
   std::vector<Schedule> all;
-  for (int rank = 0; rank < machine_.ranks; ++rank)
+  for (int rank = 0; rank < machine_.ranks; ++rank) {
     all.push_back(make_schedule(algorithm, collective, machine_.ranks, rank, 0));
+  }
   return all;
 }
 
 std::vector<Candidate> Tuner::candidates(Workload workload, ReduceOp op) const {
   // The ranks of an AlltoAllV know only their own counts.
-  if (workload.collective == Collective::kAllToAllV)
+  if (workload.collective == Collective::kAllToAllV) {
     workload = {workload.collective, DataType::kUint8, machine_.max_message_bytes};
+  }
   workload.count = tuned_count(workload.count);
 
   std::vector<const Algorithm*> allowed = selection_.allowed(workload.collective);

@@ -22,8 +22,9 @@ Flaw check_step(const Schedule& schedule, const Step& step, int rank, int ranks,
 
   for (const Part& part : step.parts) {
     const size_t operands = step.from.size() + (part.read == Buffer::kNone ? 0 : 1);
-    if (part.piece < 0 || part.piece >= schedule.pieces)
+    if (part.piece < 0 || part.piece >= schedule.pieces) {
       return fmt::format("names piece {}, which is none", part.piece);
+    }
     if (operands == 0 || (operands > 1 && !reduces)) return fmt::format("has {} operands", operands);
     if (part.write == Buffer::kInput) return "writes the input";
     if (part.write == Buffer::kNone && step.to.empty()) return "drops its result";

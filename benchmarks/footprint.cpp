@@ -116,8 +116,9 @@ double bfloat16_over_float32(size_t bytes, int rank, const hcclUniqueId& id) {
   const size_t calls = (16 << 20) / (bytes + (16 << 10)) + 1;
   const auto time = [&](hcclDataType_t type, size_t count) {
     const double start = seconds_on();
-    for (size_t call = 0; call < calls; ++call)
+    for (size_t call = 0; call < calls; ++call) {
       check(hcclAllReduce(input.data(), output.data(), count, type, hcclSum, comm, nullptr));
+    }
     return seconds_on() - start;
   };
   std::vector<double> ratios(101);

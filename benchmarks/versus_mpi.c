@@ -150,8 +150,9 @@ static double time_round(Call c) {
     if (mode == kSteady) read_output(c);
     if (mode != kSteady || index == calls - 1) ends[index] = microseconds();
   }
-  for (size_t index = 0; index < output_count(c); ++index)
+  for (size_t index = 0; index < output_count(c); ++index) {
     require(output_of(c)[index] == expected(c, index, turn), "wrong result");
+  }
 
   barrier();
   MPI_Allreduce(MPI_IN_PLACE, starts, (int)calls, MPI_DOUBLE, MPI_MIN, MPI_COMM_WORLD);
@@ -188,8 +189,9 @@ static double race(Op op, size_t bytes) {
   Call calls[kLibraries];
   double times[kLibraries][kRounds];
   double leads[kRounds];
-  for (Library library = 0; library < kLibraries; ++library)
+  for (Library library = 0; library < kLibraries; ++library) {
     calls[library] = (Call){library, op, allocate(library, room), allocate(library, room), piece};
+  }
   for (int round = 0; round < kRounds; ++round) {
     for (Library library = 0; library < kLibraries; ++library) times[library][round] = time_round(calls[library]);
     leads[round] = times[kMpi][round] / times[kHccl][round];
@@ -199,9 +201,10 @@ static double race(Op op, size_t bytes) {
     release(library, calls[library].out);
   }
   const double lead = median(leads, kRounds);
-  if (rank == 0)
+  if (rank == 0) {
     printf("%-14s%10zu%12.2f%12.2f%8.2f\n", kOpNames[op], bytes, median(times[kMpi], kRounds),
            median(times[kHccl], kRounds), lead);
+  }
   return lead;
 }
 

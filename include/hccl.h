@@ -247,7 +247,8 @@ hcclResult_t hcclGroupSimulateEnd(hcclSimInfo_t* simInfo);
 /* hccl's release, as "major.minor.patch". */
 const char* hcclGetLibraryVersion(void);
 
-/* Joins the job that `hccl run`, torchrun, mpirun or srun started. With no launcher the job has one rank. */
+/* Joins the job that `hccl run`, torchrun, mpirun or srun started. With no launcher the job has one rank.
+ * Always blocks. */
 hcclResult_t hcclCommInitFromEnv(hcclComm_t* comm);
 
 hcclResult_t hcclBarrier(hcclComm_t comm, hcclStream_t stream);

@@ -91,8 +91,9 @@ std::optional<Options> parse_options(std::string_view name, int argc, char** arg
   try {
     app.parse(argc, argv);
     if (o.min_bytes > o.max_bytes) throw CLI::ValidationError("--minbytes is above --maxbytes; give both");
-    if (o.step_bytes == 0 && o.step_factor <= 1)
+    if (o.step_bytes == 0 && o.step_factor <= 1) {
       throw CLI::ValidationError("--stepbytes is 0; give a step, or a --stepfactor");
+    }
   } catch (const CLI::ParseError& error) {
     status = app.exit(error);
     return std::nullopt;

@@ -41,8 +41,9 @@ Rank::Buffer Rank::allocate() {
   Buffer buffer(static_cast<std::byte*>(memory), options_.registration == 0 ? +free_plain : +free_shared);
   std::memset(memory, 0, bytes);
   if (options_.registration == 1) check(hcclCommRegister(comm_, memory, bytes, &registrations_.emplace_back()));
-  if (options_.registration == 2)
+  if (options_.registration == 2) {
     check(hcclCommWindowRegister(comm_, memory, bytes, &windows_.emplace_back(), HCCL_WIN_COLL_SYMMETRIC));
+  }
   return buffer;
 }
 

@@ -20,6 +20,17 @@ std::string fitted(double value, size_t width) {
   return text;
 }
 
+std::optional<double> least_bandwidth() {
+  const char* text = std::getenv("NCCL_TESTS_MIN_BW");
+  if (!text) return std::nullopt;
+  char* end = nullptr;
+  const double least = std::strtod(text, &end);
+  if (end == text || *end != '\0') {
+    throw std::runtime_error(fmt::format("NCCL_TESTS_MIN_BW={} is not a number of GB/s", text));
+  }
+  return least;
+}
+
 }  // namespace
 
 void Report::print(const std::string& text) const {
@@ -30,6 +41,11 @@ void Report::print(const std::string& text) const {
 
 void Report::begin(std::span<const RankInfo> ranks) const {
   const Options& o = options_;
+  // What the end needs must not fail only after the sweep.
+  least_bandwidth();
+  if (prints_ && !o.json_file.empty() && !std::ofstream(o.json_file, std::ios::app)) {
+    throw std::runtime_error("cannot write " + o.json_file);
+  }
   int library = 0;
   hcclGetVersion(&library);
   print(fmt::format("# nccl-tests version hccl-{} nccl-headers={} nccl-library={}", hcclGetLibraryVersion(),
@@ -93,8 +109,8 @@ void Report::write_json(double average) const {
 
 bool Report::end() const {
   const double average = bus_bandwidth_sum_ / static_cast<double>(cells_);
-  const char* least = std::getenv("NCCL_TESTS_MIN_BW");
-  const bool is_fast_enough = !least || average >= 0.9 * std::strtod(least, nullptr);
+  const std::optional<double> least = least_bandwidth();
+  const bool is_fast_enough = average >= 0.9 * least.value_or(0);
   const auto verdict = [](bool passed) { return passed ? "OK" : "FAILED"; };
   print(fmt::format("# Out of bounds values : {} {}", wrong_cells_, verdict(wrong_cells_ == 0)));
   print(fmt::format("# Avg bus bandwidth    : {:g} {}\n#", average, least ? verdict(is_fast_enough) : ""));

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -31,11 +32,21 @@ struct Processes {
   hcclUniqueId id{};
 };
 
+void prepare_process() {
+  setenv("HCCL_COMM_BLOCKING", "1", 1);
+  // Ranks that are threads keep all their connections in this one process.
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
 // Two threads that start on one CPU can stay there for many calls, while another CPU idles.
 void take_own_cpu(int local_rank, int local_ranks) {
   cpu_set_t allowed;
-  if (local_ranks == 1 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < local_ranks)
+  if (local_ranks == 1 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < local_ranks) {
     return;
+  }
   cpu_set_t own;
   CPU_ZERO(&own);
   for (size_t cpu = 0, seen = 0; cpu < CPU_SETSIZE; ++cpu) {
@@ -46,8 +57,9 @@ void take_own_cpu(int local_rank, int local_ranks) {
 
 // The group of a process under NCCL_TESTS_SPLIT or NCCL_TESTS_SPLIT_MASK.
 std::optional<int> group_of(int process) {
-  if (const char* mask = std::getenv("NCCL_TESTS_SPLIT_MASK"))
+  if (const char* mask = std::getenv("NCCL_TESTS_SPLIT_MASK")) {
     return process & static_cast<int>(std::strtol(mask, nullptr, 16));
+  }
   const char* rule = std::getenv("NCCL_TESTS_SPLIT");
   if (!rule) return std::nullopt;
   std::string operation;
@@ -94,8 +106,9 @@ bool sweep(const Collective& collective, const Options& options, const Processes
     Rank rank(collective, options, world, comm);
     const std::vector<Case> cases = cases_of(collective, options, rank.ranks());
     for (int cycle = 0; options.cycles == 0 || cycle < options.cycles; ++cycle) {
-      for (const Case& test : cases)
+      for (const Case& test : cases) {
         report.add_row(test, rank.count_of(test), rank.ranks(), {rank.measure(test, false), rank.measure(test, true)});
+      }
     }
   }
   const bool passed = report.end();
@@ -123,14 +136,16 @@ int run(std::string_view name, int argc, char** argv) {
   const std::optional<Options> options = parse_options(name, argc, argv, status);
   if (!options) return status;
   const bool passed = or_exit(name, [&] {
+    prepare_process();
     const Processes processes;
     std::atomic<bool> all_passed{true};
     std::vector<std::jthread> threads;
     for (int local_rank = 0; local_rank < options->local_ranks(); ++local_rank) {
       threads.emplace_back([&, local_rank] {
         if (processes.count == 1) take_own_cpu(local_rank, options->local_ranks());
-        if (!or_exit(name, [&] { return sweep(collective_named(name), *options, processes, local_rank); }))
+        if (!or_exit(name, [&] { return sweep(collective_named(name), *options, processes, local_rank); })) {
           all_passed = false;
+        }
       });
     }
     threads.clear();

@@ -139,10 +139,7 @@ hcclResult_t hcclAlltoAllV(const void* sendbuff, const size_t* sendcounts, const
   });
 }
 
-hcclResult_t hcclGroupStart() {
-  CallGroup::open();
-  return hcclSuccess;
-}
+hcclResult_t hcclGroupStart() { return guarded(__func__, nullptr, CallGroup::open); }
 
 hcclResult_t hcclGroupEnd() { return guarded(__func__, nullptr, CallGroup::close); }
 

@@ -40,6 +40,7 @@ hcclResult_t report_current_error(const char* function, hcclComm_t comm, bool is
     auto& shared = process_local<ProcessError>();
     const std::lock_guard lock(shared.mutex);
     shared.text = thread_error;
+    if (!is_log_configured()) apply_settings();  // the error has come before any init
   } catch (...) {
     // Without memory, only this thread has the text.
   }

@@ -35,8 +35,9 @@ T* required(T* pointer, const char* name) {
 }
 
 inline DataType to_type(hcclDataType_t type) {
-  if (static_cast<unsigned>(type) < hcclNumTypes) [[likely]]
+  if (static_cast<unsigned>(type) < hcclNumTypes) [[likely]] {
     return static_cast<DataType>(type);
+  }
   if (type == hcclInt16) return DataType::kInt16;
   if (type == hcclUint16) return DataType::kUint16;
   reject("datatype {} is not a hcclDataType_t", static_cast<int>(type));

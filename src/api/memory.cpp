@@ -34,8 +34,9 @@ hcclResult_t hcclCommWindowRegister(hcclComm_t comm, void* buff, size_t size, hc
   return guarded(__func__, comm, [&] {
     *required(win, "win") = nullptr;
     if (size > 0) required(buff, "buff");
-    if ((winFlags & ~HCCL_WIN_COLL_SYMMETRIC) != 0)
+    if ((winFlags & ~HCCL_WIN_COLL_SYMMETRIC) != 0) {
       reject("winFlags is {}; use HCCL_WIN_DEFAULT or HCCL_WIN_COLL_SYMMETRIC", winFlags);
+    }
     Call meeting{.collective = Collective::kWindowRegister};
     issue<Collective::kWindowRegister>(comm, meeting, hcclSum, nullptr);
     *win = static_cast<hcclWindow_t>(Hold(comm)->add_registration(Registration::kWindow));

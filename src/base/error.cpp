@@ -16,7 +16,7 @@ const Error& out_of_memory() {
 [[maybe_unused]] const Error& made_at_load = out_of_memory();
 
 std::string advice(int error_number) {
-  if (error_number == EMFILE || error_number == ETOOMANYREFS) {
+  if (error_number == EMFILE) {
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);
     return fmt::format("; the limit on open files is {}: raise it with `ulimit -n`", limit.rlim_cur);

@@ -5,6 +5,8 @@
 #include <spdlog/sinks/base_sink.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "base/fd.h"
 #include "base/process.h"
 
@@ -45,6 +47,7 @@ struct Log {
   spdlog::logger logger{"hccl", sink};
 };
 
+std::atomic<bool> is_configured{false};
 std::atomic<LogLevel> threshold{LogLevel::kWarn};
 
 std::string expand(std::string_view pattern) {
@@ -64,15 +67,18 @@ std::string expand(std::string_view pattern) {
 }  // namespace
 
 void configure_log(std::optional<LogLevel> level, const std::string& file) {
+  is_configured = true;
   threshold = level.value_or(LogLevel::kWarn);
   process_local<Log>().sink->redirect(level ? STDOUT_FILENO : STDERR_FILENO, expand(file));
 }
 
+bool is_log_configured() noexcept { return is_configured; }
+
 bool log_enabled(LogLevel level) noexcept { return level <= threshold.load(std::memory_order_relaxed); }
 
 void write_log(LogLevel level, std::string_view text) {
-  const char* label = level == LogLevel::kWarn ? "WARN" : level == LogLevel::kInfo ? "INFO" : "TRACE";
-  process_local<Log>().logger.info("{} {}", label, text);
+  constexpr std::array kLabels{"", "VERSION", "WARN", "INFO", "TRACE"};
+  process_local<Log>().logger.info("{} {}", kLabels[static_cast<size_t>(level)], text);
 }
 
 }  // namespace hccl

@@ -8,11 +8,12 @@
 
 namespace hccl {
 
-enum class LogLevel { kNone, kWarn, kInfo, kTrace };
+enum class LogLevel { kNone, kVersion, kWarn, kInfo, kTrace };
 
 // With no level, warnings and errors go to stderr. With one, lines go to `file`, or else to stdout as NCCL's do.
 void configure_log(std::optional<LogLevel> level, const std::string& file);
 
+bool is_log_configured() noexcept;
 bool log_enabled(LogLevel level) noexcept;
 void write_log(LogLevel level, std::string_view text);
 

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <mutex>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "base/process.h"
@@ -51,10 +52,11 @@ void parse_debug(Settings& settings, Value value) {
   using enum LogLevel;
   settings.log_level = one_of<LogLevel>(
       value,
-      {{"none", kNone}, {"version", kWarn}, {"warn", kWarn}, {"info", kInfo}, {"abort", kInfo}, {"trace", kTrace}});
+      {{"none", kNone}, {"version", kVersion}, {"warn", kWarn}, {"info", kInfo}, {"abort", kInfo}, {"trace", kTrace}});
 }
 
 void parse_protocols(Settings& settings, Value value) {
+  if (value.find(':') != Value::npos) reject("protocols belong to links, which all collectives share; give one list");
   const bool excludes = value.starts_with('^');
   Protocols& allowed = settings.protocols = {excludes, excludes, excludes};
   for (const Value name : split(value.substr(excludes ? 1 : 0), ',')) {
@@ -127,8 +129,8 @@ constexpr auto kSpecs = std::to_array<SettingSpec>({
     {"WORLD_SIZE", "", "The number of ranks, for `hcclCommInitFromEnv`. `hccl run` sets it.", read_by_launcher_code},
     {"JOB_ID", "", "A name that tells this job from others on the host, for `hcclCommInitFromEnv`. `hccl run` sets it.",
      read_by_launcher_code},
-    {"DEBUG", "", "`none`, `warn`, `info` or `trace`, to stdout. Unset, warnings and errors go to stderr.", parse_debug,
-     parse_debug},
+    {"DEBUG", "", "`none`, `version`, `warn`, `info` or `trace`, to stdout. Unset, warnings and errors go to stderr.",
+     parse_debug, parse_debug},
     {"DEBUG_FILE", "", "File for the log; `%h` is the host and `%p` the process id.", text<&Settings::log_file>,
      text<&Settings::log_file>},
 });
@@ -140,20 +142,23 @@ bool read_variable(Settings& settings, const std::string& variable, SettingSpec:
   try {
     parse(settings, value);
   } catch (const Error& expected) {
-    if (!settings.unreadable)
+    if (!settings.unreadable) {
       settings.unreadable = Error(hcclInvalidArgument, "{}={} cannot be used: {}", variable, value, expected.what());
+    }
     return false;
   }
   return true;
 }
 
-void warn_about_unknown_variables() {
+void say_once(const Settings& settings) {
   struct Warned {
     std::mutex mutex;
+    bool has_banner = false;
     std::set<std::string> names;
   };
   auto& warned = process_local<Warned>();
   const std::lock_guard lock(warned.mutex);
+  if (settings.log_level && !std::exchange(warned.has_banner, true)) log(LogLevel::kVersion, "hccl {}", HCCL_RELEASE);
   for (char** entry = environ; entry && *entry; ++entry) {
     const std::string_view assignment = *entry;
     if (!assignment.starts_with("HCCL_")) continue;
@@ -187,7 +192,7 @@ Settings apply_settings() {
   } catch (const Error& error) {
     if (!settings.unreadable) settings.unreadable = error;
   }
-  warn_about_unknown_variables();
+  say_once(settings);
   return settings;
 }
 

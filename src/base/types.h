@@ -81,6 +81,7 @@ enum class Collective : uint8_t {
   kAllToAllV,
   kBarrier,
   kWindowRegister,
+  kSplit,
   kSend,
   kRecv,
 };
@@ -92,7 +93,7 @@ struct CollectiveInfo {
   bool has_root;
 };
 
-inline constexpr std::array<CollectiveInfo, 15> kCollectives{{
+inline constexpr std::array<CollectiveInfo, 16> kCollectives{{
     {"AllReduce", Collective::kAllReduce, true, false},
     {"Reduce", Collective::kReduce, true, true},
     {"Broadcast", Collective::kBroadcast, false, true},
@@ -106,6 +107,7 @@ inline constexpr std::array<CollectiveInfo, 15> kCollectives{{
     {"AlltoAllV", Collective::kAllToAll, false, false},
     {"Barrier", Collective::kAllReduce, true, false},
     {"WindowRegister", Collective::kAllReduce, true, false},
+    {"CommSplit", Collective::kAllGather, false, false},
     {"Send", Collective::kSend, false, false},
     {"Recv", Collective::kRecv, false, false},
 }};

@@ -16,8 +16,9 @@ namespace {
 template <class Enum>
 Enum named(std::string_view name, const std::vector<std::string_view>& names, const char* what) {
   const auto found = std::ranges::find(names, lower_case(name));
-  if (found == names.end())
+  if (found == names.end()) {
     reject("\"{}\" is no {}; use one of {}", name, what, fmt::format("{}", fmt::join(names, ", ")));
+  }
   return static_cast<Enum>(found - names.begin());
 }
 
@@ -44,8 +45,11 @@ Workload read_workload(const ExplainOptions& options) {
     reject("\"{}\" is no collective; use one of {}", options.collective, names);
   }
   if (only_synchronises(*collective)) return {*collective, DataType::kUint8, 1};
+  if (options.bytes.empty()) reject("give the size of the call, as in: hccl explain {} 4M", options.collective);
   const std::optional<size_t> bytes = parse_size(options.bytes);
-  if (!bytes) reject("\"{}\" is no size; write bytes, with K, M or G for powers of 1024", options.bytes);
+  if (bytes.value_or(0) == 0) {
+    reject("\"{}\" is no size; write a positive number of bytes, with K, M or G for powers of 1024", options.bytes);
+  }
   const DataType type = type_named(options.type);
   const size_t pieces = is_cut_freely(*collective) ? 1 : static_cast<size_t>(options.ranks);
   return {*collective, type, std::max<size_t>(1, *bytes / info(type).size / pieces)};
@@ -57,7 +61,11 @@ void explain(const ExplainOptions& options) {
   const Settings settings = apply_settings();
   if (settings.unreadable) throw Error(*settings.unreadable);
   const Workload workload = read_workload(options);
-  const auto op = named<ReduceOp>(options.op, {kOpNames.begin(), kOpNames.end()}, "operator");
+  const auto op = named<ReduceOp>(options.op == "mulsum" ? "premulsum" : options.op, {kOpNames.begin(), kOpNames.end()},
+                                  "operator");
+  if (is_bitwise(op) && info(workload.type).is_float) {
+    reject("bitwise {} needs an integer type; give one with -d", name_of(op));
+  }
 
   const std::vector<CpuBudget> budgets(static_cast<size_t>(options.ranks), {thread_affinity(), cgroup_cpu_quota()});
   const Machine machine{options.ranks, options.cpus > 0 ? options.ranks / options.cpus : ranks_per_cpu(budgets),
@@ -65,7 +73,7 @@ void explain(const ExplainOptions& options) {
   const Tuner tuner(machine, Selection(settings.algorithms), settings.strict_order);
   const std::vector<Candidate> candidates = tuner.candidates(workload, op);
 
-  fmt::print("{} with count {} of {}, on {} ranks ({:.2g} for each CPU)\n\n", info(workload.collective).name,
+  fmt::print("{} with count {} of {}, on {} ranks ({:.4g} for each CPU)\n\n", info(workload.collective).name,
              workload.count, info(workload.type).name, machine.ranks, machine.ranks_per_cpu);
   fmt::print("{:<12}{:<10}{:>14}\n", "algorithm", "family", "predicted us");
   for (const Candidate& candidate : candidates) {

@@ -9,7 +9,7 @@ namespace {
 int run_command(int argc, char** argv) {
   CLI::App app("Starts and inspects hccl jobs.", "hccl");
   app.set_version_flag("--version", "hccl " HCCL_RELEASE);
-  app.require_subcommand(1);
+  app.require_subcommand(0, 1);
 
   hccl::cli::RunOptions job;
   std::string binding = "auto";
@@ -18,8 +18,7 @@ int run_command(int argc, char** argv) {
   run->add_option("-n,--ranks", job.ranks, "Number of ranks")->required()->check(CLI::Range(1, 4096));
   run->add_option("--bind", binding, "auto: share the CPUs out, if there is one for each rank")
       ->check(CLI::IsMember({"auto", "none"}));
-  run->add_option("command", job.command, "The program and its arguments")->required();
-  run->positionals_at_end();
+  run->prefix_command();
 
   hccl::cli::ExplainOptions call;
   CLI::App* explain =
@@ -32,10 +31,19 @@ int run_command(int argc, char** argv) {
   explain->add_option("--cpus", call.cpus, "CPUs that the ranks share [those of this process]")
       ->check(CLI::PositiveNumber);
 
-  CLI11_PARSE(app, argc, argv);
+  // The program's own words must reach it untouched.
+  char** const end = argv + argc;
+  char** const dashes = std::find(argv, end, std::string_view("--"));
+  CLI11_PARSE(app, static_cast<int>(dashes - argv), argv);
+  if (app.get_subcommands().empty()) hccl::reject("name a command: run or explain; see hccl --help");
   if (*explain) {
     hccl::cli::explain(call);
     return 0;
+  }
+  job.command = run->remaining();
+  job.command.insert(job.command.end(), job.command.empty() && dashes != end ? dashes + 1 : dashes, end);
+  if (job.command.empty() || job.command.front().starts_with('-')) {
+    hccl::reject("name a program: hccl run -n N [--bind none] -- PROGRAM ARGUMENTS...");
   }
   job.binds = binding == "auto";
   return hccl::cli::run_job(job);

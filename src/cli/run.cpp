@@ -43,10 +43,31 @@ constexpr Duration kTimeToExit = 3s;       // between SIGTERM and SIGKILL
   arguments.push_back(nullptr);
   execvp(arguments.front(), arguments.data());
   const int error_number = errno;
-  if (rank == 0)
+  if (rank == 0) {
     fmt::print(stderr, "hccl run: {}\n", system_error("start " + options.command.front(), error_number).what());
+  }
   _exit(error_number == ENOENT ? 127 : 126);
 }
+
+struct End {
+  int rank;
+  bool by_signal;
+  int code;
+
+  int status() const { return by_signal ? 128 + code : code; }
+
+  // Ranks can notice a death, and exit, before the kernel reports the death itself. So of the failures that come
+  // together, one that looks like a reaction to an error counts least.
+  int suspicion() const {
+    if (by_signal) return code == SIGABRT ? 1 : 3;
+    return code <= 2 ? 0 : 2;
+  }
+
+  std::string describe() const {
+    if (by_signal) return fmt::format("rank {} got signal {} ({})", rank, code, strsignal(code));
+    return fmt::format("rank {} exited with status {}", rank, code);
+  }
+};
 
 class LocalJob {
  public:
@@ -68,9 +89,10 @@ class LocalJob {
     const pid_t launcher = getpid();
     for (int rank = 0; rank < options.ranks; ++rank) {
       const auto child = static_cast<pid_t>(check_system(fork(), "start a rank"));
-      if (child == 0)
+      if (child == 0) {
         become_rank(options, rank, binds ? std::optional(shares[static_cast<size_t>(rank)]) : std::nullopt, launcher,
                     callers_mask);
+      }
       running_[child] = rank;
     }
   }
@@ -87,7 +109,8 @@ class LocalJob {
         next_signal_due_ = Clock::now() + kTimeToExit;
       }
     }
-    return status_;
+    if (cause_) fmt::print(stderr, "hccl run: {}, which ended the job\n", cause_->describe());
+    return cause_ ? cause_->status() : 0;
   }
 
  private:
@@ -107,25 +130,24 @@ class LocalJob {
     // The child is left unreaped for now, so that its id still names its group.
     while (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid != 0) {
       const pid_t process = std::exchange(child.si_pid, 0);
-      const bool exited = child.si_code == CLD_EXITED;
-      const int status = exited ? child.si_status : 128 + child.si_status;
-      const auto rank = running_.extract(process);
-      if (rank && status != 0 && status_ == 0) {
-        status_ = status;
-        next_signal_due_ = Clock::now() + kTimeToReport;
-        const std::string how =
-            exited ? fmt::format("exited with status {}", status)
-                   : fmt::format("was ended by signal {} ({})", child.si_status, strsignal(child.si_status));
-        fmt::print(stderr, "hccl run: rank {} {}; ending the job\n", rank.mapped(), how);
+      if (const auto rank = running_.extract(process)) {
+        note_end({rank.mapped(), child.si_code != CLD_EXITED, child.si_status});
+        if (cause_) kill(-process, SIGKILL);  // whatever it started
       }
-      if (rank && status_ != 0) kill(-process, SIGKILL);  // whatever it started
       waitpid(process, nullptr, 0);
     }
   }
 
+  void note_end(const End& end) {
+    const bool is_our_doing = next_signal_ == SIGKILL;
+    if (end.status() == 0 || is_our_doing) return;
+    if (!cause_) next_signal_due_ = Clock::now() + kTimeToReport;
+    if (!cause_ || end.suspicion() > cause_->suspicion()) cause_ = end;
+  }
+
   sigset_t awaited_{};
   std::map<pid_t, int> running_;
-  int status_ = 0;
+  std::optional<End> cause_;
   int next_signal_ = SIGTERM;
   std::optional<Time> next_signal_due_;
 };

@@ -11,7 +11,7 @@ struct RunOptions {
   std::vector<std::string> command;
 };
 
-// Starts the ranks and waits for them. Gives the status of the first that failed, as a shell would, or 0.
+// Starts the ranks and waits for them. Gives the status of the one that failed, as a shell would, or 0.
 int run_job(const RunOptions& options);
 
 }  // namespace hccl::cli

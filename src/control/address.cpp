@@ -73,8 +73,9 @@ Address Address::of_interface(std::string_view filter) {
 }
 
 std::string Address::to_string() const {
-  if (family() == AF_UNIX)
+  if (family() == AF_UNIX) {
     return fmt::format("@{}", std::string_view(bytes_.data(), length_).substr(sizeof(sa_family_t) + 1));
+  }
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
   getnameinfo(get(), length_, host.data(), host.size(), port.data(), port.size(), NI_NUMERICHOST | NI_NUMERICSERV);

@@ -24,20 +24,27 @@ Communicator::~Communicator() {
   }
 }
 
+void Communicator::run_setups(const std::vector<Setup>& setups) noexcept {
+  std::optional<Error> failure;
+  for (const Setup& setup : setups) {
+    try {
+      setup(*this);
+    } catch (...) {
+      if (!failure) failure = current_error();  // the other ranks still need this one in the later splits
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  // The only way to report a non-blocking split is the parent's own error, which sticks.
+  if (failure && session_ && !config_.blocking) session_->health().fail(*failure);
+  setup_failure_ = failure;
+  phase_ = failure ? Phase::kSetupFailed : Phase::kReady;
+}
+
 void Communicator::start(std::vector<Setup> setups) {
   if (setup_thread_.joinable()) setup_thread_.join();
   const Phase before = phase_.exchange(Phase::kSettingUp);
   try {
-    setup_thread_ = start_thread("hccl-setup", [this, setups = std::move(setups)] {
-      try {
-        for (const Setup& setup : setups) setup(*this);
-        phase_ = Phase::kReady;
-      } catch (...) {
-        const std::lock_guard lock(mutex_);
-        setup_failure_ = current_error();
-        phase_ = Phase::kSetupFailed;
-      }
-    });
+    setup_thread_ = start_thread("hccl-setup", [this, setups = std::move(setups)] { run_setups(setups); });
   } catch (...) {
     phase_ = before;
     throw;
@@ -113,14 +120,16 @@ hcclRedOp_t Communicator::add_operator(DataType type, const Scalar& scalar) {
 }
 
 void Communicator::remove_operator(hcclRedOp_t op) {
-  if (operators_.erase(op) == 0)
+  if (operators_.erase(op) == 0) {
     reject("operator {} is built in, destroyed or another communicator's", static_cast<int>(op));
+  }
 }
 
 Scalar Communicator::scalar_of(hcclRedOp_t op, DataType type) const {
   const auto found = operators_.find(op);
-  if (found == operators_.end())
+  if (found == operators_.end()) {
     reject("operator {} is unknown, destroyed or another communicator's", static_cast<int>(op));
+  }
   const auto& [its_type, scalar] = found->second;
   if (its_type != type) reject("the operator was made for {}, not {}", info(its_type).name, info(type).name);
   return scalar;

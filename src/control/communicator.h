@@ -28,8 +28,9 @@ class Communicator {
 
   // Throws unless it can take a call.
   Context& context() {
-    if (phase_ != Phase::kReady) [[unlikely]]
+    if (phase_ != Phase::kReady) [[unlikely]] {
       explain_why_not_ready();
+    }
     return session_->context();
   }
 
@@ -63,6 +64,7 @@ class Communicator {
  private:
   enum class Phase : uint8_t { kSettingUp, kReady, kSetupFailed, kFinalized };
 
+  void run_setups(const std::vector<Setup>& setups) noexcept;
   [[noreturn]] void explain_why_not_ready() const;
 
   int rank_;

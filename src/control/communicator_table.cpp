@@ -1,5 +1,7 @@
 #include "control/communicator_table.h"
 
+#include "engine/progress.h"
+
 namespace hccl {
 
 hcclComm_t CommunicatorTable::add(std::unique_ptr<Communicator> communicator) {
@@ -32,16 +34,24 @@ void CommunicatorTable::Hold::destroy() {
   slot.state = 0;
 }
 
-void CommunicatorTable::abort(hcclComm_t handle) {
-  visit(handle, [](Communicator& communicator) { communicator.abort(); });
-  while (true) {
+bool CommunicatorTable::destroy_when_free(hcclComm_t handle, Time deadline) {
+  for (; Clock::now() < deadline; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
     try {
-      return Hold(handle).destroy();
+      Hold(handle).destroy();
+      return true;
     } catch (const Error& error) {
-      if (error.code() != hcclInvalidUsage) return;  // the holder has destroyed it
-      std::this_thread::sleep_for(std::chrono::microseconds(200));
+      if (error.code() != hcclInvalidUsage) return true;  // the holder has destroyed it
     }
   }
+  return false;
+}
+
+void CommunicatorTable::abort(hcclComm_t handle) {
+  visit(handle, [](Communicator& communicator) { communicator.abort(); });
+  if (destroy_when_free(handle, Clock::now() + std::chrono::milliseconds(250))) return;
+  // The holder's call also waits for another communicator, which this thread may be about to abort.
+  process_local<ProgressEngine>().await_pass();
+  start_thread("hccl-abort", [handle] { destroy_when_free(handle, Time::max()); }).detach();
 }
 
 }  // namespace hccl

@@ -52,7 +52,7 @@ class CommunicatorTable {
     return function(*slot.communicator);
   }
 
-  // Stops its work, waits for the holder to notice, and destroys it.
+  // Stops its work, and destroys it once no other thread holds it.
   static void abort(hcclComm_t handle);
 
  private:
@@ -65,6 +65,7 @@ class CommunicatorTable {
   static Slot& slot_of(hcclComm_t handle) {
     return process_local<CommunicatorTable>().slots_[number(handle) / 2 % kSlots];
   }
+  static bool destroy_when_free(hcclComm_t handle, Time deadline);
   [[noreturn]] static void refuse(hcclComm_t handle, uint64_t state);
 
   std::array<Slot, kSlots> slots_;

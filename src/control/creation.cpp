@@ -53,7 +53,8 @@ hcclResult_t init_rank(hcclComm_t& handle, int rank, int ranks, std::span<const 
 
 hcclResult_t init_from_launcher(hcclComm_t& handle) {
   return create({&handle, 1}, [&] {
-    const Settings settings = apply_settings();
+    Settings settings = apply_settings();
+    settings.blocking = true;
     const LaunchedRank place = find_launched_rank(settings);
     add_init(handle, place.rank, place.ranks, place.rendezvous, settings, {});
   });
@@ -66,8 +67,9 @@ hcclResult_t init_all(std::span<hcclComm_t> handles) {
     settings.root_address.clear();  // that is for a job of several processes
     const Rendezvous rendezvous = Rendezvous::create(settings);
     const auto ranks = static_cast<int>(handles.size());
-    for (int rank = 0; rank < ranks; ++rank)
+    for (int rank = 0; rank < ranks; ++rank) {
       add_init(handles[static_cast<size_t>(rank)], rank, ranks, rendezvous, settings, {});
+    }
   });
 }
 
@@ -79,6 +81,11 @@ hcclResult_t split(hcclComm_t parent, int color, int key, hcclComm_t& handle, co
     hold->context();
     const Settings settings = hold->session().settings();
     Config its_config = read_config(config, config ? Config() : hold->config());
+    // Errors count ranks within the new communicator, so they must say which that is.
+    if (its_config.name.empty() || !config) {
+      its_config.name =
+          fmt::format("color {} of {}", color, hold->config().name.empty() ? "a split" : hold->config().name);
+    }
     its_config.blocking = settings.blocking.value_or(its_config.blocking);
 
     CallGroup::add_setup(parent, [=, &handle](Communicator& communicator) {

@@ -1,5 +1,7 @@
 #include "control/group.h"
 
+#include <pthread.h>
+
 namespace hccl {
 namespace {
 
@@ -16,9 +18,18 @@ struct CallGroup::Ending {
   CallGroup& group = current();
 };
 
+// Not a thread_local object: exit() destroys those before it runs the handlers that may make a last call.
 CallGroup& CallGroup::current() {
-  thread_local CallGroup group;
-  return group;
+  static const pthread_key_t key = [] {
+    pthread_key_t made = 0;
+    const int error = pthread_key_create(&made, [](void* group) { delete static_cast<CallGroup*>(group); });
+    if (error != 0) throw system_error("create a thread key", error);
+    return made;
+  }();
+  if (void* group = pthread_getspecific(key)) return *static_cast<CallGroup*>(group);
+  auto group = std::make_unique<CallGroup>();
+  if (pthread_setspecific(key, group.get()) != 0) throw std::bad_alloc();
+  return *group.release();
 }
 
 void CallGroup::add_call(hcclComm_t handle, Context& context, const Call& call, hcclStream_t stream) {
@@ -31,6 +42,11 @@ void CallGroup::add_call(hcclComm_t handle, Context& context, const Call& call, 
 
 void CallGroup::add_setup(hcclComm_t handle, Communicator::Setup setup) {
   current().setups_[handle].push_back(std::move(setup));
+}
+
+void CallGroup::open() {
+  if (depth == 0) current();  // so that nothing inside the group has to make it
+  ++depth;
 }
 
 void CallGroup::spoil(const Error& error) noexcept {
@@ -51,8 +67,9 @@ hcclResult_t CallGroup::close() {
     group.run_calls();
     return hcclSuccess;
   }
-  if (!group.callers_.empty())
+  if (!group.callers_.empty()) {
     throw Error(hcclInvalidUsage, "a group cannot both make communicators and communicate; use two groups");
+  }
   return group.run_setups();
 }
 

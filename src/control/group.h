@@ -9,7 +9,7 @@ namespace hccl {
 class CallGroup {
  public:
   static bool is_open() { return depth > 0; }
-  static void open() { ++depth; }
+  static void open();
 
   // Gives hcclInProgress if it has started a non-blocking init or split.
   static hcclResult_t close();

@@ -6,7 +6,7 @@ namespace {
 enum class Note : uint8_t {
   kGoodbye,  // Departure
   kFailure,  // origin, Error
-  kProbe,    // the Signature of the call in which the sender waits for the receiver
+  kProbe,    // the latest collective's Signature
   kAnswer,   // the latest collective's Signature, then a WaitChain
 };
 
@@ -29,6 +29,7 @@ void Health::leave(Departure how) noexcept {
       const Error aborted(hcclInvalidUsage, "the communicator was aborted");
       record_failure(aborted, std::nullopt, aborted);
     }
+    switchboard_.send((rank_ + 1) % roster_.size(), probe_note());
     switchboard_.announce(encode(Note::kGoodbye, how));
   } catch (...) {
     fail(current_error());
@@ -52,7 +53,16 @@ void Health::record_failure(const Error& ours, std::optional<int> origin, const 
   engine_.ring();
 }
 
+// For when a peer is known to have more to say. This rank is failing either way.
+void Health::await_word_from(int peer) const {
+  const Time end = Clock::now() + kStale;
+  while (!has_failed_ && !has_left(peer) && Clock::now() < end) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
 void Health::report_absence(int peer, Signature call) {
+  await_word_from(peer);  // if it has only withdrawn a loan, its reason is on the way
   const char* what = "failed in that call and took its buffer back; see its error";
   switch (state_of(peer).departure) {
     case Departure::kNone: break;
@@ -72,14 +82,36 @@ void Health::report_mismatch(int peer, Signature ours, Signature theirs) {
     const Signature earlier = calls().find(theirs.number()).value_or(theirs);
     if (earlier.as_logged() != theirs.as_logged()) ours = earlier;
   }
-  if (lead < 0 && switchboard_.send(peer, encode(Note::kProbe, ours.as_logged()))) {
-    for (const Time end = Clock::now() + kStale; !has_failed_ && Clock::now() < end;)
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  fail(Error(
-      hcclInvalidUsage,
-      "mismatched calls: rank {} made {}, but rank {} made {}; make the same calls in the same order on every rank",
-      rank_, ours.describe(), peer, theirs.describe()));
+  if (lead < 0 && switchboard_.send(peer, probe_note())) await_word_from(peer);
+  const bool is_pairwise = ours.collective() == theirs.collective() &&
+                           (ours.collective() == Collective::kSend || ours.collective() == Collective::kAllToAllV);
+  fail(Error(hcclInvalidUsage, "mismatched calls: rank {} made {}, but rank {} made {}; {}", rank_, ours.describe(),
+             peer, theirs.describe(),
+             is_pairwise ? "the first must receive exactly what the second sends to it"
+                         : "make the same calls in the same order on every rank"));
+}
+
+std::string Health::probe_note() { return encode(Note::kProbe, calls().latest().value_or(Signature())); }
+
+// With the lock held. One at a time, so that a stopped peer's socket keeps room for the failure.
+void Health::probe(int peer) {
+  PeerState& state = state_of(peer);
+  if (!state.unanswered_since) state.unanswered_since = Clock::now();
+  if (!state.is_probed) state.is_probed = switchboard_.send(peer, probe_note());
+}
+
+// Ranks that only send never wait, and never read each other's labels. So neighbours also compare calls unasked.
+void Health::on_tick() {
+  const std::lock_guard lock(mutex_);
+  const Signature latest = calls().latest().value_or(compared_);
+  if (std::exchange(compared_, latest) != latest && roster_.size() > 1) probe((rank_ + 1) % roster_.size());
+}
+
+void Health::compare(int peer, Signature theirs) {
+  const std::optional<Signature> ours = calls().find(theirs.number());
+  if (!ours || *ours == theirs || has_failed_) return;
+  report_mismatch(peer, *ours, theirs);
+  log(LogLevel::kWarn, "{}", failure_->what());  // this rank may make no further call to report it from
 }
 
 void Health::report_stall(const Stall& stall) {
@@ -93,12 +125,7 @@ void Health::report_stall(const Stall& stall) {
   const WaitChain from_peer = std::exchange(peer.chain_at_look, peer.chain);
   const WaitChain chain = own_chain_ = extend(own, from_peer);
   own_chain_time_ = now;
-  if (!peer.unanswered_since) {
-    peer.unanswered_since = now;
-    peer.is_probed = false;
-  }
-  // One probe at a time, so that a stopped peer's socket keeps room for the failure.
-  if (!peer.is_probed) peer.is_probed = switchboard_.send(stall.peer, encode(Note::kProbe, stall.call));
+  probe(stall.peer);
   lock.unlock();
 
   if (is_deadlock(own, from_peer)) {
@@ -106,7 +133,8 @@ void Health::report_stall(const Stall& stall) {
                explain(chain, roster_)));
   } else if (timeout_ != Duration::zero() && stall.waited >= timeout_) {
     fail(Error(hcclRemoteError,
-               "timeout after {:.1f} s without progress: {}. Check that rank, or raise HCCL_EXEC_TIMEOUT",
+               "timeout after {:.1f} s without progress: {}. Check that rank, or raise HCCL_EXEC_TIMEOUT; one thread "
+               "that drives several ranks needs a group",
                to_seconds(stall.waited), explain(chain, roster_)));
   }
 }
@@ -141,11 +169,7 @@ void Health::mark_departed(int peer, Departure how) {
 }
 
 void Health::answer_probe(int peer, Signature theirs) {
-  // This catches the mismatches in which nobody sends.
-  const std::optional<Signature> ours =
-      theirs.collective() == Collective::kSend ? std::nullopt : calls().find(theirs.number());
-  if (ours && *ours != theirs) return report_mismatch(peer, *ours, theirs);
-
+  compare(peer, theirs);
   Writer answer;
   answer.put(Note::kAnswer).put(calls().latest().value_or(Signature()));
   const std::lock_guard lock(mutex_);
@@ -155,10 +179,13 @@ void Health::answer_probe(int peer, Signature theirs) {
 }
 
 void Health::hear_answer(int peer, Reader& note) {
+  const auto latest = note.get<Signature>();
+  compare(peer, latest);
   const std::lock_guard lock(mutex_);
   PeerState& state = state_of(peer);
   state.unanswered_since.reset();
-  state.latest_call = note.get<Signature>();
+  state.is_probed = false;
+  state.latest_call = latest;
   for (state.chain.clear(); !note.at_end();) {
     const Wait& wait = state.chain.emplace_back(note.get<Wait>());
     if (wait.peer < 0 || wait.peer >= roster_.size()) throw Malformed();

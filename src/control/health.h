@@ -26,6 +26,7 @@ class Health final : public Supervisor, public Switchboard::Listener {
 
   void on_note(int peer, std::string_view note) override;
   void on_departure(int peer, bool was_connected) override;
+  void on_tick() override;
   void on_error(const Error& error) noexcept override { fail(error); }
 
  private:
@@ -44,6 +45,10 @@ class Health final : public Supervisor, public Switchboard::Listener {
   // `cause` is in the words of rank `origin`, and goes on to the peers. `ours` is what this rank reports.
   void record_failure(const Error& ours, std::optional<int> origin, const Error& cause) noexcept;
   void mark_departed(int peer, Departure how);
+  void await_word_from(int peer) const;
+  std::string probe_note();
+  void probe(int peer);
+  void compare(int peer, Signature theirs);
   void answer_probe(int peer, Signature theirs);
   void hear_answer(int peer, Reader& note);
 
@@ -57,6 +62,7 @@ class Health final : public Supervisor, public Switchboard::Listener {
   std::vector<PeerState> peers_;
   WaitChain own_chain_;
   Time own_chain_time_;
+  Signature compared_;  // with the next rank, at the latest tick
   std::optional<Error> failure_;
   std::atomic<bool> has_failed_{false};
 };

@@ -9,8 +9,9 @@ void set_uncommon_operator(Call& call, hcclRedOp_t op, const Communicator& commu
     return;
   }
   call.op = op == hcclBitAnd ? ReduceOp::kAnd : op == hcclBitOr ? ReduceOp::kOr : ReduceOp::kXor;
-  if (info(call.type).is_float)
+  if (info(call.type).is_float) {
     reject("bitwise {} needs an integer type, not {}", name_of(call.op), info(call.type).name);
+  }
 }
 
 void issue_together(hcclComm_t handle, Call& send, Call& receive, hcclStream_t stream) {

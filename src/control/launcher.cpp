@@ -35,9 +35,11 @@ std::string_view variable(const char* name) {
 }
 
 int number(const char* name, int least, int most) {
+  if (variable(name).empty()) reject("the launcher has set a rank, but not {}; set both", name);
   const std::optional<int64_t> value = parse_integer(variable(name));
-  if (!value || *value < least || *value > most)
+  if (!value || *value < least || *value > most) {
     reject("{}={} cannot be used: it must be from {} to {}", name, variable(name), least, most);
+  }
   return static_cast<int>(*value);
 }
 
@@ -55,9 +57,26 @@ std::string job_name(const Launcher& launcher) {
   for (const char* part : launcher.name) {
     if (!variable(part).empty()) name += fmt::format(" {}={}", part, variable(part));
   }
-  if (name.empty())
+  if (name.empty()) {
     reject("{} is set, but nothing names the job; set {} or HCCL_COMM_ID", launcher.rank, launcher.name.front());
+  }
   return name;
+}
+
+// Each of several processes would otherwise quietly make a job of its own, and sum only its own values.
+void check_is_alone(bool is_told_so) {
+  const auto is_above_one = [](const char* name) { return parse_integer(variable(name)).value_or(0) > 1; };
+  for (const char* name :
+       {"HCCL_WORLD_SIZE", "WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MPI_LOCALNRANKS", "PMIX_RANK"}) {
+    if (std::string_view(name) == "PMIX_RANK" ? variable(name).empty() || is_told_so : !is_above_one(name)) continue;
+    if (!is_told_so) {
+      reject(
+          "{}={} suggests a launcher, but none gave a rank and a size; set HCCL_RANK, HCCL_WORLD_SIZE and HCCL_JOB_ID",
+          name, variable(name));
+    }
+    return log(LogLevel::kWarn, "making a job of one rank, as the innermost launcher says, although {}={}", name,
+               variable(name));
+  }
 }
 
 }  // namespace
@@ -75,11 +94,13 @@ LaunchedRank find_launched_rank(const Settings& settings) {
                   "only {} of the job's {} ranks are on this host, and this release has no network transport",
                   variable(launcher.size_on_host), ranks);
     }
+    if (ranks == 1) check_is_alone(true);
     if (!settings.root_address.empty() || ranks == 1) return {rank, ranks, Rendezvous::create(settings)};
     // A local socket named after the job takes no port, so it cannot collide with the launcher's own.
     const Address address = Address::local(fingerprint(fmt::format("{}{}", geteuid(), job_name(launcher))));
     return {rank, ranks, Rendezvous::agreed(address, settings)};
   }
+  check_is_alone(false);
   return {0, 1, Rendezvous::create(settings)};
 }
 

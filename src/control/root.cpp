@@ -106,8 +106,9 @@ void Root::hear(Guest& guest) {
   }
   if (!is_garbled && !guest.stream.is_closed()) return;
   guest.is_dismissed = true;
-  if (guest.hello)
+  if (guest.hello) {
     fail(Error(hcclRemoteError, "rank {} exited or was killed during init; see its output", guest.hello->rank));
+  }
 }
 
 void Root::admit(Guest& guest, Reader& frame) {
@@ -126,8 +127,9 @@ void Root::admit(Guest& guest, Reader& frame) {
     return;
   }
   if (hello.rank < 0 || hello.rank >= hello.ranks || hello.ranks > kMostRanks ||
-      hello.patience > std::chrono::years(200))
+      hello.patience > std::chrono::years(200)) {
     throw Malformed();
+  }
 
   if (ranks_ == 0) {
     ranks_ = hello.ranks;
@@ -160,8 +162,9 @@ void Root::admit(Guest& guest, Reader& frame) {
 void Root::finish_round() {
   std::vector<std::string> texts(static_cast<size_t>(ranks_));
   for (Guest& guest : guests_) {
-    if (guest.hello && guest.contribution)
+    if (guest.hello && guest.contribution) {
       texts[static_cast<size_t>(guest.hello->rank)] = std::move(*guest.contribution);
+    }
     guest.contribution.reset();
   }
   Writer table;
@@ -198,8 +201,9 @@ void Root::fail(const Error& error) {
 void Root::send_to_ranks(std::string_view frame) {
   for (const bool in_this_process : {false, true}) {
     for (Guest& guest : guests_) {
-      if (guest.hello && (guest.hello->process == process_token()) == in_this_process)
+      if (guest.hello && (guest.hello->process == process_token()) == in_this_process) {
         guest.stream.send(frame, Clock::now() + kSendPatience);
+      }
     }
   }
 }

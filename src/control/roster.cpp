@@ -56,8 +56,9 @@ Member Member::decode(std::string_view text) {
                 std::string(reader.text()),
                 reader.get<CpuBudget>(),
                 {}};
-  while (!reader.at_end())
+  while (!reader.at_end()) {
     member.shared.push_back({std::string(reader.text()), std::string(reader.text()), reader.get<uint64_t>()});
+  }
   return member;
 }
 

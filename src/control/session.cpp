@@ -79,7 +79,7 @@ std::shared_ptr<Session> Session::establish(Exchange& exchange, const Request& r
   }
   const Machine& machine = session->tuner_.machine();
   log(LogLevel::kInfo,
-      "rank {} of {}: Init COMPLETE, transport shm, {:.2g} ranks for each CPU, messages of up to {} bytes",
+      "rank {} of {}: Init COMPLETE, transport shm, {:.4g} ranks for each CPU, messages of up to {} bytes",
       request.rank, machine.ranks, machine.ranks_per_cpu, machine.max_message_bytes);
   return session;
 }

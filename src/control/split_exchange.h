@@ -18,10 +18,11 @@ class SplitExchange final : public Exchange {
   Error withdraw(const Error& error) noexcept override;
 
   // Plays the remaining rounds without joining anything.
-  void sit_out(std::string_view frame = {});
+  void sit_out();
 
  private:
   std::vector<std::string> play_round(std::string_view frame);
+  std::optional<Error> first_cause(const std::vector<std::string>& frames) const;
 
   Context& parent_;
   std::vector<int> members_;  // parent ranks, in their new order

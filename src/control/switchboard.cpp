@@ -13,6 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr Duration kTickPeriod = 500ms;
 constexpr Duration kRedialAfter = 20ms;
 // A peer that refuses has gone. The redials give the reason time to arrive through other ranks.
 constexpr int kRefusalsToDepart = 5;
@@ -91,7 +92,7 @@ void Switchboard::serve() noexcept {
 void Switchboard::step() {
   std::vector<pollfd> watched{{wake_.descriptor().get(), POLLIN, 0}, {accepts_ ? endpoint_.get() : -1, POLLIN, 0}};
   for (const Connection& connection : connections_) watched.push_back({connection.socket.get(), POLLIN, 0});
-  poll(watched.data(), watched.size(), dialling_.empty() ? -1 : static_cast<int>(kRedialAfter / 1ms));
+  poll(watched.data(), watched.size(), static_cast<int>((dialling_.empty() ? kTickPeriod : kRedialAfter) / 1ms));
 
   auto event = watched.begin() + 2;
   for (auto next = connections_.begin(); next != connections_.end();) {
@@ -106,6 +107,10 @@ void Switchboard::step() {
   if (watched[0].revents != 0) wake_.silence();
   if (watched[1].revents != 0) accept_caller();
   dial_those_due();
+  if (Clock::now() >= next_tick_) {
+    next_tick_ = Clock::now() + kTickPeriod;
+    listener_->on_tick();
+  }
 }
 
 void Switchboard::accept_caller() {
@@ -134,10 +139,10 @@ void Switchboard::dial(int peer) {
   Dialling& state = dialling_[peer];
   int error_number = 0;
   if (Fd socket = connect_to(Address::local(roster_[peer].endpoint), SOCK_SEQPACKET, {}, error_number)) {
-    state.due = Time::max();  // unless the connection closes
     const std::lock_guard lock(mutex_);
-    send_hello(socket, peer);
-    connections_.push_back({std::move(socket), peer, true});
+    const bool is_sent = send_hello(socket, peer);
+    if (is_sent) connections_.push_back({std::move(socket), peer, true});
+    state.due = is_sent ? Time::max() : Clock::now() + kRedialAfter;
   } else if (error_number == EAGAIN || ++state.refusals < kRefusalsToDepart) {
     state.due = Clock::now() + kRedialAfter;
   } else {
@@ -146,13 +151,15 @@ void Switchboard::dial(int peer) {
   }
 }
 
-// With the lock held, so that no announcement is missed.
-void Switchboard::send_hello(const Fd& socket, int peer) {
+// With the lock held, so that no announcement is missed. False if it must be tried again: the kernel limits the
+// descriptors that all of a user's processes have in flight, and many ranks may be connecting at once.
+bool Switchboard::send_hello(const Fd& socket, int peer) {
   const int error_number =
       send_packet(socket, encode(Hello{roster_.job_id(), rank_, peer}), transport_.descriptors_for_peers());
-  const bool peer_has_closed = error_number == EPIPE || error_number == ECONNRESET;
-  if (error_number != 0 && !peer_has_closed) throw system_error("pass shared memory to a peer", error_number);
+  if (error_number == ETOOMANYREFS || error_number == EPIPE || error_number == ECONNRESET) return false;
+  if (error_number != 0) throw system_error("pass shared memory to a peer", error_number);
   for (const std::string& note : announcements_) send_packet(socket, note);
+  return true;
 }
 
 bool Switchboard::hear(Connection& connection) {
@@ -167,25 +174,27 @@ bool Switchboard::hear(Connection& connection) {
 bool Switchboard::hear_hello(Connection& connection, Packet& packet) {
   if (packet.bytes.size() != sizeof(Hello)) return false;
   const auto hello = Reader(packet.bytes).get<Hello>();
-  if (hello.job_id != roster_.job_id() || hello.to != rank_ || hello.from < 0 || hello.from >= roster_.size())
+  if (hello.job_id != roster_.job_id() || hello.to != rank_ || hello.from < 0 || hello.from >= roster_.size()) {
     return false;
+  }
   const int peer = hello.from;
   std::atomic<bool>& is_attached = is_attached_[static_cast<size_t>(peer)];
   // When two ranks dial each other at once, the lower rank's call stands.
   const auto is_our_call = [&](const Connection& other) { return other.is_outgoing && other.peer == peer; };
-  if (is_attached || (!connection.is_outgoing && rank_ < peer && std::ranges::any_of(connections_, is_our_call)))
+  if (is_attached || (!connection.is_outgoing && rank_ < peer && std::ranges::any_of(connections_, is_our_call))) {
     return false;
+  }
 
   if (packet.lost_descriptors) throw system_error("receive a peer's shared memory", EMFILE);
   if (packet.descriptors.size() != 3) throw Malformed();
-  transport_.attach(peer, {std::move(packet.descriptors[0]), std::move(packet.descriptors[1]),
-                           std::move(packet.descriptors[2]), peer_process(connection.socket)});
   {
     const std::lock_guard lock(mutex_);
-    if (!connection.is_outgoing) send_hello(connection.socket, peer);
+    if (!connection.is_outgoing && !send_hello(connection.socket, peer)) return false;
     connection.peer = peer;
     connection.is_open = true;
   }
+  transport_.attach(peer, {std::move(packet.descriptors[0]), std::move(packet.descriptors[1]),
+                           std::move(packet.descriptors[2]), peer_process(connection.socket)});
   is_attached = true;
   engine_.ring();
   return true;
@@ -198,8 +207,9 @@ void Switchboard::close(Connections::iterator connection) {
     const std::lock_guard lock(mutex_);
     connections_.erase(connection);
   }
-  if (const auto found = dialling_.find(peer); found != dialling_.end())
+  if (const auto found = dialling_.find(peer); found != dialling_.end()) {
     found->second.due = Clock::now() + kRedialAfter;
+  }
   if (was_open) listener_->on_departure(peer, true);
 }
 

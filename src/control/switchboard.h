@@ -20,6 +20,7 @@ class Switchboard final : public Connector {
     virtual ~Listener() = default;
     virtual void on_note(int peer, std::string_view note) = 0;
     virtual void on_departure(int peer, bool was_connected) = 0;
+    virtual void on_tick() = 0;  // about twice a second
     virtual void on_error(const Error& error) noexcept = 0;
   };
 
@@ -57,7 +58,7 @@ class Switchboard final : public Connector {
   void accept_caller();
   void dial_those_due();
   void dial(int peer);
-  void send_hello(const Fd& socket, int peer);
+  bool send_hello(const Fd& socket, int peer);
   // False if the connection is to be closed.
   bool hear(Connection& connection);
   bool hear_hello(Connection& connection, Packet& packet);
@@ -81,6 +82,7 @@ class Switchboard final : public Connector {
   std::vector<std::string> announcements_;
 
   std::map<int, Dialling> dialling_;
+  Time next_tick_;
   std::thread thread_;
 };
 

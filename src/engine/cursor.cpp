@@ -15,8 +15,18 @@ Store store_for(Buffer buffer, const auto& slice) {
 
 }  // namespace
 
-bool Cursor::has_work(const PlanStep& step) const noexcept {
-  return plan_.sends_empty_messages || message_length(step, Slice(plan_, call_, scratch_)) > 0;
+bool Cursor::has_work(const PlanStep& step) const noexcept { return moves_data(step, Slice(plan_, call_, scratch_)); }
+
+bool Cursor::is_starved(size_t index, const PlanStep::Input& input) const noexcept {
+  const PlanStep& step = plan_.steps[index];
+  const size_t next_tick = tick_ + (index < step_ ? 1 : 0);
+  Slice slice(plan_, call_, scratch_);
+  slice.move_to(runs_whole() ? next_tick : next_tick - std::min(next_tick, step.lag));
+  return moves_data(step, slice) && !input.inlet->peek(0, nullptr);
+}
+
+bool Cursor::moves_data(const PlanStep& step, const Slice& slice) const noexcept {
+  return message_length(step, slice) > 0 || (slice.is_first() && plan_.sends_empty_messages);
 }
 
 inline bool Cursor::block_on(int peer, Fault fault) noexcept {
@@ -44,8 +54,9 @@ bool Cursor::receive(PlanStep& step, const auto& slice, size_t length) noexcept 
 
 inline bool Cursor::release(const PlanStep& step) noexcept {
   for (const PlanStep::Input& input : step.inputs) {
-    if (!input.inlet->release()) [[unlikely]]
+    if (!input.inlet->release()) [[unlikely]] {
       return block_on(input.peer, Fault::kLoanWithdrawn);
+    }
   }
   return true;
 }
@@ -74,8 +85,9 @@ void Cursor::produce(PlanStep& step, const auto& slice, std::byte* slot, bool is
 void Cursor::keep_what_was_sent(const PlanStep& step, const auto& slice, const std::byte* slot) noexcept {
   for (const Part& part : slice.parts(step)) {
     const size_t bytes = slice.length(part) * step.width;
-    if (bytes > 0 && part.write != Buffer::kNone)
+    if (bytes > 0 && part.write != Buffer::kNone) {
       plan_.copy(slice.address(part.write, part), slot, bytes, store_for(part.write, slice));
+    }
     slot += bytes;
   }
 }
@@ -125,8 +137,9 @@ bool Cursor::run(PlanStep& step, const auto& slice) noexcept {
   Progress overall = Progress::kDone;
   for (const PlanStep& step : plan_.steps) {
     const Progress progress = step.outlet ? step.outlet->settle() : Progress::kDone;
-    if (progress == Progress::kBlocked && overall == Progress::kDone && is_last_wait)
+    if (progress == Progress::kBlocked && overall == Progress::kDone && is_last_wait) {
       peer_ = step.outlet->awaited_peer();
+    }
     if (progress != Progress::kDone && overall != Progress::kMoved) overall = progress;
   }
   return overall;
@@ -161,7 +174,7 @@ inline Progress Cursor::advance_whole() noexcept {
       PlanStep& step = plan_.steps[step_];
       if (tick_ - step.lag >= slices) continue;  // wraps while the step has yet to start
       slice.move_to(tick_ - step.lag);
-      if (message_length(step, slice) == 0 && !(slice.is_first() && plan_.sends_empty_messages)) continue;
+      if (!moves_data(step, slice)) continue;
       if (call_.collective == Collective::kAllToAllV) expected_.low = slice.piece_length(step.parts.front());
       if (!run(step, slice)) return pause(moved);
       moved = true;
@@ -172,7 +185,7 @@ inline Progress Cursor::advance_whole() noexcept {
 
 [[gnu::flatten]] Progress Cursor::advance(unsigned looks) noexcept {
   looks_ = looks;
-  return call_.count < plan_.shortest_sliced_count ? advance_whole() : advance_sliced();
+  return runs_whole() ? advance_whole() : advance_sliced();
 }
 
 }  // namespace hccl

@@ -20,6 +20,9 @@ class Cursor {
   // Whether `step` does anything in this call.
   bool has_work(const PlanStep& step) const noexcept;
 
+  // Whether the step at `index` has work left, and no message from `input` to start on.
+  bool is_starved(size_t index, const PlanStep::Input& input) const noexcept;
+
   Plan& plan() const { return plan_; }
 
   // Who blocks it, or caused the fault.
@@ -29,6 +32,7 @@ class Cursor {
   Signature received() const { return Signature(received_); }
 
  private:
+  bool runs_whole() const { return call_.count < plan_.shortest_sliced_count; }
   Progress advance_whole() noexcept;
   Progress advance_sliced() noexcept;
   Progress pause(bool moved) noexcept;
@@ -44,6 +48,7 @@ class Cursor {
 
   void produce(PlanStep& step, const auto& slice, std::byte* slot, bool is_lent = false) noexcept;
   void keep_what_was_sent(const PlanStep& step, const auto& slice, const std::byte* slot) noexcept;
+  bool moves_data(const PlanStep& step, const Slice& slice) const noexcept;
   bool may_lend(const PlanStep& step, Store output_store) const noexcept;
 
   Plan& plan_;

@@ -15,8 +15,9 @@ Job::Job(std::span<Operation> operations) noexcept {
       *std::exchange(end, &operation.next_active_) = &operation;
     }
   }
-  for (Operation* operation = active_; operation; operation = operation->next_active_)
+  for (Operation* operation = active_; operation; operation = operation->next_active_) {
     operation->sequence_->last_in_job = nullptr;
+  }
 }
 
 Progress Job::advance(unsigned looks) noexcept {
@@ -42,7 +43,7 @@ void Job::review(Time now, bool is_only_work) noexcept {
   }
 }
 
-void Job::add_doorbells(std::vector<Doorbell*>& doorbells) const {
+void Job::add_doorbells(std::pmr::vector<Doorbell*>& doorbells) const {
   for (const Operation* operation = active_; operation; operation = operation->next_active_) {
     Doorbell* doorbell = &operation->context().resources().doorbell;
     if (std::ranges::count(doorbells, doorbell) == 0) doorbells.push_back(doorbell);
@@ -66,10 +67,9 @@ void Job::run() noexcept {
   }
   Progress progress = Progress::kBlocked;
   try {
-    thread_local std::vector<Doorbell*> doorbells;
-    doorbells.clear();
-    add_doorbells(doorbells);
-    nap(doorbells, kReviewPeriod, [&] { return (progress = advance()) != Progress::kBlocked; });
+    SmallVector<Doorbell*> doorbells;
+    add_doorbells(doorbells.items);
+    nap(doorbells.items, kReviewPeriod, [&] { return (progress = advance()) != Progress::kBlocked; });
   } catch (...) {
     active_->context().resources().supervisor.fail(current_error());
   }

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "base/small_vector.h"
 #include "engine/operation.h"
 
 namespace hccl {
@@ -15,7 +16,7 @@ class Job {
   // `looks` is how often a lone operation looks for a message before it gives up.
   Progress advance(unsigned looks = 1) noexcept;
   void review(Time now, bool is_only_work) noexcept;
-  void add_doorbells(std::vector<Doorbell*>& doorbells) const;
+  void add_doorbells(std::pmr::vector<Doorbell*>& doorbells) const;
 
   // Drives it to its end on this thread. Nothing may be queued on its communicators.
   void run() noexcept;

@@ -1,15 +1,12 @@
 #include "engine/operation.h"
 
-#include "base/text.h"
-
 namespace hccl {
 namespace {
 
 uint64_t agreed_count(const Call& call, int ranks) {
   if (!is_uneven(call.collective)) return call.count;
   if (call.collective == Collective::kAllToAllV) return Signature::kCountsDiffer;
-  return fingerprint(
-      {reinterpret_cast<const char*>(call.input_pieces.counts), static_cast<size_t>(ranks) * sizeof(size_t)});
+  return Signature::count_of_pieces({call.input_pieces.counts, static_cast<size_t>(ranks)});
 }
 
 }  // namespace
@@ -49,13 +46,11 @@ Progress Operation::advance(unsigned looks) noexcept {
     if (!cursor_) {
       if (sequence_->finished + 1 != number_) return Progress::kBlocked;
       progress = start();
-      if (supervisor.troubled() && !may_start()) [[unlikely]]
-        return finish();
+      if (supervisor.troubled() && !may_start()) return finish();
     }
-    if (cursor_) progress = cursor_->fault() == Cursor::Fault::kNone ? cursor_->advance(looks) : Progress::kBlocked;
+    if (cursor_) progress = has_fault() ? Progress::kBlocked : cursor_->advance(looks);
     if (progress == Progress::kDone) return finish();
-    if (supervisor.troubled() || (cursor_ && cursor_->fault() != Cursor::Fault::kNone)) [[unlikely]]
-      progress = handle_trouble(progress);
+    if (supervisor.troubled() || has_fault()) progress = handle_trouble(progress);
     if (progress == Progress::kMoved) stall_id_ = 0;
     return progress;
   } catch (...) {
@@ -78,24 +73,39 @@ bool Operation::may_start() {
   return !failure_;
 }
 
-Progress Operation::handle_trouble(Progress progress) {
+// A peer that has left is missed only once its last message has been used.
+Progress Operation::look_for_absentees() {
   Supervisor& supervisor = context_->resources().supervisor;
   const int peer = awaited_peer();
-  if (!supervisor.failure() && progress == Progress::kBlocked && supervisor.has_left(peer)) {
-    // Its last message may have arrived between our look and the news that it left.
+  if (supervisor.has_left(peer)) {
+    // What it last did may have come between our look and the news that it left.
     if (!cursor_ && context_->resources().connector.reach(peer)) return Progress::kMoved;
-    if (cursor_ && cursor_->fault() == Cursor::Fault::kNone) progress = cursor_->advance(1);
-    if (progress == Progress::kDone) return finish();
-    if (progress == Progress::kBlocked && awaited_peer() == peer &&
-        (!cursor_ || cursor_->fault() == Cursor::Fault::kNone)) {
+    const Progress progress = cursor_ ? cursor_->advance(1) : Progress::kBlocked;
+    if (progress == Progress::kBlocked && awaited_peer() == peer && !has_fault()) {
       supervisor.report_absence(peer, signature_);
     }
+    return progress;
   }
-  if (cursor_ && cursor_->fault() == Cursor::Fault::kMismatch) {
+  // A late peer must not hide a dead one.
+  for (size_t index = 0; cursor_ && index < plan_->steps.size(); ++index) {
+    for (const PlanStep::Input& input : plan_->steps[index].inputs) {
+      if (supervisor.has_left(input.peer) && cursor_->is_starved(index, input)) {
+        supervisor.report_absence(input.peer, signature_);
+      }
+    }
+  }
+  return Progress::kBlocked;
+}
+
+Progress Operation::handle_trouble(Progress progress) {
+  Supervisor& supervisor = context_->resources().supervisor;
+  if (progress == Progress::kBlocked && !supervisor.failure() && !has_fault()) progress = look_for_absentees();
+  if (progress == Progress::kDone) return finish();
+  if (has_fault() && cursor_->fault() == Cursor::Fault::kMismatch) {
     supervisor.report_mismatch(cursor_->peer(), cursor_->expected(), cursor_->received());
-  }
-  if (cursor_ && cursor_->fault() == Cursor::Fault::kLoanWithdrawn)
+  } else if (has_fault()) {
     supervisor.report_absence(cursor_->peer(), signature_);
+  }
   failure_ = supervisor.failure();
   return failure_ ? finish() : progress;
 }

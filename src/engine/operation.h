@@ -31,6 +31,8 @@ class Operation {
 
   Progress start();
   bool may_start();
+  bool has_fault() const { return cursor_ && cursor_->fault() != Cursor::Fault::kNone; }
+  Progress look_for_absentees();
   Progress handle_trouble(Progress progress);
   Progress finish() noexcept;
   int awaited_peer() const { return cursor_ ? cursor_->peer() : unconnected_peer_; }

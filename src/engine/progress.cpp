@@ -62,8 +62,9 @@ bool ProgressEngine::reaches(std::unique_lock<std::mutex>& lock, const std::shar
 bool ProgressEngine::finish(Stream& stream, bool wait) {
   std::unique_lock lock(mutex_);
   if (!reaches(lock, std::shared_ptr(stream.last), wait)) return false;
-  if (const std::optional<Error> failure = wait ? std::exchange(stream.failure, {}) : stream.failure)
+  if (const std::optional<Error> failure = wait ? std::exchange(stream.failure, {}) : stream.failure) {
     throw Error(*failure);
+  }
   return true;
 }
 
@@ -82,6 +83,7 @@ void ProgressEngine::drain(const Context& context) {
 
 void ProgressEngine::await_pass() noexcept {
   std::unique_lock lock(mutex_);
+  if (!has_thread_) return;
   const uint64_t pass = ++passes_asked_;
   notify_thread();
   task_ended_.wait(lock, [&] { return passes_made_ >= pass; });
@@ -161,9 +163,10 @@ void ProgressEngine::sleep() {
   };
   set_asleep(true);
   try {
-    doorbells_.assign(1, &*doorbell_);
-    for (const auto& task : running_) task->job->add_doorbells(doorbells_);
-    nap(doorbells_, running_.empty() ? std::chrono::hours(1) : kReviewPeriod, [&] { return advance_all(); });
+    SmallVector<Doorbell*> doorbells;
+    doorbells.items.push_back(&*doorbell_);
+    for (const auto& task : running_) task->job->add_doorbells(doorbells.items);
+    nap(doorbells.items, running_.empty() ? std::chrono::hours(1) : kReviewPeriod, [&] { return advance_all(); });
   } catch (const std::bad_alloc&) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));  // poll until there is memory to sleep properly
   }

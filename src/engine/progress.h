@@ -79,7 +79,6 @@ class ProgressEngine {
   Task::List running_;
   Task::List ended_;
   Time next_review_;
-  std::vector<Doorbell*> doorbells_;
 };
 
 }  // namespace hccl

@@ -34,8 +34,9 @@ void drive(std::span<Operation> operations) {
 [[gnu::flatten]] void run_call(Context& context, const Call& call) {
   Supervisor& supervisor = context.resources().supervisor;
   Plan* const plan = context.queued == 0 && !supervisor.troubled() ? context.ready_plan(call) : nullptr;
-  if (!plan) [[unlikely]]
+  if (!plan) [[unlikely]] {
     return run_from_start(context, call);
+  }
 
   Sequence& sequence = context.sequence_of(call);
   const Signature signature(call, sequence.issued + 1, call.count);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "engine/call.h"
@@ -10,12 +11,16 @@
 namespace hccl {
 
 constexpr int kMostRanks = 1 << 20;
+static_assert(kCollectives.size() <= 16 && kTypes.size() <= 16 && kOpNames.size() <= 16, "each has four bits");
 
 // What ranks must agree on about a call. It fits a message's label whole, so a mismatch can name both sides.
 class Signature {
  public:
   // The count of an AlltoAllV as a whole. Each of its messages carries the count of its own pair.
   static constexpr uint64_t kCountsDiffer = UINT64_MAX;
+
+  // For the other uneven calls: their total, and a hash of how it is divided.
+  static uint64_t count_of_pieces(std::span<const size_t> counts);
 
   Signature() = default;
   explicit Signature(Label label) : label_(label) {}

@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include <vector>
+#include "base/small_vector.h"
 
 namespace hccl {
 
@@ -21,8 +21,8 @@ void Doorbell::set_armed(bool armed) noexcept {
 }
 
 bool Doorbell::sleep(std::span<Doorbell* const> doorbells, Duration longest) {
-  thread_local std::vector<pollfd> events;
-  events.clear();
+  SmallVector<pollfd> list;
+  auto& events = list.items;
   for (const Doorbell* doorbell : doorbells) events.push_back({doorbell->event_.get(), POLLIN, 0});
   const auto seconds = std::chrono::floor<std::chrono::seconds>(longest);
   const timespec timeout{seconds.count(), std::chrono::nanoseconds(longest - seconds).count()};

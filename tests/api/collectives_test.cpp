@@ -119,8 +119,9 @@ TEST(Collectives, AlltoAllVRunsInPlaceWhenBothLayoutsAreTheSame) {
     std::vector<int> data(offsets[2] + counts[2], self.rank);
     ASSERT_OK(hcclAlltoAllV(data.data(), counts.data(), offsets.data(), data.data(), counts.data(), offsets.data(),
                             hcclInt32, self.comm, nullptr));
-    for (size_t peer = 0; peer < 3; ++peer)
+    for (size_t peer = 0; peer < 3; ++peer) {
       EXPECT_THAT(std::span(data).subspan(offsets[peer], counts[peer]), testing::Each(peer));
+    }
   });
 }
 

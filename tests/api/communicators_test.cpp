@@ -75,8 +75,9 @@ TEST(Init, AbortCancelsItAndTheOtherRanksHearWhy) {
   const hcclUniqueId id = new_id();
   hcclConfig_t config = non_blocking();
   std::array<hcclComm_t, 2> comms{};
-  for (size_t rank = 0; rank < 2; ++rank)
+  for (size_t rank = 0; rank < 2; ++rank) {
     ASSERT_EQ(hcclCommInitRankConfig(&comms[rank], 3, id, static_cast<int>(rank), &config), hcclInProgress);
+  }
   std::this_thread::sleep_for(200ms);
   const Stopwatch watch;
   EXPECT_OK(hcclCommAbort(comms[0]));
@@ -170,11 +171,13 @@ TEST(Split, NonBlockingIsPolledOnTheParent) {
   hcclConfig_t config = non_blocking();
   std::array<hcclComm_t, 2> parents{};
   std::array<hcclComm_t, 2> parts{};
-  for (size_t rank = 0; rank < 2; ++rank)
+  for (size_t rank = 0; rank < 2; ++rank) {
     hcclCommInitRankConfig(&parents[rank], 2, id, static_cast<int>(rank), &config);
+  }
   for (hcclComm_t parent : parents) ASSERT_OK(await_setup(parent));
-  for (size_t rank = 0; rank < 2; ++rank)
+  for (size_t rank = 0; rank < 2; ++rank) {
     ASSERT_EQ(hcclCommSplit(parents[rank], 0, 0, &parts[rank], nullptr), hcclInProgress);
+  }
   for (hcclComm_t parent : parents) ASSERT_OK(await_setup(parent));
   use_and_destroy(parts);
 
@@ -194,6 +197,22 @@ TEST(Teardown, AbortEndsACallThatAnotherThreadIsBlockedIn) {
   EXPECT_OK(hcclCommAbort(comm));
   blocked.join();
   EXPECT_TRUE(fails_with(hcclBarrier(world[1], nullptr), hcclRemoteError, {"rank 0", "aborted"}));
+}
+
+TEST(Teardown, AWatchdogAbortsTheCommunicatorsOfAGroupOneByOne) {
+  std::array<World, 2> worlds{World(2), World(2)};
+  const std::array comms{worlds[0].take(0), worlds[1].take(0)};
+  const std::jthread blocked([&] {
+    hcclGroupStart();
+    for (hcclComm_t comm : comms) hcclBarrier(comm, nullptr);
+    EXPECT_TRUE(fails_with(hcclGroupEnd(), hcclInvalidUsage, {"aborted"}));
+  });
+  std::this_thread::sleep_for(500ms);
+  const Stopwatch watch;
+  for (hcclComm_t comm : comms) EXPECT_OK(hcclCommAbort(comm));
+  EXPECT_LT(watch.elapsed(), 20s);
+  int count = 0;
+  EXPECT_TRUE(eventually([&] { return hcclCommCount(comms[0], &count) == hcclInvalidArgument; }));
 }
 
 TEST(Teardown, FinalizeEndsUseAndNullIsAccepted) {

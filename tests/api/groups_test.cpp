@@ -12,10 +12,12 @@ TEST(Groups, OneThreadDrivesAllRanks) {
   ASSERT_OK(hcclGroupStart());
   for (int rank = 0; rank < kRanks; ++rank) {
     ASSERT_OK(hcclGroupStart());
-    for (const Kind kind : kReducingKinds)
+    for (const Kind kind : kReducingKinds) {
       EXPECT_OK(trials.emplace_back(Shape{kind, 150000, hcclInt32}, Rank{world[rank], rank, kRanks}).issue());
-    for (const Kind kind : kMovingKinds)
+    }
+    for (const Kind kind : kMovingKinds) {
       EXPECT_OK(trials.emplace_back(Shape{kind, 150000}, Rank{world[rank], rank, kRanks}).issue());
+    }
     ASSERT_OK(hcclGroupEnd());
   }
   EXPECT_FALSE(trials.front().is_right()) << "an inner end must start nothing";

@@ -74,6 +74,33 @@ TEST(Mismatch, OfRootsWhenNobodySendsOrEverybodyDoes) {
   }
 }
 
+TEST(Mismatch, OfRootsWhenNoRankEverReceives) {
+  World(3).run([](const Rank& self) {
+    int value = 0;
+    hcclBcast(&value, 1, hcclInt32, self.rank, self.comm, nullptr);
+    EXPECT_TRUE(eventually([&] { return await_setup(self.comm) != hcclSuccess; }));
+    EXPECT_TRUE(fails_with(hcclCommFinalize(self.comm), hcclInvalidUsage, {"mismatched", "call 1, Broadcast"}));
+  });
+}
+
+TEST(Mismatch, BesideAPendingReceive) {
+  const auto attempt = [](const Rank& self, auto& buffer) {
+    hcclGroupStart();
+    hcclRecv(&buffer[1], 1, hcclFloat32, 1 - self.rank, self.comm, nullptr);
+    hcclBcast(buffer.data(), 1, hcclFloat32, 1 - self.rank, self.comm, nullptr);
+    return hcclGroupEnd();
+  };
+  expect_caught(2, attempt, {"root 0", "root 1"});
+}
+
+TEST(Mismatch, OfASplitIsCalledThat) {
+  const auto attempt = [](const Rank& self, auto& buffer) {
+    hcclComm_t part = nullptr;
+    return self.rank == 0 ? hcclCommSplit(self.comm, 0, 0, &part, nullptr) : reduce_all(self, buffer, 1);
+  };
+  expect_caught(2, attempt, {"rank 0 made call 3, CommSplit"});
+}
+
 TEST(Mismatch, OfUnevenCounts) {
   const std::array<size_t, 2> offsets{0, 1 << 19};
   expect_caught(2,
@@ -82,7 +109,7 @@ TEST(Mismatch, OfUnevenCounts) {
                   return hcclAllGatherV(&buffer[offsets[static_cast<size_t>(self.rank)]], 4, buffer.data(),
                                         counts.data(), offsets.data(), hcclFloat32, self.comm, nullptr);
                 },
-                {"AllGatherV"});
+                {"AllGatherV", "total 8", "total 9"});
   for (const size_t sent : {0U, 32768U, 131072U}) {
     expect_caught(2,
                   [&](const Rank& self, auto& buffer) {

@@ -79,8 +79,9 @@ TEST(Numerics, AllRanksGetTheSameBitsOfAnOrderSensitiveSum) {
     with_each_algorithm(ranks, [](const Rank& self) {
       constexpr std::array kValues{1e8F, 1.F, -1e8F, 1.F};
       std::vector<float> data(3000);
-      for (size_t index = 0; index < data.size(); ++index)
+      for (size_t index = 0; index < data.size(); ++index) {
         data[index] = kValues[mix(index, static_cast<uint64_t>(self.rank)) % 4];
+      }
       ASSERT_OK(hcclAllReduce(data.data(), data.data(), data.size(), hcclFloat32, hcclSum, self.comm, nullptr));
       expect_same_on_all_ranks(self, data);
     });
@@ -92,8 +93,9 @@ TEST(Numerics, FlushToZeroOnOneRankChangesNothing) {
   with_each_algorithm(3, [](const Rank& self) {
     constexpr unsigned kFlushBothWays = 0x8040;
     if (self.rank == 1) _mm_setcsr(_mm_getcsr() | kFlushBothWays);
-    for (const hcclDataType_t type : {hcclFloat32, hcclFloat64, hcclBfloat16, hcclFloat16})
+    for (const hcclDataType_t type : {hcclFloat32, hcclFloat64, hcclBfloat16, hcclFloat16}) {
       expect_reduced(self, type, hcclSum, 1, 3);
+    }
     EXPECT_EQ(_mm_getcsr() & kFlushBothWays, self.rank == 1 ? kFlushBothWays : 0);
   });
 #else
@@ -108,8 +110,9 @@ TEST(Numerics, StrictOrderDependsOnNeitherSizeNorOffsetNorAlgorithm) {
     return std::ldexp(static_cast<float>(mix(rank, index) % 1000003) - 5e5F, static_cast<int>(mix(index, rank) % 20));
   };
   std::vector<float> expected(kProbe);
-  for (size_t index = 0; index < kProbe; ++index)
+  for (size_t index = 0; index < kProbe; ++index) {
     expected[index] = input(0, index) + input(1, index) + input(2, index) + input(3, index);
+  }
 
   const ScopedVariable strict("HCCL_DETERMINISTIC", "strict");
   for (const char* forced : {"", "ring"}) {

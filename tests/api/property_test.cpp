@@ -15,8 +15,9 @@ void make_random_calls(const Rank& self, uint64_t seed, int calls, size_t most_c
   ASSERT_OK(hcclStreamCreate(&stream));
   while (calls > 0 && !testing::Test::HasFailure()) {
     std::list<Trial> trials;
-    for (uint64_t more = 1 + shared() % 4; more > 0; --more, --calls)
+    for (uint64_t more = 1 + shared() % 4; more > 0; --more, --calls) {
       trials.emplace_back(Shape::random(shared, most_count), self);
+    }
     const bool groups = own() % 4 == 0;
     if (own() % 64 == 0) std::this_thread::sleep_for(own() % 1000 * 1us);
     if (groups) hcclGroupStart();

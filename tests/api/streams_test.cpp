@@ -87,6 +87,32 @@ TEST_F(Streams, APendingReceiveHoldsUpNoOtherLane) {
   EXPECT_EQ(received, 9);
 }
 
+TEST_F(Streams, ALoanHeldOnOneLaneSurvivesAFarLoanOnTheOther) {
+  constexpr size_t kCount = 4096;
+  constexpr size_t kFar = 80 << 20;
+  const World world(3);
+  void* memory = nullptr;
+  ASSERT_OK(hcclMemAlloc(&memory, (kFar + kCount) * sizeof(int)));
+  int* const heap = static_cast<int*>(memory);
+  std::array<std::vector<int>, 4> outputs;
+  outputs.fill(std::vector<int>(kCount));
+  const auto reduce_all = [&](size_t rank, hcclStream_t stream) {
+    std::fill_n(heap + rank * kCount, kCount, 1 << rank);
+    return hcclAllReduce(heap + rank * kCount, outputs[rank].data(), kCount, hcclInt32, hcclSum,
+                         world[static_cast<int>(rank)], stream);
+  };
+  for (size_t rank = 0; rank < 2; ++rank) ASSERT_OK(reduce_all(rank, streams_[rank]));
+  std::this_thread::sleep_for(200ms);  // rank 0 now holds rank 1's loan, and waits for rank 2
+  hcclGroupStart();
+  hcclSend(heap + kFar, kCount, hcclInt32, 0, world[1], nullptr);
+  hcclRecv(outputs[3].data(), kCount, hcclInt32, 1, world[0], nullptr);
+  ASSERT_OK(hcclGroupEnd());
+  ASSERT_OK(reduce_all(2, nullptr));
+  for (hcclStream_t stream : streams_) ASSERT_OK(hcclStreamSynchronize(stream));
+  for (size_t rank = 0; rank < 3; ++rank) EXPECT_EQ(outputs[rank], std::vector(kCount, 7));
+  EXPECT_OK(hcclMemFree(memory));
+}
+
 TEST_F(Streams, ReportAFailureAsTheCommunicatorDoes) {
   int value = 0;
   ASSERT_OK(sum(value, world_[0], streams_[0]));

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -73,6 +74,22 @@ TEST(Init, AnAllocationFailureAtAnyStepEndsItOnAllRanks) {
   EXPECT_GT(failures, 10);
 }
 
+TEST(Split, AFailureInOneColorNamesItsCauseAndSparesTheRest) {
+  const ScopedVariable quiet("HCCL_DEBUG", "none");
+  Processes(4, [](Processes& job, int rank) {
+    const Rank self = job.join();
+    const rlimit too_small{65536, RLIM_INFINITY};
+    ASSERT_EQ(rank == 2 ? setrlimit(RLIMIT_FSIZE, &too_small) : 0, 0);
+    std::array<hcclComm_t, 2> parts{};
+    hcclGroupStart();
+    for (hcclComm_t& part : parts) hcclCommSplit(self.comm, rank / 3, 0, &part, nullptr);
+    const hcclResult_t result = hcclGroupEnd();
+    EXPECT_TRUE(rank == 3 ? fails_with(result, hcclSuccess)
+                          : fails_with(result, rank == 2 ? hcclSystemError : hcclRemoteError, {"ulimit -f"}));
+    EXPECT_OK(checked_sum(self));
+  }).finish();
+}
+
 TEST(Init, SettingsThatMustAgreeAreNamed) {
   const std::vector<std::array<std::string, 2>> differences{{"HCCL_ALGO", "ring"},
                                                             {"HCCL_PROTO", "ll"},
@@ -111,10 +128,12 @@ TEST(Init, RanksWithDifferentCpusKernelsAndCachesAgreeOnEveryPlan) {
     }
     setenv("HCCL_SINGLE_COPY", rank == 2 ? "on" : "off", 1);
     const Rank self = job.join();
-    for (size_t count = 1; count <= 16 << 20; count *= 4)
+    for (size_t count = 1; count <= 16 << 20; count *= 4) {
       expect_right({Kind::kAllReduce, count, hcclUint8, hcclSum, count}, self);
-    for (size_t count = 1; count <= 1 << 18; count *= 8)
+    }
+    for (size_t count = 1; count <= 1 << 18; count *= 8) {
       expect_right({Kind::kAllReduce, count, hcclBfloat16, hcclAvg, count}, self);
+    }
   }).finish();
 }
 
@@ -138,6 +157,12 @@ TEST(FixedPort, ServesOneJobAfterAnotherAndNamesAClash) {
       EXPECT_OK(checked_sum({comm, rank, 3}));
     }
   }).finish();
+}
+
+TEST(FixedPort, MayBeIpv6) {
+  if (read_file("/proc/net/if_inet6").find(" lo") == std::string::npos) GTEST_SKIP() << "loopback has no IPv6 address";
+  const ScopedVariable fixed("HCCL_COMM_ID", fmt::format("[::1]:{}", Socket::listen_on_loopback().port()));
+  on_processes(2, [](const Rank& self) { EXPECT_OK(checked_sum(self)); });
 }
 
 TEST(FixedPort, AdmitsOnlyHoldersOfTheToken) {

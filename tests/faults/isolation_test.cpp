@@ -149,9 +149,10 @@ TEST(Seccomp, ARepeatedCallMakesNoSystemCall) {
       if (turn == 1 && !filter_system_calls(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS)) return false;
       for (const size_t count : {2U, 1000U, 1U << 20}) {
         hcclGroupStart();
-        for (size_t rank = 0; rank < 2; ++rank)
+        for (size_t rank = 0; rank < 2; ++rank) {
           hcclAllReduce(data[rank].data(), data[rank].data(), count, hcclFloat32, hcclSum,
                         world[static_cast<int>(rank)], nullptr);
+        }
         succeeded &= hcclGroupEnd() == hcclSuccess;
       }
     }

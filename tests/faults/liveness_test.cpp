@@ -43,6 +43,20 @@ TEST(Liveness, SurvivorsNameAKilledRank) {
   }
 }
 
+TEST(Liveness, ALateRankDoesNotHideADeadOne) {
+  Processes(3, [](Processes& job, int rank) {
+    const Rank self = job.join();
+    ASSERT_OK(checked_sum(self));
+    job.meet();
+    if (rank == 0) {
+      EXPECT_TRUE(fails_with(checked_sum(self), hcclRemoteError, {"rank 2 (pid"}));
+      job.announce(kDone);
+    }
+    if (rank == 1) job.await(kDone);
+    if (rank == 2) std::this_thread::sleep_for(300ms);
+  }).finish();
+}
+
 TEST(Liveness, ARankThatOnlySendsNoticesToo) {
   Processes(2, [](Processes& job, int rank) {
     const Rank self = job.join();
@@ -146,6 +160,23 @@ TEST(Teardown, OrderDoesNotMatterAndDestroyIsOptional) {
     for (const int turn : {rank, 1 - rank}) EXPECT_OK(hcclCommDestroy(ranks[static_cast<size_t>(turn)].comm));
   }).finish();
   EXPECT_LT(watch.elapsed(), 10s);
+}
+
+TEST(Teardown, CallsWorkInExitHandlers) {
+  static Rank self;
+  static constexpr auto kSwap = [] {
+    if (self.rank == 1) std::this_thread::sleep_for(50ms);  // so that the other sleeps
+    const int peer = 1 - self.rank;
+    int received = -1;
+    return hcclSendRecv(&self.rank, 1, peer, &received, 1, peer, hcclInt32, self.comm, nullptr) == hcclSuccess &&
+           received == peer;
+  };
+  Processes(2, [](Processes& job, int) {
+    self = job.join();
+    ASSERT_TRUE(kSwap());
+    ASSERT_EQ(std::atexit([] { _exit(kSwap() && hcclCommDestroy(self.comm) == hcclSuccess ? 0 : 1); }), 0);
+    std::exit(1);
+  }).finish();
 }
 
 TEST(Fork, AChildHarmsNobodyAndCanStartAfresh) {

@@ -54,8 +54,9 @@ TEST(Resources, KilledJobsLeaveNothingBehind) {
       for (int rank = 0; rank < 3; ++rank) job.signal(rank, SIGKILL);
     }
     EXPECT_EQ(entries_in("/dev/shm") + entries_in("/tmp"), 0);
-    for (const char* table : {"shm", "sem", "msg"})
+    for (const char* table : {"shm", "sem", "msg"}) {
       EXPECT_EQ(occurrences(read_file(fs::path("/proc/sysvipc") / table), "\n"), 1U);
+    }
     on_processes(3, [](const Rank& self) { EXPECT_OK(checked_sum(self)); });
   }).finish();
 }
@@ -102,6 +103,17 @@ TEST(Resources, UnderADescriptorLimitAllRanksWorkOrAllNameIt) {
     jobs_that_worked += job.has_happened(0) ? 1 : 0;
   }
   EXPECT_TRUE(jobs_that_worked >= 2 && jobs_that_worked < 8) << jobs_that_worked;
+}
+
+TEST(Resources, ManyRanksConnectAtOnceWithoutPrivileges) {
+  // Only the first user namespace's root is exempt from the limit on descriptors in flight.
+  if (geteuid() == 0 && !child_can([] { return enter_namespaces(0); })) GTEST_SKIP() << "cannot drop the exemption";
+  Processes(24, [](Processes& job, int) {
+    ASSERT_TRUE(geteuid() != 0 || enter_namespaces(0));
+    set_limit(RLIMIT_NOFILE, 100);
+    expect_right({Kind::kAllToAll, 10}, job.join());
+    job.meet();
+  }).finish();
 }
 
 TEST(Resources, HighDescriptorNumbersAndNoLockedMemoryAreFine) {
@@ -163,8 +175,9 @@ TEST(Resources, FreedMemoryGoesBackToTheSystem) {
     struct stat status {};
     for (const auto& entry : fs::directory_iterator("/proc/self/fd")) {
       std::error_code closed;
-      if (fs::read_symlink(entry, closed).string().find("hccl-heap") != std::string::npos)
+      if (fs::read_symlink(entry, closed).string().find("hccl-heap") != std::string::npos) {
         stat(entry.path().c_str(), &status);
+      }
     }
     return status.st_blocks;
   };
@@ -191,8 +204,9 @@ TEST(Waiting, RanksThatShareACpuTakeTurns) {
   cpu_set_t one;
   CPU_ZERO(&one);
   CPU_SET(static_cast<size_t>(sched_getcpu()), &one);
-  for (const int ranks : {2, 8})
+  for (const int ranks : {2, 8}) {
     expect_crowd_takes_turns(ranks, [&] { ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0); });
+  }
 }
 
 TEST(Waiting, RanksUnderAQuotaTakeTurns) {
@@ -207,9 +221,10 @@ TEST(Waiting, RanksUnderAQuotaTakeTurns) {
   fs::create_directory(group, denied);
   const fs::path quota = group / (is_version_one ? "cpu.cfs_quota_us" : "cpu.max");
   const bool is_limited = fs::exists(quota, denied) && (std::ofstream(quota) << "50000" << std::flush).good();
-  if (is_limited)
+  if (is_limited) {
     expect_crowd_takes_turns(
         2, [&] { ASSERT_TRUE((std::ofstream(group / "cgroup.procs") << getpid() << std::flush).good()); });
+  }
   fs::remove(group, denied);
   if (!is_limited) GTEST_SKIP() << "no control group with a CPU quota can be made";
 }

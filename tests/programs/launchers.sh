@@ -36,6 +36,11 @@ check MASTER_PORT RANK WORLD_SIZE=3 MASTER_ADDR=localhost SLURM_PROCID=0 SLURM_N
 
 SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_JOB_ID=1 expect 0 allreduce  # a batch script is no job step
 shows 'rank 0 of 1'
+PMI_ID=1 MPI_LOCALNRANKS=2 expect 1 allreduce
+shows 'MPI_LOCALNRANKS=2 suggests a launcher'
+RANK=0 WORLD_SIZE=1 OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 expect 0 allreduce
+shows 'WARN making a job of one rank'
+NCCL_COMM_BLOCKING=0 expect 0 hccl run -n 2 -- allreduce
 RANK=3 WORLD_SIZE=2 MASTER_PORT=1 expect 1 allreduce
 shows 'RANK=3 cannot be used'
 RANK=0 WORLD_SIZE=2 expect 1 allreduce

@@ -31,6 +31,8 @@ LD_PRELOAD=$build/lib/libcorrupt_allreduce.so expect 1 all_reduce_perf -b 4K -e 
 shows '^# Out of bounds values : 2 FAILED$'
 NCCL_TESTS_MIN_BW=1e9 expect 1 all_reduce_perf -b 4K -e 4K -g 2
 shows '^# Avg bus bandwidth .* FAILED$'
+NCCL_COMM_BLOCKING=0 expect 0 all_reduce_perf -b 8 -e 8 -g 2
+NCCL_TESTS_MIN_BW=fast expect 2 all_reduce_perf -b 8 -e 8
 expect 2 broadcast_perf -b 4K -e 4K -g 2 -r 2
 shows 'root 2 is not a rank'
 for flags in "-b 1M -e 1K" "-G 5" "-d float128" "-b -4" "--unknown"; do

@@ -6,6 +6,15 @@ source "$(dirname "$0")/common.sh"
 expect 0 hccl run -n 3 -- sh -c 'echo "$HCCL_RANK/$HCCL_WORLD_SIZE $1"' sh --ranks
 shows '^[0-2]/3 --ranks$' 3
 
+expect 0 hccl run -n 1 -- printf '<%s>' '[1,2]' '[]' '' -- -n
+shows '^<\[1,2\]><\[\]><><--><-n>$'
+expect 0 hccl run -n 1 printf '<%s>' '[1,2]' -- x
+shows '^<\[1,2\]><--><x>$'
+
+# The rank that died is named, even if another's reaction is seen first.
+expect 137 hccl run -n 2 -- sh -c 'test "$HCCL_RANK" = 1 || exit 1; sleep 0.05; kill -9 $$'
+shows 'rank 1 got signal 9'
+
 if (($(nproc) >= 2)); then
   expect 0 hccl run -n 2 -- grep Cpus_allowed_list /proc/self/status
   [[ $(sort -u output | wc -l) == 2 ]] || fail "the ranks are not bound apart"

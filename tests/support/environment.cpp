@@ -12,11 +12,13 @@ bool is_full_run() { return std::getenv("TEST_FULL") != nullptr; }
 testing::AssertionResult fails_with(hcclResult_t result, hcclResult_t expected,
                                     std::initializer_list<std::string> words) {
   const std::string text = hcclGetLastError(nullptr);
-  if (result != expected)
+  if (result != expected) {
     return testing::AssertionFailure() << "gave " << result << ", not " << expected << ": " << text;
+  }
   for (const std::string& word : words) {
-    if (text.find(word) == std::string::npos)
+    if (text.find(word) == std::string::npos) {
       return testing::AssertionFailure() << "no \"" << word << "\" in: " << text;
+    }
   }
   return testing::AssertionSuccess();
 }

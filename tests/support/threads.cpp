@@ -16,8 +16,9 @@ hcclResult_t checked_sum(const Rank& self, size_t count) {
 }
 
 World::World(int ranks) : comms_(static_cast<size_t>(ranks)) {
-  if (hcclCommInitAll(comms_.data(), ranks, nullptr) != hcclSuccess)
+  if (hcclCommInitAll(comms_.data(), ranks, nullptr) != hcclSuccess) {
     throw std::runtime_error(hcclGetLastError(nullptr));
+  }
 }
 
 World::~World() {

@@ -47,13 +47,15 @@ Trial::Trial(const Shape& shape, const Rank& self)
     std::memcpy(&buffer.expected[index * type_.size], &bits, type_.size);
   };
   for (const Piece& piece : inputs_) {
-    for (size_t index = 0; index < piece.count; ++index)
+    for (size_t index = 0; index < piece.count; ++index) {
       put(source, input_start + piece.offset + index, value(self.rank, piece.rank, index));
+    }
   }
   for (Buffer& buffer : buffers_) std::ranges::copy(buffer.expected, buffer.memory.get());
   for (const Piece& piece : outputs_) {
-    for (size_t index = 0; index < piece.count; ++index)
+    for (size_t index = 0; index < piece.count; ++index) {
       put(buffers_[0], output_start + piece.offset + index, result(piece, index));
+    }
   }
   // Buffers that the call does not use are null.
   const auto is_used = [](const std::vector<Piece>& pieces) {

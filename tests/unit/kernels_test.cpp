@@ -15,8 +15,9 @@ using Column = std::vector<uint64_t>;
 
 std::vector<std::byte> pack(const Column& column, size_t size, size_t skipped) {
   std::vector<std::byte> bytes((column.size() + skipped) * size);
-  for (size_t index = 0; index < column.size(); ++index)
+  for (size_t index = 0; index < column.size(); ++index) {
     std::memcpy(&bytes[(index + skipped) * size], &column[index], size);
+  }
   return bytes;
 }
 
@@ -35,8 +36,9 @@ class Kernels : public testing::TestWithParam<InstructionSet> {
     const ReduceKernel kernel = device_.reduce_kernel(type, static_cast<ReduceOp>(op_index));
     std::vector<std::vector<std::byte>> packed;
     std::vector<Operand> operands;
-    for (const Column& input : inputs)
+    for (const Column& input : inputs) {
       operands.push_back({packed.emplace_back(pack(input, size, 1)).data() + size, false, true});
+    }
 
     const auto ranks = static_cast<int>(inputs.size());
     std::vector<std::byte> partial(count * info(type).partial_size);

@@ -46,8 +46,9 @@ void connect_shm(Fabric& fabric, Protocols protocols, bool crowded, pid_t proces
   for (size_t peer = 0; peer < all.size(); ++peer) {
     const auto [segment, heap, doorbell] = all[peer]->descriptors_for_peers();
     for (const auto& transport : all) {
-      if (transport != all[peer])
+      if (transport != all[peer]) {
         transport->attach(static_cast<int>(peer), {copy(segment), copy(heap), copy(doorbell), process});
+      }
     }
   }
   fabric.transports.assign(all.begin(), all.end());

@@ -107,8 +107,9 @@ TEST(Verifier, RejectsWhatOnlyWorksOutOfPlace) {
 
 TEST(Verifier, RejectsRightAnswersWithTooMuchTraffic) {
   std::vector<Schedule> schedules;
-  for (int rank = 0; rank < 4; ++rank)
+  for (int rank = 0; rank < 4; ++rank) {
     schedules.push_back(make_schedule(kMeshOneShot, Collective::kAllReduce, 4, rank, 0));
+  }
   EXPECT_THAT(verify(schedules, Collective::kAllReduce, 0, others_shares_twice(4)),
               Optional(HasSubstr("sends 3.000 buffers")));
 }

@@ -7,6 +7,7 @@ namespace hccl::shm {
 
 ShmInlet::ShmInlet(const Layout& layout, const Segment& own, int own_rank, Peer& peer, Lane lane)
     : peer_(peer),
+      lane_(lane),
       ours_(own.link_header(layout.link_header(peer.rank(), lane))),
       theirs_(peer.segment().link_header(layout.link_header(own_rank, lane))),
       their_segment_(peer.segment().at(0)),
@@ -56,7 +57,7 @@ const Message* ShmInlet::peek(size_t expected_bytes, std::byte* landing) noexcep
   const uint64_t refused = ours_.refused.load(std::memory_order_relaxed);
   if (refused != position_ + 1) {
     const std::byte* data = nullptr;
-    if (kind == Kind::kHeapLoan) data = peer_.view_heap(where, message_.bytes);
+    if (kind == Kind::kHeapLoan) data = peer_.view_heap(lane_, where, message_.bytes);
     if (kind == Kind::kPrivateLoan && refused == 0 && peer_.read_private(where, {into, message_.bytes})) data = into;
     holds_loan_ = data != nullptr;
     if (data) return data;

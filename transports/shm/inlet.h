@@ -25,6 +25,7 @@ class ShmInlet final : public Inlet {
   const std::byte* borrow(Kind kind, uint64_t where, std::byte* into) noexcept;
 
   Peer& peer_;
+  Lane lane_;
   LinkHeader& ours_;
   const LinkHeader& theirs_;
   const std::byte* their_segment_;

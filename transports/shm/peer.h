@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <array>
+
 #include "platform/doorbell.h"
 #include "shm/cross_memory.h"
 #include "shm/segment.h"
@@ -34,8 +36,8 @@ class Peer {
     }
   }
 
-  // Null if the range cannot be mapped. Valid until the next call.
-  const std::byte* view_heap(size_t offset, size_t bytes) noexcept;
+  // Null if the range cannot be mapped. A view moves when it grows, and each lane may hold a message, so each has one.
+  const std::byte* view_heap(Lane lane, size_t offset, size_t bytes) noexcept;
 
   bool read_private(uint64_t address, std::span<std::byte> into) const noexcept {
     return read_across(process_, header_, address, into);
@@ -52,7 +54,7 @@ class Peer {
   int rank_;
   Segment segment_;
   const Header& header_;
-  Mapping heap_;
+  std::array<Mapping, kLanes> heap_views_;
   Fd doorbell_;
   pid_t process_;
   uint32_t nap_rung_ = 0;

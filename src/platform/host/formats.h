@@ -117,10 +117,15 @@ struct Float16 : SmallFloat<uint16_t, 10, true> {
   template <int kLanes>
   HCCL_INLINE static Vector<Stored, kLanes> narrow(Vector<float, kLanes> value) {
 #if defined(__AVX512F__)
-    if constexpr (kLanes == 16)
-      return as<Vector<Stored, 16>>(_mm512_maskz_cvtps_ph(0xffff, with_one_nan<float, 16>(value), 0));
+    if constexpr (kLanes == 16) {
+      const __m512 floats = with_one_nan<float, 16>(value);
+      return as<Vector<Stored, 16>>(_mm512_maskz_cvtps_ph(0xffff, floats, 0));
+    }
 #elif defined(__F16C__)
-    if constexpr (kLanes == 8) return as<Vector<Stored, 8>>(_mm256_cvtps_ph(with_one_nan<float, 8>(value), 0));
+    if constexpr (kLanes == 8) {
+      const __m256 floats = with_one_nan<float, 8>(value);
+      return as<Vector<Stored, 8>>(_mm256_cvtps_ph(floats, 0));
+    }
 #endif
     return SmallFloat::narrow<kLanes>(value);
   }

@@ -72,8 +72,9 @@ struct Block {
     if (kIsNarrow && !finishes) {
       for (size_t i = 0; i < kCount; ++i) store(to + i * sizeof(V), vectors[i]);
     } else {
-      for (size_t i = 0; i < kCount; ++i)
+      for (size_t i = 0; i < kCount; ++i) {
         store(to + i * kLanes * sizeof(Stored), Format::template narrow<kLanes>(vectors[i]));
+      }
     }
   }
 
@@ -154,8 +155,9 @@ template <class Format, ReduceOp kOp>
   using T = typename Format::Accumulator;
   constexpr int kLanes = kVectorBytes / sizeof(T);
   T scalar{};
-  if (kOp == kPreMulSum)
+  if (kOp == kPreMulSum) {
     scalar = Format::template widen<1>(load<Vector<typename Format::Stored, 1>>(reduction.scalar))[0];
+  }
   Stretch stretch{at, end, to};
   if constexpr (std::is_same_v<Format, Bfloat16>) {
     if (!has_partial_sums(reduction)) fold_blocks<InterleavedBfloat16, kOp>(reduction, scalar, stretch);

@@ -16,11 +16,11 @@ namespace hccl {
 namespace {
 
 #if defined(__AVX512F__)
-constexpr int kVectorBytes = 64;
+inline constexpr int kVectorBytes = 64;
 #elif defined(__AVX2__)
-constexpr int kVectorBytes = 32;
+inline constexpr int kVectorBytes = 32;
 #else
-constexpr int kVectorBytes = 16;
+inline constexpr int kVectorBytes = 16;
 #endif
 
 template <class T, int kLanes>
@@ -108,12 +108,14 @@ HCCL_INLINE void finish_streaming() {
 class DefaultFloatMode {
  public:
   HCCL_INLINE DefaultFloatMode() : callers_(get()) {
-    if (differs()) [[unlikely]]
+    if (differs()) [[unlikely]] {
       set(kDefault);
+    }
   }
   HCCL_INLINE ~DefaultFloatMode() {
-    if (differs()) [[unlikely]]
+    if (differs()) [[unlikely]] {
       set(callers_);
+    }
   }
   DefaultFloatMode(const DefaultFloatMode&) = delete;
   DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <array>
+#include <memory_resource>
+#include <vector>
+
+namespace hccl {
+
+// A vector that needs the heap only when it grows long.
+template <class T>
+struct SmallVector {
+  std::array<std::byte, 512> room;
+  std::pmr::monotonic_buffer_resource arena{room.data(), room.size(), std::pmr::new_delete_resource()};
+  std::pmr::vector<T> items{&arena};
+};
+
+}  // namespace hccl
