@@ -62,14 +62,14 @@ inline bool Cursor::release(const PlanStep& step) noexcept {
 }
 
 // Reduces or copies each part into `slot`, or without one, to where the part is written, which may then be lent.
-void Cursor::produce(PlanStep& step, const auto& slice, std::byte* slot, bool is_lent) noexcept {
+void Cursor::produce(PlanStep& step, const auto& slice, std::byte* slot, std::optional<Store> forced) noexcept {
   const auto parts = slice.parts(step);
   for (const Part& part : parts) {
     const size_t length = slice.length(part);
     if (length == 0 || (!slot && part.write == Buffer::kNone)) continue;
     if (part.read != Buffer::kNone) step.operands[step.own_operand].data = slice.address(part.read, part);
     std::byte* const target = slot ? slot : slice.address(part.write, part);
-    const Store store = slot || is_lent ? Store::kShared : store_for(part.write, slice);
+    const Store store = forced.value_or(store_for(part.write, slice));
     if (step.reduce) {
       step.reduction.scalar = call_.scalar.address();
       step.reduce(step.reduction, target, length, store);
@@ -92,6 +92,20 @@ void Cursor::keep_what_was_sent(const PlanStep& step, const auto& slice, const s
   }
 }
 
+void Cursor::fill(PlanStep& step, const auto& slice, std::byte* slot, size_t bytes, Store store) noexcept {
+  const Part& part = step.parts.front();
+  const bool keeps_product = step.writes && (step.reduce || !step.inputs.empty());
+  // What is kept is made in this rank's own memory and then copied: a bulk copy claims a peer's cache lines much
+  // faster.
+  if (keeps_product && step.parts.size() == 1 &&
+      (slice.output_store() == Store::kCached || store == Store::kStreamed)) {
+    produce(step, slice, nullptr, Store::kCached);
+    return plan_.copy(slot, slice.address(part.write, part), bytes, store);
+  }
+  produce(step, slice, slot, store);
+  if (keeps_product) keep_what_was_sent(step, slice, slot);
+}
+
 inline bool Cursor::may_lend(const PlanStep& step, Store output_store) const noexcept {
   // A streamed result has left the caches, so its readers are better served by a copy.
   if (step.loan.buffer == Buffer::kOutput) return output_store == Store::kCached;
@@ -108,20 +122,18 @@ bool Cursor::send(PlanStep& step, const auto& slice, size_t bytes) noexcept {
   if (!slot && offer != Outlet::Offer::kAccepted) return block_on(step.outlet->awaited_peer());
   has_lent_ |= !slot;
 
-  // A sum is made in this rank's own memory and then copied: a bulk copy claims a peer's cache lines much faster.
-  const bool sums_at_home =
-      step.reduce && step.writes && step.parts.size() == 1 && slice.output_store() == Store::kCached;
-  if (slot || step.loan.buffer == Buffer::kOutput) produce(step, slice, sums_at_home ? nullptr : slot, !slot);
-  if (slot && sums_at_home) plan_.copy(slot, slice.address(part.write, part), bytes, Store::kShared);
+  if (!slot) {
+    if (step.loan.buffer == Buffer::kOutput) produce(step, slice, nullptr, Store::kShared);
+  } else if (bytes < StoreTrial::kShortestMessage) {
+    fill(step, slice, slot, bytes, Store::kShared);
+  } else {
+    step.store_trial.run(bytes, [&](Store store) { fill(step, slice, slot, bytes, store); });
+  }
   if (!release(step)) return false;
   step.outlet->commit(expected_);
 
-  // Otherwise this rank's own copy is made while the message travels.
-  if (step.writes && step.inputs.empty() && !step.reduce) {
-    produce(step, slice, nullptr);
-  } else if (step.writes && slot && !sums_at_home) {
-    keep_what_was_sent(step, slice, slot);
-  }
+  // This rank's own copy of its input is made while the message travels.
+  if (step.writes && step.inputs.empty() && !step.reduce) produce(step, slice, nullptr);
   return true;
 }
 

@@ -46,7 +46,8 @@ class Cursor {
   bool release(const PlanStep& step) noexcept;
   bool block_on(int peer, Fault fault = Fault::kNone) noexcept;
 
-  void produce(PlanStep& step, const auto& slice, std::byte* slot, bool is_lent = false) noexcept;
+  void produce(PlanStep& step, const auto& slice, std::byte* slot, std::optional<Store> forced = {}) noexcept;
+  void fill(PlanStep& step, const auto& slice, std::byte* slot, size_t bytes, Store store) noexcept;
   void keep_what_was_sent(const PlanStep& step, const auto& slice, const std::byte* slot) noexcept;
   bool moves_data(const PlanStep& step, const Slice& slice) const noexcept;
   bool may_lend(const PlanStep& step, Store output_store) const noexcept;

@@ -7,6 +7,7 @@
 #include "algorithms/slicing.h"
 #include "algorithms/tuner.h"
 #include "platform/device.h"
+#include "platform/store_trial.h"
 #include "platform/transport.h"
 
 namespace hccl {
@@ -33,6 +34,7 @@ struct PlanStep {
   bool stores_message = false;  // as it is, in one place
   Loan loan;
   std::vector<int> to;
+  StoreTrial store_trial;
 };
 
 // A schedule compiled for one type and operator. Counts and addresses bind when it runs.

@@ -12,6 +12,7 @@ expect 0 hccl run -n 1 printf '<%s>' '[1,2]' -- x
 shows '^<\[1,2\]><--><x>$'
 
 # The rank that died is named, even if another's reaction is seen first.
+# shellcheck disable=SC2016
 expect 137 hccl run -n 2 -- sh -c 'test "$HCCL_RANK" = 1 || exit 1; sleep 0.05; kill -9 $$'
 shows 'rank 1 got signal 9'
 

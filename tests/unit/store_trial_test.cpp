@@ -1,0 +1,35 @@
+#include "platform/store_trial.h"
+
+#include <gtest/gtest.h>
+
+namespace hccl {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How many of 1,000 messages of 100 kB are streamed, on a clock that shows the given times.
+int streamed_messages(StoreTrial& trial, Duration shared, Duration streamed) {
+  int count = 0;
+  Time now;
+  const auto fill = [&](Store store) {
+    now += store == Store::kStreamed ? streamed : shared;
+    count += store == Store::kStreamed ? 1 : 0;
+  };
+  for (int message = 0; message < 1000; ++message) trial.run(100'000, fill, [&] { return now; });
+  return count;
+}
+
+TEST(StoreTrial, FollowsTheCoresAsTheyMove) {
+  StoreTrial trial;
+  EXPECT_LT(streamed_messages(trial, 5us, 6us), 20);
+  EXPECT_GT(streamed_messages(trial, 25us, 6us), 850);
+  EXPECT_LT(streamed_messages(trial, 5us, 6us), 150);
+}
+
+TEST(StoreTrial, CountsWhatStreamingCostsTheReader) {
+  StoreTrial trial;
+  EXPECT_LT(streamed_messages(trial, 12us, 6us), 20);
+}
+
+}  // namespace
+}  // namespace hccl
