@@ -1,8 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <span>
 
 #include "algorithms/schedule.h"
+#include "topology/graph.h"
 
 namespace hccl {
 
@@ -11,6 +13,7 @@ struct Machine {
   int ranks = 1;
   double ranks_per_cpu = 1;
   size_t max_message_bytes = 0;
+  std::shared_ptr<const Graph> graph;
 
   bool crowded() const { return ranks_per_cpu > 1; }
 };

@@ -47,7 +47,7 @@ double Tuner::estimate_microseconds(const Workload& workload, ReduceOp op) const
   }
   const std::array pair{make_transfer_schedule(Collective::kSend, 0, 1),
                         make_transfer_schedule(Collective::kRecv, 1, 0)};
-  return predict_microseconds(pair, workload, {2, machine_.ranks_per_cpu, machine_.max_message_bytes});
+  return predict_microseconds(pair, workload, {2, machine_.ranks_per_cpu, machine_.max_message_bytes, machine_.graph});
 }
 
 }  // namespace hccl

@@ -25,6 +25,6 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_SECTION libs)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libhwloc-dev, libspdlog-dev")  # for linking statically
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libhwloc-dev, libspdlog-dev, libyaml-cpp-dev")  # for linking statically
   include(CPack)
 endif()

@@ -1,4 +1,4 @@
-# Gives hccl::hccl. With COMPONENTS static it also gives hccl::hccl_static, which needs hwloc and spdlog.
+# Gives hccl::hccl. With COMPONENTS static it also gives hccl::hccl_static, which needs hwloc, spdlog and yaml-cpp.
 include(${CMAKE_CURRENT_LIST_DIR}/hcclTargets.cmake)
 
 if("static" IN_LIST hccl_FIND_COMPONENTS)
@@ -6,6 +6,7 @@ if("static" IN_LIST hccl_FIND_COMPONENTS)
   find_dependency(Threads)
   find_dependency(fmt)
   find_dependency(spdlog)
+  find_dependency(yaml-cpp)
   find_dependency(PkgConfig)
   pkg_check_modules(hccl_hwloc REQUIRED IMPORTED_TARGET hwloc)
   include(${CMAKE_CURRENT_LIST_DIR}/hcclStaticTargets.cmake)

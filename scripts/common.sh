@@ -24,7 +24,7 @@ need() {
 }
 
 # shellcheck disable=SC2034
-build_packages=(g++ make cmake ccache pkg-config libhwloc-dev libspdlog-dev libcli11-dev)
+build_packages=(g++ make cmake ccache pkg-config libhwloc-dev libspdlog-dev libyaml-cpp-dev libibverbs-dev libcli11-dev)
 # shellcheck disable=SC2034
 test_packages=(libgtest-dev libgmock-dev spin dpkg-dev file git)
 

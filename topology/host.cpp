@@ -53,6 +53,10 @@ Host::Cache Host::last_level_cache(const CpuSet& cpus) const {
   return cache;
 }
 
+Position Host::position_of(const CpuSet& /*cpus*/) const { return {}; }
+
+int Host::distance_to(const std::string& /*nic*/, const CpuSet& /*cpus*/) const { return 0; }
+
 void Host::place_near(std::span<std::byte> memory, const CpuSet& cpus) const {
   if (hwloc_get_nbobjs_by_type(topology_.get(), HWLOC_OBJ_NUMANODE) < 2) return;
   // Without HWLOC_MEMBIND_STRICT this is a preference. Containers may forbid it, and then first touch decides.

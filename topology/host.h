@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "topology/cpu_budget.h"
+#include "topology/placement.h"
 
 struct hwloc_topology;
 
@@ -22,6 +23,11 @@ class Host {
     CpuSet cpus;
   };
   Cache last_level_cache(const CpuSet& cpus) const;
+
+  Position position_of(const CpuSet& cpus) const;
+
+  // How far a network interface or RDMA device is from `cpus`. Smaller is nearer, and unknown devices are all alike.
+  int distance_to(const std::string& nic, const CpuSet& cpus) const;
 
   // Asks for the pages of `memory` to come from the NUMA nodes of `cpus`, whoever touches them first.
   void place_near(std::span<std::byte> memory, const CpuSet& cpus) const;

@@ -5,14 +5,14 @@
 
 namespace hccl {
 
-LinkLimits link_limits(int ranks, const Settings& settings) {
+LinkLimits link_limits(const Graph& graph, const Settings& settings) {
   constexpr size_t kLongestSlot = 128 << 10;  // a few of them stay in a core's own cache
   constexpr size_t kShortestSlot = 4 << 10;
   constexpr size_t kSlotsInPool = kLinkSlots + 2;  // a message that does not fit before the end skips it
 
-  const auto pools = static_cast<size_t>(ranks);  // one for each peer, and one to fan out
+  const auto pools = static_cast<size_t>(graph.ranks_on_a_host());  // one for each peer, and one to fan out
   const size_t affordable = std::min(kLongestSlot, std::bit_floor(settings.pool_bytes / pools / kSlotsInPool));
-  const size_t element_of_each_rank = std::bit_ceil(pools * sizeof(uint64_t));
+  const size_t element_of_each_rank = std::bit_ceil(static_cast<size_t>(graph.ranks()) * sizeof(uint64_t));
   const size_t slot = std::max({affordable, kShortestSlot, element_of_each_rank});
   return {slot, slot * kSlotsInPool, std::min(slot, settings.protocols.longest_message())};
 }

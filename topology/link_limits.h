@@ -1,10 +1,12 @@
 #pragma once
 
 #include "base/settings.h"
+#include "topology/graph.h"
 
 namespace hccl {
 
-// Every transport buffers this many full messages on each link, and as many again for messages that fan out.
+// Every transport buffers this many full messages on each link, or twice as many of at most half that length. It
+// buffers as many again for messages that fan out.
 constexpr int kLinkSlots = 4;
 
 // How much the links of a job carry at once. The same on all ranks.
@@ -14,6 +16,6 @@ struct LinkLimits {
   size_t message_bytes;  // what calls are cut to: short enough for the allowed protocols
 };
 
-LinkLimits link_limits(int ranks, const Settings& settings);
+LinkLimits link_limits(const Graph& graph, const Settings& settings);
 
 }  // namespace hccl

@@ -23,6 +23,30 @@ struct Protocols {
   bool simple = true;
 };
 
+struct Transports {
+  bool shm = true;
+  bool tcp = true;
+  bool verbs = true;
+};
+
+// Both 0: any free port.
+struct PortRange {
+  uint16_t first = 0;
+  uint16_t last = 0;
+};
+
+struct VerbsSettings {
+  std::string devices;  // in the syntax of HCCL_IB_HCA
+  int gid_index = -1;   // -1: chosen by the next three
+  int address_family = 0;
+  int roce_version = 2;
+  std::string address_range;
+  int traffic_class = 0;
+  int service_level = 0;
+  int timeout_exponent = 0;
+  int retries = 0;
+};
+
 enum class SingleCopy { kAuto, kOn, kOff };
 enum class InstructionSet { kBaseline, kAvx2, kAvx512 };
 
@@ -32,7 +56,14 @@ struct Settings {
   std::string algorithms;  // the tuner knows the names, and reads this
   Protocols protocols;
   bool strict_order = false;
+  Transports transports;
   std::string interfaces;
+  int address_family = 0;  // AF_UNSPEC: both
+  PortRange ports;
+  VerbsSettings verbs;
+  std::string topology_file;
+  std::string tuning_file;
+  bool tunes_online = false;
   std::string root_address;
   std::string job_token;
   std::string host_id;
@@ -61,7 +92,7 @@ struct SettingSpec {
 
 std::span<const SettingSpec> setting_specs();
 
-// Reads the environment.
+// Reads the environment, and the config file that it names.
 Settings read_settings();
 
 // Also sets up the log, and warns once about each HCCL_ variable that is no setting.

@@ -1,5 +1,3 @@
-#include "explain.h"
-
 #include <fmt/format.h>
 
 #include <map>
@@ -7,11 +5,21 @@
 #include "algorithms/tuner.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "command.h"
 #include "topology/cpu_budget.h"
 #include "topology/link_limits.h"
 
 namespace hccl::cli {
 namespace {
+
+struct ExplainOptions {
+  std::string collective;
+  std::string bytes;
+  std::string type = "float32";
+  std::string op = "sum";
+  int ranks = 2;
+  double cpus = 0;  // 0: those that this process may use
+};
 
 template <class Enum>
 Enum named(std::string_view name, const std::vector<std::string_view>& names, const char* what) {
@@ -55,8 +63,6 @@ Workload read_workload(const ExplainOptions& options) {
   return {*collective, type, std::max<size_t>(1, *bytes / info(type).size / pieces)};
 }
 
-}  // namespace
-
 void explain(const ExplainOptions& options) {
   const Settings settings = apply_settings();
   if (settings.unreadable) throw Error(*settings.unreadable);
@@ -68,8 +74,9 @@ void explain(const ExplainOptions& options) {
   }
 
   const std::vector<CpuBudget> budgets(static_cast<size_t>(options.ranks), {thread_affinity(), cgroup_cpu_quota()});
+  const auto graph = std::make_shared<const Graph>(Graph::one_host(options.ranks));
   const Machine machine{options.ranks, options.cpus > 0 ? options.ranks / options.cpus : ranks_per_cpu(budgets),
-                        link_limits(options.ranks, settings).message_bytes};
+                        link_limits(*graph, settings).message_bytes, graph};
   const Tuner tuner(machine, Selection(settings.algorithms), settings.strict_order);
   const std::vector<Candidate> candidates = tuner.candidates(workload, op);
 
@@ -88,4 +95,21 @@ void explain(const ExplainOptions& options) {
   }
 }
 
+Command::Action set_up(CLI::App& app) {
+  const auto call = std::make_shared<ExplainOptions>();
+  app.add_option("collective", call->collective, "allreduce, allgather, broadcast, ...")->required();
+  app.add_option("bytes,-b,--bytes", call->bytes, "Size of the call's largest buffer, such as 4M");
+  app.add_option("-n,--ranks", call->ranks, "Number of ranks")->check(CLI::Range(1, 1024))->capture_default_str();
+  app.add_option("-d,--datatype", call->type, "Element type")->capture_default_str();
+  app.add_option("-o,--op", call->op, "Operator")->capture_default_str();
+  app.add_option("--cpus", call->cpus, "CPUs that the ranks share [those of this process]")->check(CLI::PositiveNumber);
+  return [call] {
+    explain(*call);
+    return 0;
+  };
+}
+
+const Command kExplain("explain", "Show the algorithms for a call, their predicted costs and the choice", set_up);
+
+}  // namespace
 }  // namespace hccl::cli

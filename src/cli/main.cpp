@@ -1,7 +1,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/error.h"
-#include "explain.h"
+#include "command.h"
 #include "run.h"
 
 namespace {
@@ -20,26 +20,21 @@ int run_command(int argc, char** argv) {
       ->check(CLI::IsMember({"auto", "none"}));
   run->prefix_command();
 
-  hccl::cli::ExplainOptions call;
-  CLI::App* explain =
-      app.add_subcommand("explain", "Show the algorithms for a call, their predicted costs and the choice");
-  explain->add_option("collective", call.collective, "allreduce, allgather, broadcast, ...")->required();
-  explain->add_option("bytes,-b,--bytes", call.bytes, "Size of the call's largest buffer, such as 4M");
-  explain->add_option("-n,--ranks", call.ranks, "Number of ranks")->check(CLI::Range(1, 1024))->capture_default_str();
-  explain->add_option("-d,--datatype", call.type, "Element type")->capture_default_str();
-  explain->add_option("-o,--op", call.op, "Operator")->capture_default_str();
-  explain->add_option("--cpus", call.cpus, "CPUs that the ranks share [those of this process]")
-      ->check(CLI::PositiveNumber);
+  std::vector<std::pair<const CLI::App*, hccl::cli::Command::Action>> actions;
+  for (const hccl::cli::Command* command : hccl::cli::Command::all()) {
+    CLI::App* options = app.add_subcommand(command->name, command->summary);
+    actions.emplace_back(options, command->setup(*options));
+  }
 
   // The program's own words must reach it untouched.
   char** const end = argv + argc;
   char** const dashes = std::find(argv, end, std::string_view("--"));
   CLI11_PARSE(app, static_cast<int>(dashes - argv), argv);
-  if (app.get_subcommands().empty()) hccl::reject("name a command: run or explain; see hccl --help");
-  if (*explain) {
-    hccl::cli::explain(call);
-    return 0;
+  if (app.get_subcommands().empty()) hccl::reject("name a command; see hccl --help");
+  for (const auto& [options, action] : actions) {
+    if (*options) return action();
   }
+
   job.command = run->remaining();
   job.command.insert(job.command.end(), job.command.empty() && dashes != end ? dashes + 1 : dashes, end);
   if (job.command.empty() || job.command.front().starts_with('-')) {

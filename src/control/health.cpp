@@ -74,6 +74,13 @@ void Health::report_absence(int peer, Signature call) {
   fail(Error(hcclRemoteError, "{} cannot finish: {} {}", call.describe(), roster_.describe(peer), what));
 }
 
+void Health::report_breakage(const Transport::Breakage& link, Signature call) {
+  await_word_from(link.peer);  // a link also breaks when its peer goes
+  if (has_left(link.peer)) return report_absence(link.peer, call);
+  fail(Error(hcclRemoteError, "{} cannot finish: the link to {} broke: {}; check the network between the two hosts",
+             call.describe(), roster_.describe(link.peer), link.reason));
+}
+
 void Health::report_mismatch(int peer, Signature ours, Signature theirs) {
   // If the numbers differ, the ranks parted ways at the earlier call, and the one that is ahead has both versions of
   // it.

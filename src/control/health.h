@@ -21,6 +21,7 @@ class Health final : public Supervisor, public Switchboard::Listener {
   bool has_left(int peer) const noexcept override { return state_of(peer).departure != Departure::kNone; }
   void fail(const Error& error) noexcept override;
   void report_absence(int peer, Signature call) override;
+  void report_breakage(const Transport::Breakage& link, Signature call) override;
   void report_mismatch(int peer, Signature ours, Signature theirs) override;
   void report_stall(const Stall& stall) override;
 

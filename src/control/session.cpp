@@ -28,8 +28,9 @@ size_t room_for_results(const Roster& roster, int rank) {
 Session::Session(const Request& request, Roster roster, Fd endpoint)
     : settings_(request.settings),
       roster_(std::move(roster)),
-      limits_(link_limits(roster_.size(), settings_)),
-      tuner_({roster_.size(), std::max(roster_.ranks_per_cpu(), request.least_ranks_per_cpu), limits_.message_bytes},
+      graph_(std::make_shared<const Graph>(Graph::one_host(roster_.size()))),
+      limits_(link_limits(*graph_, settings_)),
+      tuner_({roster_.size(), std::max(roster_.ranks_per_cpu(), request.least_ranks_per_cpu), limits_.message_bytes, graph_},
              Selection(settings_.algorithms), settings_.strict_order),
       device_(settings_.widest_kernels, room_for_results(roster_, request.rank)),
       transport_(request.rank, {roster_.size(), limits_.slot_bytes, limits_.pool_bytes}, settings_,
@@ -46,7 +47,7 @@ void Session::connect_to_neighbours(const Patience& patience) {
   const int rank = context_.resources().rank;
   const int next = (rank + 1) % roster_.size();
   Doorbell* const doorbell = &doorbell_;
-  while (next != rank && !switchboard_.reach(next)) {
+  while (next != rank && !switchboard_.reach(next, Lane::kCollective)) {
     if (const Error* failure = health_.failure()) throw Error(*failure);
     if (health_.has_left(next)) {
       throw Error(hcclRemoteError,

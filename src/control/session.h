@@ -36,6 +36,7 @@ class Session {
 
   Settings settings_;
   Roster roster_;
+  std::shared_ptr<const Graph> graph_;
   LinkLimits limits_;
   Tuner tuner_;
   HostDevice device_;

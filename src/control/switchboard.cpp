@@ -48,7 +48,7 @@ void Switchboard::stop() noexcept {
   if (thread_.joinable()) thread_.join();
 }
 
-Transport* Switchboard::reach(int peer) {
+Transport* Switchboard::reach(int peer, Lane /*lane*/) {
   const auto index = static_cast<size_t>(peer);
   if (is_attached_[index]) return &transport_;
   if (!is_wanted_[index]) {

@@ -32,7 +32,8 @@ class Switchboard final : public Connector {
   void start(Listener& listener);
   void stop() noexcept;
 
-  Transport* reach(int peer) override;
+  Transport* reach(int peer, Lane lane) override;
+  Outlet& outlet(std::span<const int> peers, Lane lane) override { return transport_.outlet(peers, lane); }
 
   // False if there is no connection.
   bool send(int peer, std::string_view note) noexcept;

@@ -25,6 +25,24 @@ bool Cursor::is_starved(size_t index, const PlanStep::Input& input) const noexce
   return moves_data(step, slice) && !input.inlet->peek(0, nullptr);
 }
 
+Transport::Buffers Cursor::buffers() const noexcept {
+  const Slice slice(plan_, call_, scratch_);
+  const auto extent_of = [&](Buffer buffer) {
+    std::byte* begin = nullptr;
+    std::byte* end = nullptr;
+    for (const PlanStep& step : plan_.steps) {
+      for (const Part& part : step.parts) {
+        if ((part.read != buffer && part.write != buffer) || slice.piece_length(part) == 0) continue;
+        std::byte* const piece = slice.address(buffer, part);
+        begin = begin ? std::min(begin, piece) : piece;
+        end = std::max(end, piece + slice.piece_length(part) * plan_.element_bytes, std::less());
+      }
+    }
+    return std::span(begin, end);
+  };
+  return {extent_of(Buffer::kInput), extent_of(Buffer::kOutput)};
+}
+
 bool Cursor::moves_data(const PlanStep& step, const Slice& slice) const noexcept {
   return message_length(step, slice) > 0 || (slice.is_first() && plan_.sends_empty_messages);
 }
@@ -120,7 +138,7 @@ bool Cursor::send(PlanStep& step, const auto& slice, size_t bytes) noexcept {
   }
   std::byte* const slot = offer == Outlet::Offer::kRefused ? step.outlet->reserve(bytes) : nullptr;
   if (!slot && offer != Outlet::Offer::kAccepted) return block_on(step.outlet->awaited_peer());
-  has_lent_ |= !slot;
+  must_settle_ |= !slot;
 
   if (!slot) {
     if (step.loan.buffer == Buffer::kOutput) produce(step, slice, nullptr, Store::kShared);
@@ -147,10 +165,10 @@ bool Cursor::run(PlanStep& step, const auto& slice) noexcept {
 
 [[gnu::noinline]] Progress Cursor::settle_loans(bool is_last_wait) noexcept {
   Progress overall = Progress::kDone;
-  for (const PlanStep& step : plan_.steps) {
-    const Progress progress = step.outlet ? step.outlet->settle() : Progress::kDone;
+  for (Outlet* outlet : plan_.outlets) {
+    const Progress progress = outlet->settle();
     if (progress == Progress::kBlocked && overall == Progress::kDone && is_last_wait) {
-      peer_ = step.outlet->awaited_peer();
+      peer_ = outlet->awaited_peer();
     }
     if (progress != Progress::kDone && overall != Progress::kMoved) overall = progress;
   }
@@ -158,12 +176,12 @@ bool Cursor::run(PlanStep& step, const auto& slice) noexcept {
 }
 
 inline Progress Cursor::pause(bool moved) noexcept {
-  if (has_lent_ && fault_ == Fault::kNone) moved |= settle_loans(false) == Progress::kMoved;
+  if (must_settle_ && fault_ == Fault::kNone) moved |= settle_loans(false) == Progress::kMoved;
   return moved ? Progress::kMoved : Progress::kBlocked;
 }
 
 inline Progress Cursor::conclude(bool moved) noexcept {
-  const Progress loans = has_lent_ ? settle_loans(true) : Progress::kDone;
+  const Progress loans = must_settle_ ? settle_loans(true) : Progress::kDone;
   return loans == Progress::kBlocked && moved ? Progress::kMoved : loans;
 }
 
@@ -195,7 +213,17 @@ inline Progress Cursor::advance_whole() noexcept {
   return conclude(moved);
 }
 
+// Queued messages must be pushed between looks, and a look may be a system call.
+[[gnu::noinline]] Progress Cursor::advance_over_network(unsigned looks) noexcept {
+  constexpr unsigned kCostOfALook = 64;
+  for (unsigned spent = kCostOfALook;; spent += kCostOfALook) {
+    const Progress progress = advance_sliced();
+    if (progress != Progress::kBlocked || fault_ != Fault::kNone || spent >= looks) return progress;
+  }
+}
+
 [[gnu::flatten]] Progress Cursor::advance(unsigned looks) noexcept {
+  if (plan_.abilities.queues_messages) return advance_over_network(looks);
   looks_ = looks;
   return runs_whole() ? advance_whole() : advance_sliced();
 }

@@ -12,7 +12,7 @@ class Cursor {
 
   // `plan` is connected. Both it and `call` outlive the cursor.
   Cursor(Plan& plan, const Call& call, Signature signature, std::byte* scratch) noexcept
-      : plan_(plan), call_(call), scratch_(scratch), expected_(signature.label()) {}
+      : plan_(plan), call_(call), scratch_(scratch), expected_(signature.label()), must_settle_(plan.abilities.queues_messages) {}
 
   // Gives up on a message after `looks` looks for it. Never done after a fault.
   Progress advance(unsigned looks) noexcept;
@@ -22,6 +22,9 @@ class Cursor {
 
   // Whether the step at `index` has work left, and no message from `input` to start on.
   bool is_starved(size_t index, const PlanStep::Input& input) const noexcept;
+
+  // From the lowest to the highest address that the call uses in each.
+  Transport::Buffers buffers() const noexcept;
 
   Plan& plan() const { return plan_; }
 
@@ -35,6 +38,7 @@ class Cursor {
   bool runs_whole() const { return call_.count < plan_.shortest_sliced_count; }
   Progress advance_whole() noexcept;
   Progress advance_sliced() noexcept;
+  Progress advance_over_network(unsigned looks) noexcept;
   Progress pause(bool moved) noexcept;
   Progress conclude(bool moved) noexcept;
   Progress settle_loans(bool is_last_wait) noexcept;
@@ -57,11 +61,11 @@ class Cursor {
   std::byte* scratch_;
   Label expected_;
   Label received_;
+  bool must_settle_;  // its outlets may hold loans or queued messages
   size_t tick_ = 0;
   size_t step_ = 0;
   unsigned looks_ = 1;
   int peer_ = 0;
-  bool has_lent_ = false;
   Fault fault_ = Fault::kNone;
 };
 

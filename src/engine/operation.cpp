@@ -34,8 +34,11 @@ inline Progress Operation::start() {
       return Progress::kBlocked;
     }
   }
-  context_->mark_ready(*call_, *plan_);
+  if (!plan_->abilities.registers_buffers) context_->mark_ready(*call_, *plan_);
   cursor_.emplace(*plan_, *call_, signature_, context_->scratch());
+  if (plan_->abilities.registers_buffers) {
+    for (Transport* transport : plan_->transports) transport->expose(cursor_->buffers());
+  }
   return Progress::kMoved;
 }
 
@@ -73,13 +76,21 @@ bool Operation::may_start() {
   return !failure_;
 }
 
+// The news that a peer has left can overtake its last messages.
+bool Operation::is_gone(int peer) const {
+  const Resources& resources = context_->resources();
+  if (!resources.supervisor.has_left(peer)) return false;
+  Transport* transport = resources.connector.reach(peer, plan_->lane);
+  return !transport || !transport->may_still_deliver(peer, plan_->lane);
+}
+
 // A peer that has left is missed only once its last message has been used.
 Progress Operation::look_for_absentees() {
   Supervisor& supervisor = context_->resources().supervisor;
   const int peer = awaited_peer();
-  if (supervisor.has_left(peer)) {
+  if (is_gone(peer)) {
     // What it last did may have come between our look and the news that it left.
-    if (!cursor_ && context_->resources().connector.reach(peer)) return Progress::kMoved;
+    if (!cursor_ && context_->resources().connector.reach(peer, plan_->lane)) return Progress::kMoved;
     const Progress progress = cursor_ ? cursor_->advance(1) : Progress::kBlocked;
     if (progress == Progress::kBlocked && awaited_peer() == peer && !has_fault()) {
       supervisor.report_absence(peer, signature_);
@@ -89,7 +100,7 @@ Progress Operation::look_for_absentees() {
   // A late peer must not hide a dead one.
   for (size_t index = 0; cursor_ && index < plan_->steps.size(); ++index) {
     for (const PlanStep::Input& input : plan_->steps[index].inputs) {
-      if (supervisor.has_left(input.peer) && cursor_->is_starved(index, input)) {
+      if (is_gone(input.peer) && cursor_->is_starved(index, input)) {
         supervisor.report_absence(input.peer, signature_);
       }
     }
@@ -112,6 +123,9 @@ Progress Operation::handle_trouble(Progress progress) {
 
 Progress Operation::finish() noexcept {
   if (failure_ && plan_) plan_->withdraw_loans();
+  if (cursor_ && plan_->abilities.registers_buffers) {
+    for (Transport* transport : plan_->transports) transport->conceal(cursor_->buffers());
+  }
   ++sequence_->finished;
   return Progress::kDone;
 }
@@ -125,6 +139,9 @@ void Operation::review(Time now, bool is_only_work) noexcept {
   }
   Supervisor& supervisor = context_->resources().supervisor;
   try {
+    for (Transport* transport : plan_->transports) {
+      if (const auto broken = transport->find_breakage()) supervisor.report_breakage(*broken, signature_);
+    }
     supervisor.report_stall({signature_, awaited_peer(), stall_id_, now - stalled_since_, is_only_work && cursor_});
   } catch (...) {
     supervisor.fail(current_error());

@@ -32,6 +32,7 @@ class Operation {
   Progress start();
   bool may_start();
   bool has_fault() const { return cursor_ && cursor_->fault() != Cursor::Fault::kNone; }
+  bool is_gone(int peer) const;
   Progress look_for_absentees();
   Progress handle_trouble(Progress progress);
   Progress finish() noexcept;

@@ -89,9 +89,12 @@ Plan::Plan(const Schedule& schedule, Collective collective, DataType type, Reduc
 std::optional<int> Plan::connect(Connector& connector) {
   std::optional<int> missing;
   const auto reach = [&](int peer) {
-    Transport* transport = connector.reach(peer);
+    Transport* transport = connector.reach(peer, lane);
     if (!transport && !missing) missing = peer;
-    if (transport && std::ranges::count(transports, transport) == 0) transports.push_back(transport);
+    if (!transport || std::ranges::count(transports, transport) > 0) return;
+    transports.push_back(transport);
+    abilities.queues_messages |= transport->abilities().queues_messages;
+    abilities.registers_buffers |= transport->abilities().registers_buffers;
   };
   for (const PlanStep& step : steps) {
     for (const PlanStep::Input& input : step.inputs) reach(input.peer);
@@ -100,9 +103,14 @@ std::optional<int> Plan::connect(Connector& connector) {
   if (missing) return missing;
 
   for (PlanStep& step : steps) {
-    for (PlanStep::Input& input : step.inputs) input.inlet = &connector.reach(input.peer)->inlet(input.peer, lane);
-    if (!step.to.empty()) step.outlet = &connector.reach(step.to.front())->outlet(step.to, lane);
+    for (PlanStep::Input& input : step.inputs) {
+      input.inlet = &connector.reach(input.peer, lane)->inlet(input.peer, lane);
+    }
+    if (step.to.empty()) continue;
+    step.outlet = &connector.outlet(step.to, lane);
+    if (std::ranges::count(outlets, step.outlet) == 0) outlets.push_back(step.outlet);
   }
+  if (abilities.queues_messages) shortest_sliced_count = 0;  // beside a network's latency it would save nothing
   connected = true;
   return std::nullopt;
 }

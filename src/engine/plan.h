@@ -66,6 +66,8 @@ struct Plan {
   Lane lane;
   bool connected = false;
   std::vector<Transport*> transports;
+  std::vector<Outlet*> outlets;
+  Transport::Abilities abilities;  // of any of its transports
 };
 
 }  // namespace hccl

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "engine/signature.h"
+#include "platform/transport.h"
 
 namespace hccl {
 
@@ -33,6 +34,7 @@ class Supervisor {
   // These fail the communicator.
   virtual void fail(const Error& error) noexcept = 0;
   virtual void report_absence(int peer, Signature call) = 0;
+  virtual void report_breakage(const Transport::Breakage& link, Signature call) = 0;
   virtual void report_mismatch(int peer, Signature ours, Signature theirs) = 0;
 
   // Called about every kReviewPeriod, each time after a fruitless look. May fail the communicator.

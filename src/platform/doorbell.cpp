@@ -18,16 +18,20 @@ void Doorbell::silence() const noexcept {
 
 void Doorbell::set_armed(bool armed) noexcept {
   if (naps_ && (naps_->load(std::memory_order_relaxed) % 2 == 1) != armed) naps_->fetch_add(1);
+  for (Watch* watch : watches_) watch->set_armed(armed);
 }
 
 bool Doorbell::sleep(std::span<Doorbell* const> doorbells, Duration longest) {
   SmallVector<pollfd> list;
   auto& events = list.items;
   for (const Doorbell* doorbell : doorbells) events.push_back({doorbell->event_.get(), POLLIN, 0});
+  for (const Doorbell* doorbell : doorbells) {
+    for (Watch* watch : doorbell->watches_) watch->add_events(events);
+  }
   const auto seconds = std::chrono::floor<std::chrono::seconds>(longest);
   const timespec timeout{seconds.count(), std::chrono::nanoseconds(longest - seconds).count()};
   if (ppoll(events.data(), events.size(), &timeout, nullptr) <= 0) return false;
-  for (size_t index = 0; index < events.size(); ++index) {
+  for (size_t index = 0; index < doorbells.size(); ++index) {
     if (events[index].revents != 0) doorbells[index]->silence();
   }
   return true;

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <poll.h>
+
 #include <atomic>
+#include <memory_resource>
 #include <span>
+#include <vector>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -11,6 +15,16 @@ namespace hccl {
 // Wakes a sleeping thread, from any thread or process that holds its descriptor.
 class Doorbell {
  public:
+  // Something that ends a sleep without ringing, such as a socket. Called on the thread that sleeps.
+  class Watch {
+   public:
+    virtual ~Watch() = default;
+    // Before the last look for work, and after the sleep.
+    virtual void set_armed(bool /*armed*/) noexcept {}
+    // What the links that were blocked at the last look are waiting for.
+    virtual void add_events(std::pmr::vector<pollfd>& events) = 0;
+  };
+
   Doorbell();
 
   const Fd& descriptor() const { return event_; }
@@ -22,12 +36,16 @@ class Doorbell {
   void announce_naps_at(std::atomic<uint32_t>& counter) { naps_ = &counter; }
   void set_armed(bool armed) noexcept;
 
-  // Until one of them rings, which gives true, or a signal arrives or the time is up.
+  // Before the first sleep.
+  void add_watch(Watch& watch) { watches_.push_back(&watch); }
+
+  // Until one of them rings or has an event, which gives true, or a signal arrives or the time is up.
   static bool sleep(std::span<Doorbell* const> doorbells, Duration longest);
 
  private:
   Fd event_;
   std::atomic<uint32_t>* naps_ = nullptr;
+  std::vector<Watch*> watches_;
 };
 
 }  // namespace hccl

@@ -36,7 +36,8 @@ class Inlet {
   virtual ~Inlet() = default;
 
   // The next message, the same one until release(); null if it has not arrived. If it has the expected size, the link
-  // may deliver it straight to `landing`, which may be null.
+  // may deliver it straight to `landing`, which may be null, and which it may write from the first peek on. A message
+  // that is shorter than expected ends the link: only its label and size can be trusted.
   virtual const Message* peek(size_t expected_bytes, std::byte* landing) noexcept = 0;
 
   // False if the message was a loan that the sender withdrew, so that what was read cannot be trusted.
@@ -50,17 +51,18 @@ class Outlet {
 
   virtual ~Outlet() = default;
 
-  // Room for the next message; null if there is none yet. It stays readable until the next reserve().
+  // Room for the next message; null if there is none yet. It stays readable until the next reserve(). Until commit(),
+  // each reserve() or offer() replaces the one before.
   virtual std::byte* reserve(size_t bytes) noexcept = 0;
 
   // Proposes the caller's own memory as the next message. It is read after commit(), and must stay as it is until
   // settle() is done. `is_final` says that receivers will store the bytes unchanged.
   virtual Offer offer(std::span<const std::byte> /*memory*/, bool /*is_final*/) noexcept { return Offer::kRefused; }
 
-  // Sends what was last reserved or accepted. A copy then survives this process.
+  // Sends what was last reserved or accepted. It survives this process once settle() is done.
   virtual void commit(Label label) noexcept = 0;
 
-  // Done once every loan has come back. Call it whenever blocked with loans out: a receiver may need help.
+  // Done once every loan has come back and no message is queued. Until then, call it whenever blocked.
   virtual Progress settle() noexcept { return Progress::kDone; }
 
   // Who held up the last call that could not proceed.

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <span>
+#include <string>
 
 #include "platform/link.h"
 
@@ -9,13 +11,44 @@ namespace hccl {
 // Owns one rank's links to the peers that it reaches. They live as long as it does.
 class Transport {
  public:
+  struct Abilities {
+    // One outlet can serve several peers.
+    bool fans_out = false;
+    // Committed messages may stay in this process until Outlet::settle() is done, and move only while it is called.
+    bool queues_messages = false;
+    // It takes loans only from, and lands messages only in, the buffers that have been exposed to it.
+    bool registers_buffers = false;
+  };
+
+  struct Breakage {
+    int peer;
+    std::string reason;
+  };
+
+  // The memory that one running call reads and writes. Either may be empty, and they may overlap.
+  struct Buffers {
+    std::span<const std::byte> input;
+    std::span<std::byte> output;
+  };
+
   virtual ~Transport() = default;
 
+  virtual Abilities abilities() const noexcept = 0;
   virtual Inlet& inlet(int peer, Lane lane) = 0;
   virtual Outlet& outlet(std::span<const int> peers, Lane lane) = 0;
 
   // Takes back every loan, for good. Call it before a failed call returns its buffers to the caller.
   virtual void withdraw_loans() noexcept = 0;
+
+  // From a call's start to its end. Several calls may be running, with the same buffers too.
+  virtual void expose(const Buffers& /*buffers*/) noexcept {}
+  virtual void conceal(const Buffers& /*buffers*/) noexcept {}
+
+  // For a peer that has left: whether something that it sent, or a receipt that it gave, may still be on its way.
+  virtual bool may_still_deliver(int /*peer*/, Lane /*lane*/) noexcept { return false; }
+
+  // A link that a call is waiting for, and that will never move again. Asked a few times a second during a stall.
+  virtual std::optional<Breakage> find_breakage() { return std::nullopt; }
 };
 
 // Connects on first use.
@@ -23,8 +56,11 @@ class Connector {
  public:
   virtual ~Connector() = default;
 
-  // Null until the connection stands; the doorbell rings then.
-  virtual Transport* reach(int peer) = 0;
+  // Null until the lane's links to and from `peer` stand; the doorbell rings then.
+  virtual Transport* reach(int peer, Lane lane) = 0;
+
+  // For peers that have been reached, over any mix of transports.
+  virtual Outlet& outlet(std::span<const int> peers, Lane lane) = 0;
 };
 
 }  // namespace hccl

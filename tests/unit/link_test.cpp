@@ -32,7 +32,7 @@ void connect_shm(Fabric& fabric, Protocols protocols, bool crowded, pid_t proces
   Settings settings = read_settings();
   settings.protocols = protocols;
   settings.single_copy = SingleCopy::kOn;
-  const LinkLimits limits = link_limits(kRanks, settings);
+  const LinkLimits limits = link_limits(Graph(Graph::one_host(kRanks)), settings);
   fabric.longest_message = limits.message_bytes;
   std::vector<std::shared_ptr<shm::ShmTransport>> all;
   for (Doorbell& doorbell : fabric.doorbells) {

@@ -46,7 +46,7 @@ TEST(Host, SharesOutWholeCoresAndFindsTheirCache) {
 TEST(LinkLimits, KeepThePoolsWithinTheTarget) {
   const Settings settings = read_settings();
   for (const int ranks : {2, 8, 33, 128}) {
-    const LinkLimits limits = link_limits(ranks, settings);
+    const LinkLimits limits = link_limits(Graph(Graph::one_host(ranks)), settings);
     EXPECT_LE(limits.pool_bytes * static_cast<size_t>(ranks), settings.pool_bytes);
     EXPECT_GT(limits.pool_bytes, kLinkSlots * limits.message_bytes);
   }

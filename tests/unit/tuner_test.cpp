@@ -19,10 +19,14 @@ double cost(const Algorithm& algorithm, const Workload& workload, const Machine&
   return std::ranges::find(all, &algorithm, &Candidate::algorithm)->microseconds;
 }
 
-constexpr Machine kEight{8, 1, 64 << 10};
+Machine one_host(int ranks, double ranks_per_cpu, size_t message_bytes) {
+  return {ranks, ranks_per_cpu, message_bytes, std::make_shared<const Graph>(Graph::one_host(ranks))};
+}
+
+const Machine kEight = one_host(8, 1, 64 << 10);
 
 TEST(Tuner, TakesOneHopForShortVectorsAndSharesTheWorkForLongOnes) {
-  for (const Machine& machine : {Machine{2, 1, 128 << 10}, kEight, Machine{8, 4, 64 << 10}}) {
+  for (const Machine& machine : {one_host(2, 1, 128 << 10), kEight, one_host(8, 4, 64 << 10)}) {
     EXPECT_EQ(choice({kAllReduce, DataType::kFloat32, 2}, machine), "oneshot");
     EXPECT_THAT(choice({kAllReduce, DataType::kFloat32, 1 << 22}, machine), testing::AnyOf("twoshot", "ring"));
   }
@@ -47,7 +51,7 @@ TEST(Tuner, SpreadsTheSumsOfALopsidedReduceScatter) {
 }
 
 TEST(Tuner, IgnoresTheCountsOfAnAlltoAllV) {
-  const Machine many{64, 1, 8 << 10};
+  const Machine many = one_host(64, 1, 8 << 10);
   EXPECT_EQ(choice({kAllToAllV, DataType::kInt8, 1}, many), choice({kAllToAllV, DataType::kFloat64, 1 << 24}, many));
   EXPECT_NE(choice({kAllToAllV, DataType::kInt8, 1}, many, "bruck"), "bruck");
 }

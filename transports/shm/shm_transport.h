@@ -19,6 +19,7 @@ class ShmTransport final : public Transport {
   // From any thread, once for each peer, before its links are asked for.
   void attach(int peer, Handles handles);
 
+  Abilities abilities() const noexcept override { return {.fans_out = true}; }
   Inlet& inlet(int peer, Lane lane) override;
   Outlet& outlet(std::span<const int> peers, Lane lane) override;
   void withdraw_loans() noexcept override;

@@ -1,0 +1,18 @@
+#include "job.h"
+
+#include "control/creation.h"
+
+namespace hccl::cli {
+
+JoinedJob::JoinedJob() {
+  init_from_launcher(comm_);
+  session_ = &Hold(comm_)->session();
+}
+
+JoinedJob::~JoinedJob() { hcclCommDestroy(comm_); }
+
+void check(hcclResult_t result) {
+  if (result != hcclSuccess) throw Error(result, "{}", hcclGetLastError(nullptr));
+}
+
+}  // namespace hccl::cli

@@ -1,0 +1,53 @@
+#include "platform/spread.h"
+
+#include <cstring>
+#include <utility>
+
+namespace hccl {
+
+Spread::Spread(std::span<Outlet* const> outlets) : awaited_(outlets.front()) {
+  for (Outlet* outlet : outlets) branches_.push_back({outlet});
+}
+
+std::byte* Spread::reserve(size_t bytes) noexcept {
+  for (Branch& branch : branches_) {
+    awaited_ = branch.outlet;
+    branch.slot = branch.outlet->reserve(bytes);
+    if (!branch.slot) return nullptr;
+  }
+  message_ = {branches_.front().slot, bytes};
+  return branches_.front().slot;
+}
+
+Outlet::Offer Spread::offer(std::span<const std::byte> memory, bool is_final) noexcept {
+  bool is_lent = false;
+  for (Branch& branch : branches_) {
+    awaited_ = branch.outlet;
+    const Offer answer = branch.outlet->offer(memory, is_final);
+    is_lent |= answer == Offer::kAccepted;
+    branch.slot = answer == Offer::kRefused ? branch.outlet->reserve(memory.size()) : nullptr;
+    if (answer != Offer::kAccepted && !branch.slot) return Offer::kNoRoom;
+  }
+  message_ = memory;
+  return is_lent ? Offer::kAccepted : Offer::kRefused;
+}
+
+void Spread::commit(Label label) noexcept {
+  for (const Branch& branch : branches_) {
+    if (branch.slot && branch.slot != message_.data()) std::memcpy(branch.slot, message_.data(), message_.size());
+    branch.outlet->commit(label);
+  }
+}
+
+Progress Spread::settle() noexcept {
+  bool is_done = true;
+  bool has_moved = false;
+  for (const Branch& branch : branches_) {
+    const Progress progress = branch.outlet->settle();
+    if (progress != Progress::kDone && std::exchange(is_done, false)) awaited_ = branch.outlet;
+    has_moved |= progress == Progress::kMoved;
+  }
+  return is_done ? Progress::kDone : has_moved ? Progress::kMoved : Progress::kBlocked;
+}
+
+}  // namespace hccl

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "platform/link.h"
+
+namespace hccl {
+
+// Gives each message to several outlets: the fan-out of links that have none of their own.
+class Spread final : public Outlet {
+ public:
+  explicit Spread(std::span<Outlet* const> outlets);
+
+  std::byte* reserve(size_t bytes) noexcept override;
+  Offer offer(std::span<const std::byte> memory, bool is_final) noexcept override;
+  void commit(Label label) noexcept override;
+  Progress settle() noexcept override;
+  int awaited_peer() const noexcept override { return awaited_->awaited_peer(); }
+
+ private:
+  struct Branch {
+    Outlet* outlet;
+    std::byte* slot = nullptr;  // null if it has accepted a loan
+  };
+
+  std::vector<Branch> branches_;
+  const Outlet* awaited_;
+  std::span<const std::byte> message_;
+};
+
+}  // namespace hccl

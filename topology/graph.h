@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace hccl {
+
+enum class Level : uint8_t { kRank, kCache, kNuma, kHost, kSwitch, kCluster };
+
+// How the parts of a domain reach each other: each over its uplink, or over a link of that cost to each neighbour, or
+// to every other part.
+enum class Wiring : uint8_t { kSwitch, kRing, kMesh };
+
+// What carries a message, which decides the work that it makes for the CPUs at both ends.
+enum class Medium : uint8_t { kShm, kTcp, kVerbs };
+
+// In each direction.
+struct LinkCost {
+  double latency_ns = 0;
+  double bytes_per_ns = HUGE_VAL;
+};
+
+// Ranks that are closer to each other than to any outside.
+struct Domain {
+  Level level = Level::kRank;
+  std::string name{};
+  LinkCost uplink{};  // which all its ranks share
+  Wiring wiring = Wiring::kSwitch;
+  Medium medium = Medium::kShm;  // between its parts
+  std::vector<Domain> parts{};
+  int rank = -1;  // at Level::kRank
+};
+
+// Who reaches whom, over what and how fast. All ranks build the same one.
+class Graph {
+ public:
+  // One direction of a link. Messages that cross the same one share its bandwidth.
+  struct Channel {
+    uint64_t id;
+    LinkCost cost;
+  };
+
+  struct Route {
+    Medium medium = Medium::kShm;
+    std::vector<Channel> channels;
+  };
+
+  // `top` holds each of the ranks 0 to n - 1 once.
+  explicit Graph(Domain top);
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  // Ranks that all share one cache.
+  static Domain one_host(int ranks);
+
+  const Domain& top() const { return top_; }
+  int ranks() const { return static_cast<int>(order_.size()); }
+  // Each domain's ranks are a run in this list.
+  std::span<const int> order() const { return order_; }
+  // The most ranks that any host has.
+  int ranks_on_a_host() const { return ranks_on_a_host_; }
+  bool uses_network() const { return uses_network_; }
+
+  // Between two different ranks. Reuses the room in `route`.
+  void find_route(int from, int to, Route& route) const;
+
+ private:
+  struct Node {
+    const Domain* domain;
+    size_t parent;
+    size_t index_in_parent;
+    int depth;
+  };
+
+  void add(const Domain& domain, size_t parent, size_t index_in_parent);
+
+  Domain top_;
+  std::vector<Node> nodes_;
+  std::vector<size_t> node_of_rank_;
+  std::vector<int> order_;
+  int ranks_on_a_host_ = 1;
+  bool uses_network_ = false;
+};
+
+}  // namespace hccl

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "topology/graph.h"
+
+namespace hccl {
+
+// A network interface or RDMA port that a rank may use.
+struct Nic {
+  std::string name;
+  double bytes_per_ns = 0;  // 0 if it does not tell
+};
+
+// Where a rank's CPUs are in their host. -1 where they span several.
+struct Position {
+  int32_t package = -1;
+  int32_t numa_node = -1;
+  int32_t cache = -1;  // the last level
+};
+
+// What all ranks know of one rank's place.
+struct Placement {
+  int host = 0;  // the lowest rank that it shares a host with
+  std::string host_name{};
+  Position position{};
+  Medium inside = Medium::kShm;   // to ranks on its host
+  Medium outside = Medium::kTcp;  // the best that it has to other hosts
+  std::vector<Nic> nics{};        // of that medium
+};
+
+// Joins the ranks' facts, and what the topology file at `path` adds to them unless that is empty.
+Domain assemble(std::span<const Placement> ranks, const std::string& path);
+
+// The speed that the topology file gives a host's NIC; 0 if it gives none.
+double declared_speed(const std::string& path, const std::string& host_name, const std::string& nic);
+
+}  // namespace hccl
