@@ -23,12 +23,14 @@ hccl_room(topology topology USES hccl_base PRIVATE PkgConfig::hccl_hwloc)
 hccl_room(algorithms algorithms USES hccl_topology)
 hccl_room(platform src/platform USES hccl_base EXCEPT host/kernels.cpp)
 hccl_room(shm transports/shm USES hccl_platform)
+hccl_room(tcp transports/tcp USES hccl_platform)
+hccl_room(verbs transports/verbs USES hccl_platform)
 hccl_room(engine src/engine USES hccl_platform hccl_algorithms)
-hccl_room(control src/control USES hccl_engine hccl_shm)
+hccl_room(control src/control USES hccl_engine hccl_shm hccl_tcp hccl_verbs)
 hccl_room(api src/api USES hccl_control)
 
 # A short call passes through several files of these rooms. As one unit each, they inline into one another.
-set_target_properties(hccl_shm hccl_engine hccl_control PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(hccl_shm hccl_tcp hccl_engine hccl_control PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 hccl_kernels(Baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

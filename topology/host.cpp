@@ -4,7 +4,11 @@
 
 #include <climits>
 
+#include <mutex>
+#include <optional>
+
 #include "base/error.h"
+#include "base/process.h"
 
 namespace hccl {
 namespace {
@@ -39,6 +43,16 @@ Host::Host() {
   topology_.reset(topology);
   hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
   check_system(hwloc_topology_load(topology), "read this host's topology");
+}
+
+const Host& Host::here() {
+  struct Once {
+    std::mutex mutex;
+    std::optional<Host> host;
+  };
+  auto& once = process_local<Once>();
+  const std::lock_guard lock(once.mutex);
+  return once.host ? *once.host : once.host.emplace();
 }
 
 Host::Cache Host::last_level_cache(const CpuSet& cpus) const {

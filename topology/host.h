@@ -17,6 +17,9 @@ class Host {
  public:
   Host();
 
+  // Loading takes milliseconds, so a process does it once.
+  static const Host& here();
+
   // The one above the first of `cpus`, and the CPUs that share it.
   struct Cache {
     size_t bytes;

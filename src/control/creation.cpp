@@ -15,7 +15,7 @@ void add_init(hcclComm_t& handle, int rank, int ranks, const Rendezvous& rendezv
   config.blocking = settings.blocking.value_or(config.blocking);
   Communicator::Setup init = [=](Communicator& communicator) {
     const Patience patience{Clock::now() + settings.connect_timeout, communicator.aborted()};
-    RootExchange exchange(rendezvous, rank, ranks, patience);
+    RootExchange exchange(rendezvous, settings, rank, ranks, patience);
     communicator.adopt(Session::establish(exchange, {rank, settings, patience}));
   };
   handle = CommunicatorTable::add(std::make_unique<Communicator>(rank, ranks, std::move(config)));
@@ -46,7 +46,7 @@ hcclResult_t init_rank(hcclComm_t& handle, int rank, int ranks, std::span<const 
     add_init(handle, rank, ranks, Rendezvous::from_id(ids.front()), apply_settings(), read_config(config));
     for (const hcclUniqueId& spare : ids.subspan(1)) {
       const Rendezvous unused = Rendezvous::from_id(spare);
-      if (rank == 0 && unused.ticket != Rendezvous::from_id(ids.front()).ticket) RootExchange::dismiss(unused);
+      if (rank == 0 && unused.ticket != Rendezvous::from_id(ids.front()).ticket) RootExchange::dismiss(unused, read_settings());
     }
   });
 }
@@ -64,8 +64,7 @@ hcclResult_t init_all(std::span<hcclComm_t> handles) {
   return create(handles, [&] {
     Settings settings = apply_settings();
     settings.blocking = true;
-    settings.root_address.clear();  // that is for a job of several processes
-    const Rendezvous rendezvous = Rendezvous::create(settings);
+    const Rendezvous rendezvous = Rendezvous::create_local();
     const auto ranks = static_cast<int>(handles.size());
     for (int rank = 0; rank < ranks; ++rank) {
       add_init(handles[static_cast<size_t>(rank)], rank, ranks, rendezvous, settings, {});
@@ -90,12 +89,12 @@ hcclResult_t split(hcclComm_t parent, int color, int key, hcclComm_t& handle, co
 
     CallGroup::add_setup(parent, [=, &handle](Communicator& communicator) {
       Context& context = communicator.session().context();
-      SplitExchange exchange(context, color, key);
+      SplitExchange exchange(context, communicator.session().proven_address(), color, key);
       if (color == HCCL_SPLIT_NOCOLOR) return exchange.sit_out();
       const Session::Request request{exchange.rank(),
                                      settings,
                                      {Clock::now() + settings.connect_timeout, communicator.aborted()},
-                                     context.resources().tuner.machine().ranks_per_cpu};
+                                     context.resources().tuner.machine().ranks_per_cpu, true};
       handle =
           CommunicatorTable::add(std::make_unique<Communicator>(Session::establish(exchange, request), its_config));
     });

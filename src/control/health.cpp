@@ -15,8 +15,9 @@ constexpr Duration kStale = 3 * kReviewPeriod;
 
 }  // namespace
 
-Health::Health(int rank, const Roster& roster, Duration timeout, Switchboard& switchboard, const Doorbell& engine)
+Health::Health(int rank, int next_rank, const Roster& roster, Duration timeout, Switchboard& switchboard, const Doorbell& engine)
     : rank_(rank),
+      next_rank_(next_rank),
       roster_(roster),
       timeout_(timeout),
       switchboard_(switchboard),
@@ -29,7 +30,7 @@ void Health::leave(Departure how) noexcept {
       const Error aborted(hcclInvalidUsage, "the communicator was aborted");
       record_failure(aborted, std::nullopt, aborted);
     }
-    switchboard_.send((rank_ + 1) % roster_.size(), probe_note());
+    switchboard_.send(next_rank_, probe_note());
     switchboard_.announce(encode(Note::kGoodbye, how));
   } catch (...) {
     fail(current_error());
@@ -71,6 +72,10 @@ void Health::report_absence(int peer, Signature call) {
     case Departure::kVanished: what = "has exited or was killed; see its output, then restart the job"; break;
     case Departure::kUnreachable: what = "has exited or destroyed its communicator; see its output"; break;
   }
+  if (const std::string routes = switchboard_.why_unreached(peer); !routes.empty()) {
+    return fail(Error(hcclRemoteError, "{} cannot finish: {} has exited or destroyed its communicator, or the network does not reach it at {}",
+                      call.describe(), roster_.describe(peer), routes));
+  }
   fail(Error(hcclRemoteError, "{} cannot finish: {} {}", call.describe(), roster_.describe(peer), what));
 }
 
@@ -111,7 +116,7 @@ void Health::probe(int peer) {
 void Health::on_tick() {
   const std::lock_guard lock(mutex_);
   const Signature latest = calls().latest().value_or(compared_);
-  if (std::exchange(compared_, latest) != latest && roster_.size() > 1) probe((rank_ + 1) % roster_.size());
+  if (std::exchange(compared_, latest) != latest && roster_.size() > 1) probe(next_rank_);
 }
 
 void Health::compare(int peer, Signature theirs) {
@@ -139,10 +144,11 @@ void Health::report_stall(const Stall& stall) {
     fail(Error(hcclInvalidUsage, "deadlock: {}. Match each call on its peers, and group sends and receives that cross",
                explain(chain, roster_)));
   } else if (timeout_ != Duration::zero() && stall.waited >= timeout_) {
+    const std::string routes = switchboard_.why_unreached(stall.peer);
     fail(Error(hcclRemoteError,
-               "timeout after {:.1f} s without progress: {}. Check that rank, or raise HCCL_EXEC_TIMEOUT; one thread "
+               "timeout after {:.1f} s without progress: {}{}{}. Check that rank, or raise HCCL_EXEC_TIMEOUT; one thread "
                "that drives several ranks needs a group",
-               to_seconds(stall.waited), explain(chain, roster_)));
+               to_seconds(stall.waited), explain(chain, roster_), routes.empty() ? "" : "; it was called at ", routes));
   }
 }
 

@@ -8,11 +8,11 @@
 namespace hccl {
 
 // Turns what the engine and the peers report into one failure that names its cause, and spreads it to all ranks.
-class Health final : public Supervisor, public Switchboard::Listener {
+class Health final : public Supervisor, public Switchboard::Observer {
  public:
   enum class Departure : uint8_t { kNone, kDestroyed, kAborted, kVanished, kUnreachable };
 
-  Health(int rank, const Roster& roster, Duration timeout, Switchboard& switchboard, const Doorbell& engine);
+  Health(int rank, int next_rank, const Roster& roster, Duration timeout, Switchboard& switchboard, const Doorbell& engine);
 
   // Says goodbye. An abort also ends this rank's own calls, but leaves peers to finish with what it has sent.
   void leave(Departure how) noexcept;
@@ -54,6 +54,7 @@ class Health final : public Supervisor, public Switchboard::Listener {
   void hear_answer(int peer, Reader& note);
 
   int rank_;
+  int next_rank_;  // on the ring of connections that init makes
   const Roster& roster_;
   Duration timeout_;
   Switchboard& switchboard_;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "control/process_manager.h"
 
 namespace hccl {
 namespace {
@@ -52,8 +53,7 @@ std::string hydra_proxy() {
   return std::to_string(proxy.pid);
 }
 
-std::string job_name(const Launcher& launcher) {
-  std::string name = std::string_view(launcher.rank) == "PMI_RANK" ? hydra_proxy() : "";
+std::string job_name(const Launcher& launcher, std::string name) {
   for (const char* part : launcher.name) {
     if (!variable(part).empty()) name += fmt::format(" {}={}", part, variable(part));
   }
@@ -61,6 +61,53 @@ std::string job_name(const Launcher& launcher) {
     reject("{} is set, but nothing names the job; set {} or HCCL_COMM_ID", launcher.rank, launcher.name.front());
   }
   return name;
+}
+
+// The first of a list such as "node[07-12,15],gpu3".
+std::string first_slurm_host(std::string_view list) {
+  std::string host;
+  bool skips = false;
+  bool is_in_brackets = false;
+  for (const char letter : list) {
+    if (letter == ',' && !is_in_brackets) break;
+    if (letter == '[' || letter == ']') {
+      is_in_brackets = letter == '[';
+      skips = false;
+    } else if (is_in_brackets && (letter == '-' || letter == ',')) {
+      skips = true;
+    } else if (!skips) {
+      host += letter;
+    }
+  }
+  return host;
+}
+
+bool is_on_one_host(const Launcher& launcher, int ranks) {
+  if (!variable(launcher.size_on_host).empty()) return number(launcher.size_on_host, 1, ranks) == ranks;
+  if (std::string_view(launcher.rank) == "HCCL_RANK") return true;
+  if (std::string_view(launcher.rank) == "RANK") {
+    const std::string_view master = variable("MASTER_ADDR");
+    return master.empty() || master == "localhost" || master == "::1" || master.starts_with("127.");
+  }
+  return parse_integer(variable("SLURM_STEP_NUM_NODES")).value_or(1) == 1;
+}
+
+Rendezvous meeting_place(const Launcher& launcher, int ranks, const Settings& settings) {
+  if (!settings.root_address.empty()) return Rendezvous::create(settings);
+  const std::string_view kind = launcher.rank;
+  if (is_on_one_host(launcher, ranks)) {
+    return Rendezvous::on_this_host(job_name(launcher, kind == "PMI_RANK" ? hydra_proxy() : ""), settings);
+  }
+  if (const std::string master(variable("MASTER_ADDR")); !master.empty()) {
+    return Rendezvous::on_host(master, job_name(launcher, master), settings);
+  }
+  if (const std::optional<ManagedJob> job = ask_process_manager()) return Rendezvous::on_host(job->first_host, job->name, settings);
+  const std::string first = first_slurm_host(variable("SLURM_STEP_NODELIST"));
+  // Under mpirun, Slurm's step is that of its daemons.
+  if (first.empty() || !variable("OMPI_COMM_WORLD_RANK").empty() || !variable("MPI_LOCALNRANKS").empty()) {
+    reject("the job spans several hosts, and nothing names that of rank 0; set MASTER_ADDR or HCCL_COMM_ID");
+  }
+  return Rendezvous::on_host(first, job_name(launcher, ""), settings);
 }
 
 // Each of several processes would otherwise quietly make a job of its own, and sum only its own values.
@@ -89,19 +136,11 @@ LaunchedRank find_launched_rank(const Settings& settings) {
     const bool counts_tasks_of_job = &launcher == &kLaunchers.back() && variable(launcher.size).empty();
     const int ranks = number(counts_tasks_of_job ? "SLURM_NTASKS" : launcher.size, 1, INT_MAX);
     const int rank = number(launcher.rank, 0, ranks - 1);
-    if (!variable(launcher.size_on_host).empty() && number(launcher.size_on_host, 1, ranks) != ranks) {
-      throw Error(hcclInvalidUsage,
-                  "only {} of the job's {} ranks are on this host, and this release has no network transport",
-                  variable(launcher.size_on_host), ranks);
-    }
     if (ranks == 1) check_is_alone(true);
-    if (!settings.root_address.empty() || ranks == 1) return {rank, ranks, Rendezvous::create(settings)};
-    // A local socket named after the job takes no port, so it cannot collide with the launcher's own.
-    const Address address = Address::local(fingerprint(fmt::format("{}{}", geteuid(), job_name(launcher))));
-    return {rank, ranks, Rendezvous::agreed(address, settings)};
+    return {rank, ranks, ranks == 1 ? Rendezvous::create_local() : meeting_place(launcher, ranks, settings)};
   }
   check_is_alone(false);
-  return {0, 1, Rendezvous::create(settings)};
+  return {0, 1, Rendezvous::create_local()};
 }
 
 }  // namespace hccl

@@ -4,6 +4,7 @@
 #include <list>
 #include <set>
 
+#include "control/reception.h"
 #include "control/rendezvous.h"
 #include "control/socket.h"
 #include "control/wire.h"
@@ -13,7 +14,7 @@ namespace hccl {
 // Admits the ranks of one init, and in each round hands every rank's text to all. Or it hands them the first failure.
 class Root {
  public:
-  Root(Fd listener, Secret ticket) : listener_(std::move(listener)), ticket_(ticket) {}
+  Root(Listener listener, const Secret& ticket) : reception_(std::move(listener), ticket, kTheRoot) {}
 
   // Returns when the init is over.
   void serve() noexcept;
@@ -24,26 +25,21 @@ class Root {
  private:
   struct Guest {
     FrameStream stream;
-    Time arrived;
-    std::optional<RootHello> hello{};  // a stranger has none
+    RootHello hello;
     std::optional<std::string> contribution{};
     bool is_dismissed = false;
   };
 
   void step();
   void wait_for_input();
-  void accept_guest();
-  bool evict_stranger();
   void hear(Guest& guest);
-  void admit(Guest& guest, Reader& frame);
+  void admit(Reception::Arrival arrival);
   void finish_round();
   void fail(const Error& error);
   void fail_for_lateness();
   void send_to_ranks(std::string_view frame);
-  static void dismiss(Guest& guest, const Error& error);
 
-  Fd listener_;
-  Secret ticket_;
+  Reception reception_;
   std::list<Guest> guests_;
   std::set<int> admitted_;
   int ranks_ = 0;
@@ -52,7 +48,6 @@ class Root {
   int round_ = 0;
   Time first_arrival_;
   Time deadline_ = Time::max();
-  Time listen_again_;
   std::atomic<Time> closing_time_{Time::max()};
   std::optional<Error> failure_;
   bool is_over_ = false;

@@ -15,8 +15,22 @@ using namespace std::chrono_literals;
 // The root knows which ranks are missing, so its verdict is worth a short wait past the deadline.
 constexpr Duration kGrace = 1s;
 
-std::string hello_frame(const Rendezvous& rendezvous, const RootHello& hello) {
-  return encode(RootFrame::kHello, kRootMagic, kOldestProtocol, kNewestProtocol, rendezvous.ticket, hello);
+std::vector<Route> routes_to_root(const Rendezvous& rendezvous, const Settings& settings) {
+  if (rendezvous.addresses.size() == 1 && !rendezvous.addresses.front().is_link_local()) return {{rendezvous.addresses.front()}};
+  return routes_to(rendezvous.addresses, usable_interfaces(settings));
+}
+
+// Nothing if every route has failed, or the time is up.
+std::optional<FrameStream> finish_dialling(Dialler& dialler, const Patience& patience) {
+  // Even a rank that is out of time gives the root a moment to hear why.
+  for (const Time deadline = std::max(patience.deadline, Clock::now() + kGrace); Clock::now() < deadline;) {
+    if (std::optional<Dialler::Success> success = dialler.advance()) return std::move(success->stream);
+    if (dialler.has_failed()) break;
+    Poller poller(patience.next_look());
+    dialler.add_waits(poller);
+    poller.wait();
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -27,54 +41,70 @@ RootExchange::~RootExchange() {
   root_thread_.join();
 }
 
-void RootExchange::dismiss(const Rendezvous& rendezvous) {
-  if (rendezvous.opened_by_rank_zero) return;
-  int error_number = 0;
-  if (Fd socket = connect_to(rendezvous.address, SOCK_STREAM, Clock::now() + kGrace, error_number)) {
-    FrameStream(std::move(socket)).send(hello_frame(rendezvous, {}), Clock::now() + kGrace);
+void RootExchange::dismiss(const Rendezvous& rendezvous, const Settings& settings) {
+  if (rendezvous.opening != Rendezvous::Opening::kByIdMaker) return;
+  const std::atomic<bool> aborted{false};
+  Dialler dialler(routes_to_root(rendezvous, settings), rendezvous.ticket, kTheRoot);
+  if (std::optional<FrameStream> stream = finish_dialling(dialler, {Clock::now(), aborted})) {
+    stream->post(encode(RootFrame::kHello, RootHello{}));
   }
 }
 
 void RootExchange::open_root() {
-  root_ = std::make_unique<Root>(listen_at(rendezvous_.address, SOCK_STREAM), rendezvous_.ticket);
+  Listener listener = rendezvous_.listen(settings_);
+  // The other ranks' way to it need not work from here.
+  if (rendezvous_.opening == Rendezvous::Opening::kOnInterfaces) {
+    rendezvous_.addresses = {usable_interfaces(settings_).front().address.with_port(listener.port())};
+  }
+  root_ = std::make_unique<Root>(std::move(listener), rendezvous_.ticket);
   root_->close_by(patience_.deadline);
   root_thread_ = start_thread("hccl-root", [this] { root_->serve(); });
 }
 
 void RootExchange::join() {
   has_tried_to_join_ = true;
-  if (rendezvous_.opened_by_rank_zero && rank_ == 0) open_root();
-  int error_number = 0;
-  for (Duration pause = 200us; !try_to_join(error_number); pause *= 2) {
-    const std::string reason = std::generic_category().message(error_number);
-    if (!rendezvous_.opened_by_rank_zero && (error_number != ETIMEDOUT || Clock::now() >= patience_.deadline)) {
+  const bool is_open_already = rendezvous_.opening == Rendezvous::Opening::kByIdMaker;
+  const bool has_one_place = rendezvous_.ports().size() <= 1;
+  if (!is_open_already && rank_ == 0) open_root();
+  const std::vector<Route> routes = routes_to_root(rendezvous_, settings_);
+  const Duration longest_pause = rendezvous_.addresses.front().is_ip() ? 100ms : 20ms;
+
+  for (Duration pause = 200us;; pause = std::min(2 * pause, longest_pause)) {
+    Dialler dialler(routes, rendezvous_.ticket, kTheRoot);
+    if (try_to_join(dialler)) return;
+    if (dialler.refusal() == Verdict::kNoCommonProtocol) {
+      has_verdict_ = true;
+      throw Error(hcclInvalidUsage, "the root shares no protocol version with rank {}; use one hccl release on all ranks", rank_);
+    }
+    if (dialler.refusal() && has_one_place && dialler.has_failed()) {
+      has_verdict_ = true;
+      throw Error(hcclInvalidUsage, "another job is at {}; check the unique id, HCCL_COMM_ID and HCCL_JOB_TOKEN", dialler.report());
+    }
+    const bool is_late = Clock::now() >= patience_.deadline;
+    if (is_open_already && (is_late || !dialler.was_cut_off())) {
       throw Error(hcclRemoteError,
-                  "cannot reach the unique id's root at {} ({}); an id serves one init, on one host, while the process "
-                  "that made it lives",
-                  rendezvous_.address.to_string(), reason);
+                  "cannot reach the unique id's root at {}; an id serves one init, while the process that made it "
+                  "lives, on hosts that have a route to one of those addresses",
+                  dialler.report());
     }
-    if (Clock::now() >= patience_.deadline) {
-      throw Error(
-          hcclRemoteError,
-          "rank 0 did not join init at {} in time ({}); check that it runs on this host, or raise HCCL_CONNECT_TIMEOUT",
-          rendezvous_.address.to_string(), reason);
+    if (is_late) {
+      throw Error(hcclRemoteError,
+                  "rank 0 did not join init in time, at {}; check that it runs there, or raise HCCL_CONNECT_TIMEOUT",
+                  dialler.report());
     }
-    pause = std::min(pause, patience_.next_look() - Clock::now());
+    patience_.next_look();
     std::this_thread::sleep_for(pause);
   }
 }
 
-bool RootExchange::try_to_join(int& error_number) {
-  Fd socket =
-      connect_to(rendezvous_.address, SOCK_STREAM, std::min(patience_.deadline, Clock::now()) + kGrace, error_number);
-  if (!socket) return false;
-  stream_.emplace(std::move(socket));
-  stream_->send(hello_frame(rendezvous_, {rank_, ranks_, process_token(), patience_.deadline - Clock::now()}),
+bool RootExchange::try_to_join(Dialler& dialler) {
+  stream_ = finish_dialling(dialler, patience_);
+  if (!stream_) return false;
+  stream_->send(encode(RootFrame::kHello, RootHello{rank_, ranks_, process_token(), patience_.deadline - Clock::now()}),
                 patience_.deadline);
   const std::optional<std::string> answer = next_frame();
   if (answer && Reader(*answer).get<RootFrame>() == RootFrame::kAdmitted) return true;
   stream_.reset();
-  error_number = ECONNRESET;
   return false;
 }
 
@@ -91,7 +121,7 @@ std::optional<std::string> RootExchange::next_frame() {
       has_verdict_ = true;
       throw Error(hcclRemoteError,
                   "the root at {} did not answer in time; check that rank 0, or the process that made the id, runs",
-                  rendezvous_.address.to_string());
+                  rendezvous_.addresses.front().to_string());
     }
     await(stream_->socket(), POLLIN, patience_.next_look());
   }

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "control/dialler.h"
 #include "control/exchange.h"
 #include "control/root.h"
 
@@ -10,25 +11,27 @@ namespace hccl {
 // One rank's connection to the root.
 class RootExchange final : public Exchange {
  public:
-  RootExchange(const Rendezvous& rendezvous, int rank, int ranks, Patience patience)
-      : rendezvous_(rendezvous), rank_(rank), ranks_(ranks), patience_(patience) {}
+  RootExchange(const Rendezvous& rendezvous, const Settings& settings, int rank, int ranks, Patience patience)
+      : rendezvous_(rendezvous), settings_(settings), rank_(rank), ranks_(ranks), patience_(patience) {}
   ~RootExchange() override;
   RootExchange(const RootExchange&) = delete;
   RootExchange& operator=(const RootExchange&) = delete;
 
   std::vector<std::string> all_gather(std::string_view text) override;
+  Address proven_address() const override { return stream_ ? bound_address(stream_->socket()) : Address(); }
   Error withdraw(const Error& error) noexcept override;
 
   // Ends the root behind an id that no init will use.
-  static void dismiss(const Rendezvous& rendezvous);
+  static void dismiss(const Rendezvous& rendezvous, const Settings& settings);
 
  private:
   void join();
   void open_root();
-  bool try_to_join(int& error_number);
+  bool try_to_join(Dialler& dialler);
   std::optional<std::string> next_frame();
 
   Rendezvous rendezvous_;
+  const Settings& settings_;
   int rank_;
   int ranks_;
   Patience patience_;

@@ -1,11 +1,15 @@
 #include "control/roster.h"
 
+#include <fstream>
+#include <map>
 #include <unistd.h>
 
 #include "algorithms/selection.h"
+#include "base/document.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "control/wire.h"
+#include "topology/host.h"
 
 namespace hccl {
 namespace {
@@ -23,26 +27,53 @@ std::string names_of(Protocols protocols) {
       .substr(1);
 }
 
+Member::Shared shared_file(std::string name, const std::string& path) {
+  if (path.empty()) return shared_setting(std::move(name), "");
+  const std::string digest = fmt::format("{:08x}", Field::load(path, INT32_MAX).digest() >> 32);
+  return shared_setting(std::move(name), fmt::format("{} (digest {})", path, digest), digest);
+}
+
+uint64_t machine_token() {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  return fingerprint(boot.empty() ? host_name() : boot);
+}
+
 }  // namespace
 
+std::vector<Member::Shared> Member::shared_settings(const Settings& settings) {
+  const Transports& allowed = settings.transports;
+  return {shared_setting("HCCL_ALGO", settings.algorithms, Selection(settings.algorithms).canonical()),
+          shared_setting("HCCL_PROTO", names_of(settings.protocols)),
+          shared_setting("HCCL_DETERMINISTIC", settings.strict_order ? "strict" : "not strict"),
+          shared_setting("HCCL_BUFFSIZE", fmt::format("{} bytes", settings.pool_bytes)),
+          // Verbs is each rank's own affair, as some may have no device.
+          shared_setting("HCCL_TRANSPORTS", fmt::format("{} shm, {} tcp", allowed.shm ? "with" : "without", allowed.tcp ? "with" : "without")),
+          shared_setting("HCCL_TUNE", settings.tunes_online ? "online" : "off"),
+          shared_file("HCCL_TUNING_FILE", settings.tuning_file),
+          shared_file("HCCL_TOPO_FILE", settings.topology_file),
+          // A release fixes the schedules, the tuner's constants and the layout of shared memory.
+          shared_setting("the hccl release", HCCL_RELEASE)};
+}
+
 Member Member::describe_self(const Settings& settings, uint64_t endpoint) {
+  const CpuSet cpus = thread_affinity();
   return {.job_id = random_secret(),
           .endpoint = endpoint,
           .process_id = getpid(),
+          .user = geteuid(),
+          .machine = machine_token(),
           .host_name = hccl::host_name(),
           .host_id = settings.host_id.substr(0, kLongestShown),
-          .budget = {thread_affinity(), cgroup_cpu_quota()},
-          .shared = {shared_setting("HCCL_ALGO", settings.algorithms, Selection(settings.algorithms).canonical()),
-                     shared_setting("HCCL_PROTO", names_of(settings.protocols)),
-                     shared_setting("HCCL_DETERMINISTIC", settings.strict_order ? "strict" : "not strict"),
-                     shared_setting("HCCL_BUFFSIZE", fmt::format("{} bytes", settings.pool_bytes)),
-                     // A release fixes the schedules, the tuner's constants and the layout of shared memory.
-                     shared_setting("the hccl release", HCCL_RELEASE)}};
+          .budget = {cpus, cgroup_cpu_quota()},
+          .position = Host::here().position_of(cpus),
+          .shared = shared_settings(settings)};
 }
 
 std::string Member::encode() const {
   Writer writer;
-  writer.put(job_id).put(endpoint).put(process_id).put(host_name).put(host_id).put(budget);
+  writer.put(job_id).put(endpoint).put(process_id).put(user).put(machine).put(host_name).put(host_id);
+  writer.put(budget).put(position);
   for (const Shared& setting : shared) writer.put(setting.name).put(setting.shown).put(setting.digest);
   return writer.take();
 }
@@ -52,9 +83,12 @@ Member Member::decode(std::string_view text) {
   Member member{reader.get<Secret>(),
                 reader.get<uint64_t>(),
                 reader.get<int32_t>(),
+                reader.get<uint32_t>(),
+                reader.get<uint64_t>(),
                 std::string(reader.text()),
                 std::string(reader.text()),
                 reader.get<CpuBudget>(),
+                reader.get<Position>(),
                 {}};
   while (!reader.at_end()) {
     member.shared.push_back({std::string(reader.text()), std::string(reader.text()), reader.get<uint64_t>()});
@@ -63,32 +97,65 @@ Member Member::decode(std::string_view text) {
 }
 
 Roster::Roster(const std::vector<std::string>& texts) {
-  for (const std::string& text : texts) members_.push_back(Member::decode(text));
-  const Member& first = members_.front();
-  for (int rank = 1; rank < size(); ++rank) {
-    const Member& member = (*this)[rank];
-    if (member.host_id != first.host_id) {
-      throw Error(hcclInvalidUsage,
-                  "HCCL_HOSTID puts ranks 0 and {} on different hosts, and this release has no network transport",
-                  rank);
-    }
-    for (size_t index = 0; index < std::min(first.shared.size(), member.shared.size()); ++index) {
-      if (member.shared[index].digest == first.shared[index].digest) continue;
+  const std::vector<Member::Shared> agreed = Member::decode(texts.front()).shared;
+  for (const std::string& text : texts) {
+    const std::vector<Member::Shared> shared = std::exchange(members_.emplace_back(Member::decode(text)).shared, {});
+    for (size_t index = 0; index < std::min(agreed.size(), shared.size()); ++index) {
+      if (shared[index].digest == agreed[index].digest) continue;
       throw Error(hcclInvalidUsage, "{} is {} on rank 0 but {} on rank {}; make it the same on all ranks",
-                  first.shared[index].name, first.shared[index].shown, member.shared[index].shown, rank);
+                  agreed[index].name, agreed[index].shown, shared[index].shown, size() - 1);
     }
   }
 }
 
-double Roster::ranks_per_cpu() const {
-  std::vector<CpuBudget> budgets;
-  for (const Member& member : members_) budgets.push_back(member.budget);
-  return hccl::ranks_per_cpu(budgets);
+void Roster::add_contacts(const std::vector<std::string>& texts, Transports allowed) {
+  may_share_memory_ = allowed.shm;
+  for (const std::string& text : texts) contacts_.push_back(Contact::decode(text));
+  for (int rank = 0; rank < size(); ++rank) {
+    if (contact(rank).host < 0 || contact(rank).host > rank) throw Malformed();
+  }
+  for (int rank = 1; rank < size(); ++rank) {
+    if (share_memory(0, rank) || (contact(0).port != 0 && contact(rank).port != 0)) continue;
+    throw Error(hcclInvalidUsage, "{} cannot share memory with {}; {}", describe(0), describe(rank),
+                allowed.tcp ? "run them as one user, or give them different values of HCCL_HOSTID" : "add tcp to HCCL_TRANSPORTS");
+  }
 }
 
-int Roster::ranks_on(const CpuSet& cpus) const {
-  return static_cast<int>(
-      std::ranges::count_if(members_, [&](const Member& member) { return (member.budget.cpus & cpus).any(); }));
+double Roster::ranks_per_cpu() const {
+  std::map<uint64_t, std::vector<CpuBudget>> machines;
+  for (const Member& member : members_) machines[member.machine].push_back(member.budget);
+  double worst = 0;
+  for (const auto& [machine, budgets] : machines) worst = std::max(worst, hccl::ranks_per_cpu(budgets));
+  return worst;
+}
+
+int Roster::ranks_on(int rank, const CpuSet& cpus) const {
+  return static_cast<int>(std::ranges::count_if(members_, [&](const Member& member) {
+    return member.machine == (*this)[rank].machine && (member.budget.cpus & cpus).any();
+  }));
+}
+
+std::vector<int> Roster::sharing_memory_with(int rank) const {
+  std::vector<int> ranks;
+  for (int other = 0; other < size(); ++other) {
+    if (other == rank || share_memory(rank, other)) ranks.push_back(other);
+  }
+  return ranks;
+}
+
+std::vector<Placement> Roster::placements() const {
+  std::vector<Placement> placements;
+  for (int rank = 0; rank < size(); ++rank) {
+    const Contact& its = contact(rank);
+    const Medium outside = its.rdma_ports.empty() ? Medium::kTcp : Medium::kVerbs;
+    std::vector<Nic> nics = its.rdma_ports;
+    if (outside == Medium::kTcp) {
+      for (const Interface* nic : nics_of(its.interfaces)) nics.push_back({nic->name, nic->bytes_per_ns});
+    }
+    placements.push_back({its.host, (*this)[rank].topology_name(), (*this)[rank].position,
+                          may_share_memory_ ? Medium::kShm : outside, outside, std::move(nics)});
+  }
+  return placements;
 }
 
 std::string Roster::describe(int rank) const {

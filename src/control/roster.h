@@ -4,7 +4,8 @@
 #include <vector>
 
 #include "base/settings.h"
-#include "control/rendezvous.h"
+#include "control/contact.h"
+#include "control/knock.h"
 #include "topology/cpu_budget.h"
 
 namespace hccl {
@@ -15,6 +16,9 @@ struct Member {
   static Member decode(std::string_view text);
   std::string encode() const;
 
+  // What the topology file calls its host.
+  const std::string& topology_name() const { return host_id.empty() ? host_name : host_id; }
+
   // A setting on which all ranks must agree.
   struct Shared {
     std::string name;
@@ -22,12 +26,18 @@ struct Member {
     uint64_t digest;
   };
 
+  // Those of this process. Throws if one of their files cannot be read.
+  static std::vector<Shared> shared_settings(const Settings& settings);
+
   Secret job_id;      // rank 0's is the job's
   uint64_t endpoint;  // the name of its control socket
   int32_t process_id;
+  uint32_t user;
+  uint64_t machine;  // the same for ranks that share CPUs, which they may from different network namespaces
   std::string host_name;
   std::string host_id;
   CpuBudget budget;
+  Position position;
   std::vector<Shared> shared;
 };
 
@@ -37,18 +47,30 @@ class Roster {
   // Throws, with the same words on every rank, if they cannot work together.
   explicit Roster(const std::vector<std::string>& texts);
 
+  // From the second round of init.
+  void add_contacts(const std::vector<std::string>& texts, Transports allowed);
+
   int size() const { return static_cast<int>(members_.size()); }
   const Member& operator[](int rank) const { return members_[static_cast<size_t>(rank)]; }
+  const Contact& contact(int rank) const { return contacts_[static_cast<size_t>(rank)]; }
   const Secret& job_id() const { return members_.front().job_id; }
 
   double ranks_per_cpu() const;
-  int ranks_on(const CpuSet& cpus) const;
+  // On the machine of `rank`.
+  int ranks_on(int rank, const CpuSet& cpus) const;
+
+  bool share_memory(int rank, int other) const { return may_share_memory_ && contact(rank).host == contact(other).host; }
+  // In order, with `rank` itself.
+  std::vector<int> sharing_memory_with(int rank) const;
+  std::vector<Placement> placements() const;
 
   // As in "rank 2 (pid 4711 on node3)".
   std::string describe(int rank) const;
 
  private:
   std::vector<Member> members_;
+  std::vector<Contact> contacts_;
+  bool may_share_memory_ = true;
 };
 
 }  // namespace hccl

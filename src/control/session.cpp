@@ -1,87 +1,93 @@
 #include "control/session.h"
 
-#include "base/process.h"
 #include "topology/host.h"
 
 namespace hccl {
 namespace {
 
-// Loading takes milliseconds, so ranks that are threads share one.
-const Host& this_host() {
-  struct Once {
-    std::mutex mutex;
-    std::optional<Host> host;
-  };
-  auto& once = process_local<Once>();
-  const std::lock_guard lock(once.mutex);
-  return once.host ? *once.host : once.host.emplace();
-}
-
 // Half of this rank's share of the cache: the input needs the other half.
 size_t room_for_results(const Roster& roster, int rank) {
-  const Host::Cache cache = this_host().last_level_cache(roster[rank].budget.cpus);
-  return cache.bytes / static_cast<size_t>(std::max(1, roster.ranks_on(cache.cpus))) / 2;
+  const Host::Cache cache = Host::here().last_level_cache(roster[rank].budget.cpus);
+  return cache.bytes / static_cast<size_t>(std::max(1, roster.ranks_on(rank, cache.cpus))) / 2;
+}
+
+Machine describe_machine(const Roster& roster, const Session::Request& request) {
+  auto graph = std::make_shared<const Graph>(assemble(roster.placements(), request.settings.topology_file));
+  return {roster.size(), std::max(roster.ranks_per_cpu(), request.least_ranks_per_cpu),
+          link_limits(*graph, request.settings).message_bytes, graph};
+}
+
+// In the graph's order, so that the ring crosses each slow link once.
+int next_in_ring(const Graph& graph, int rank) {
+  const std::span order = graph.order();
+  return order[static_cast<size_t>(std::ranges::find(order, rank) - order.begin() + 1) % order.size()];
 }
 
 }  // namespace
 
-Session::Session(const Request& request, Roster roster, Fd endpoint)
+Session::Session(const Request& request, Roster roster, Doors doors)
     : settings_(request.settings),
       roster_(std::move(roster)),
-      graph_(std::make_shared<const Graph>(Graph::one_host(roster_.size()))),
-      limits_(link_limits(*graph_, settings_)),
-      tuner_({roster_.size(), std::max(roster_.ranks_per_cpu(), request.least_ranks_per_cpu), limits_.message_bytes, graph_},
-             Selection(settings_.algorithms), settings_.strict_order),
+      tuner_(describe_machine(roster_, request), Selection(settings_.algorithms), settings_.strict_order),
+      next_rank_(next_in_ring(*tuner_.machine().graph, request.rank)),
       device_(settings_.widest_kernels, room_for_results(roster_, request.rank)),
-      transport_(request.rank, {roster_.size(), limits_.slot_bytes, limits_.pool_bytes}, settings_,
-                 tuner_.machine().crowded(), doorbell_),
-      switchboard_(request.rank, roster_, std::move(endpoint), transport_, doorbell_),
-      health_(request.rank, roster_, settings_.exec_timeout, switchboard_, doorbell_),
+      links_(request.rank, roster_, tuner_.machine(), settings_, doors.rdma_ports, doorbell_),
+      switchboard_(request.rank, roster_, settings_, std::move(doors), links_, doorbell_),
+      health_(request.rank, next_rank_, roster_, settings_.exec_timeout, switchboard_, doorbell_),
       context_({request.rank, tuner_, device_, switchboard_, health_, doorbell_}) {
-  this_host().place_near(transport_.memory(), roster_[request.rank].budget.cpus);
+  Host::here().place_near(links_.shm().memory(), roster_[request.rank].budget.cpus);
   switchboard_.start(health_);
 }
 
-// The ring proves that all ranks can share memory, and gives a failure a path to each of them.
-void Session::connect_to_neighbours(const Patience& patience) {
+Address Session::proven_address() const {
+  const std::vector<Interface>& interfaces = roster_.contact(context_.resources().rank).interfaces;
+  return interfaces.empty() ? Address() : interfaces.front().address;
+}
+
+// The ring proves that the ranks can reach each other, and gives a failure a path to each of them.
+void Session::connect_to_neighbour(const Patience& patience) {
   const int rank = context_.resources().rank;
-  const int next = (rank + 1) % roster_.size();
   Doorbell* const doorbell = &doorbell_;
-  while (next != rank && !switchboard_.reach(next, Lane::kCollective)) {
+  while (next_rank_ != rank && !switchboard_.call(next_rank_)) {
     if (const Error* failure = health_.failure()) throw Error(*failure);
-    if (health_.has_left(next)) {
-      throw Error(hcclRemoteError,
-                  "cannot share memory with {}: it has exited, or has another host, network namespace or user, and "
-                  "this release has no network transport",
-                  roster_.describe(next));
-    }
-    if (Clock::now() >= patience.deadline) {
-      throw Error(hcclRemoteError, "{} did not finish init in time; check that it runs, or raise HCCL_CONNECT_TIMEOUT",
-                  roster_.describe(next));
+    const bool has_left = health_.has_left(next_rank_);
+    if (has_left || Clock::now() >= patience.deadline) {
+      if (const std::string routes = switchboard_.why_unreached(next_rank_); !routes.empty()) {
+        throw Error(hcclRemoteError, "cannot reach {} at {}; check that it runs and that the hosts share a network, or set HCCL_SOCKET_IFNAME",
+                    roster_.describe(next_rank_), routes);
+      }
+      throw Error(hcclRemoteError, "{} {}", roster_.describe(next_rank_),
+                  has_left ? "has exited during init; see its output"
+                           : "did not finish init in time; check that it runs, or raise HCCL_CONNECT_TIMEOUT");
     }
     Doorbell::sleep({&doorbell, 1}, patience.next_look() - Clock::now());
   }
 }
 
 std::shared_ptr<Session> Session::establish(Exchange& exchange, const Request& request) {
-  std::shared_ptr<Session> session;  // outlives the catch, so that peers hear the reason before they see this rank go
+  // These outlive the catch, so that peers hear the reason before they see this rank go.
+  std::optional<Doors> doors;
+  std::shared_ptr<Session> session;
   try {
-    if (request.settings.unreadable) throw Error(*request.settings.unreadable);
-    this_host();  // while other ranks are still on their way
-    const uint64_t name = random_word();
-    Fd endpoint = listen_at(Address::local(name), SOCK_SEQPACKET);
-    Roster roster(exchange.all_gather(Member::describe_self(request.settings, name).encode()));
-    session = std::make_shared<Session>(request, std::move(roster), std::move(endpoint));
+    const Settings& settings = request.settings;
+    if (settings.unreadable) throw Error(*settings.unreadable);
+    doors.emplace();
+    Roster roster(exchange.all_gather(Member::describe_self(settings, doors->name()).encode()));
+    const Contact contact = doors->open_for(roster, request.rank, settings, exchange.proven_address());
+    roster.add_contacts(exchange.all_gather(contact.encode()), settings.transports);
+    doors->put_out_beacon();
+    session = std::make_shared<Session>(request, std::move(roster), std::move(*doors));
     session->context_.owner = session;
-    session->connect_to_neighbours(request.patience);
+    session->connect_to_neighbour(request.patience);
     exchange.all_gather("");
   } catch (...) {
     throw exchange.withdraw(current_error());
   }
   const Machine& machine = session->tuner_.machine();
   log(LogLevel::kInfo,
-      "rank {} of {}: Init COMPLETE, transport shm, {:.4g} ranks for each CPU, messages of up to {} bytes",
-      request.rank, machine.ranks, machine.ranks_per_cpu, machine.max_message_bytes);
+      "rank {} of {}: Init COMPLETE, sharing memory with {} others, {:.4g} ranks for each CPU, messages of up to {} bytes",
+      request.rank, machine.ranks, session->roster_.sharing_memory_with(request.rank).size() - 1, machine.ranks_per_cpu,
+      machine.max_message_bytes);
   return session;
 }
 

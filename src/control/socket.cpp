@@ -16,20 +16,26 @@ namespace hccl {
 namespace {
 
 constexpr size_t kMostDescriptors = 4;
-constexpr size_t kLongestPacket = 8192;
 
 struct ControlBuffer {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostDescriptors * sizeof(int))> bytes{};
 };
 
+void set_option(const Fd& socket, int level, int option, int value) {
+  setsockopt(socket.get(), level, option, &value, sizeof value);
+}
+
+// No descriptor if the kernel lacks the address's family.
 Fd open_socket(const Address& address, int type) {
-  Fd opened =
-      Fd::open("open a socket", [&] { return socket(address.family(), type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); });
-  if (address.family() != AF_UNIX) {
-    const int on = 1;
-    setsockopt(opened.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    setsockopt(opened.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  const Fd::Adoption adoption;
+  const int descriptor = socket(address.family(), type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (descriptor < 0 && errno == EAFNOSUPPORT) return {};
+  Fd opened = adoption.adopt(static_cast<int>(check_system(descriptor, "open a socket")));
+  if (address.is_ip()) {
+    set_option(opened, SOL_SOCKET, SO_REUSEADDR, 1);
+    set_option(opened, IPPROTO_TCP, TCP_NODELAY, 1);
   }
+  if (address.family() == AF_INET6) set_option(opened, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   return opened;
 }
 
@@ -46,12 +52,20 @@ bool is_another_user(const Fd& socket) {
 
 }  // namespace
 
-Fd listen_at(const Address& address, int type) {
+Fd listen_if_free(const Address& address, int type) {
   Fd listener = open_socket(address, type);
-  if (bind(listener.get(), address.get(), address.length()) != 0 || listen(listener.get(), SOMAXCONN) != 0) {
-    const int error_number = errno;
-    throw system_error("listen at " + address.to_string(), error_number);
+  if (listener && bind(listener.get(), address.get(), address.length()) == 0 &&
+      (type == SOCK_DGRAM || listen(listener.get(), SOMAXCONN) == 0)) {
+    return listener;
   }
+  const int error_number = listener ? errno : EAFNOSUPPORT;
+  if (error_number != EADDRINUSE) throw system_error("listen at " + address.to_string(), error_number);
+  return {};
+}
+
+Fd listen_at(const Address& address, int type) {
+  Fd listener = listen_if_free(address, type);
+  if (!listener) throw system_error("listen at " + address.to_string(), EADDRINUSE);
   return listener;
 }
 
@@ -77,16 +91,24 @@ Fd accept_from(const Fd& listener) {
   return is_another_user(accepted) ? Fd() : std::move(accepted);
 }
 
-Fd connect_to(const Address& address, int type, Time deadline, int& error_number) {
-  Fd socket = open_socket(address, type);
-  error_number = connect(socket.get(), address.get(), address.length()) == 0 ? 0 : errno;
-  if (error_number == EINPROGRESS) {
-    socklen_t length = sizeof error_number;
-    error_number = ETIMEDOUT;
-    if (await(socket, POLLOUT, deadline)) getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error_number, &length);
+Fd start_connecting(const Address& to, const Address& from, int type, int& error_number) {
+  Fd socket = open_socket(to, type);
+  error_number = socket ? 0 : EAFNOSUPPORT;
+  if (socket && from.is_ip()) {
+    set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);  // so that one port can serve calls to many peers
+    if (bind(socket.get(), from.get(), from.length()) != 0) error_number = errno;
   }
+  if (error_number == 0 && connect(socket.get(), to.get(), to.length()) != 0 && errno != EINPROGRESS) error_number = errno;
   if (error_number == 0 && is_another_user(socket)) error_number = EACCES;
   return error_number == 0 ? std::move(socket) : Fd();
+}
+
+int connection_state(const Fd& socket) {
+  if (!await(socket, POLLOUT, {})) return EINPROGRESS;
+  int error_number = 0;
+  socklen_t length = sizeof error_number;
+  getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error_number, &length);
+  return error_number;
 }
 
 pid_t peer_process(const Fd& socket) { return peer_credentials(socket).pid; }
@@ -101,14 +123,22 @@ bool await(const Fd& socket, short events, Time deadline) {
   return ready > 0;
 }
 
+bool FrameStream::post(std::string_view frame) {
+  outbox_ += encode(frame);
+  return flush();
+}
+
+bool FrameStream::flush() noexcept {
+  if (outbox_.empty()) return true;
+  const ssize_t sent = ::send(socket_.get(), outbox_.data(), outbox_.size(), MSG_NOSIGNAL);
+  if (sent > 0) outbox_.erase(0, static_cast<size_t>(sent));
+  return sent >= 0 || errno == EAGAIN;
+}
+
 bool FrameStream::send(std::string_view frame, Time deadline) {
-  const std::string bytes = encode(frame);
-  for (std::string_view rest = bytes; !rest.empty();) {
-    const ssize_t sent = ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
-    if (sent < 0 && (errno != EAGAIN || !await(socket_, POLLOUT, deadline))) return false;
-    if (sent > 0) rest.remove_prefix(static_cast<size_t>(sent));
-  }
-  return true;
+  bool is_open = post(frame);
+  while (is_open && !outbox_.empty()) is_open = await(socket_, POLLOUT, deadline) && flush();
+  return is_open;
 }
 
 std::optional<std::string> FrameStream::receive(size_t longest) {

@@ -16,13 +16,17 @@ namespace hccl {
 // All sockets are non-blocking. Unix sockets talk to processes of the same user only.
 
 Fd listen_at(const Address& address, int type);
+// No descriptor if the address is in use.
+Fd listen_if_free(const Address& address, int type);
 Address bound_address(const Fd& listener);
 
 // No descriptor if nobody is waiting.
 Fd accept_from(const Fd& listener);
 
-// No descriptor, and the reason in `error_number`, if nobody accepts. Only TCP waits, until `deadline`.
-Fd connect_to(const Address& address, int type, Time deadline, int& error_number);
+// No descriptor, and the reason in `error_number`, if it fails at once. `from` may be empty.
+Fd start_connecting(const Address& to, const Address& from, int type, int& error_number);
+// 0 once it is connected, EINPROGRESS until then, or why it has failed.
+int connection_state(const Fd& socket);
 
 // In this process's PID namespace, where 0 means that it is not visible.
 pid_t peer_process(const Fd& socket);
@@ -38,6 +42,12 @@ class FrameStream {
   // Also after a frame that was too long.
   bool is_closed() const { return closed_; }
 
+  Fd release() { return std::move(socket_); }
+
+  // These give false once the peer has gone. What post() cannot send at once waits for a later post() or flush().
+  bool post(std::string_view frame);
+  bool flush() noexcept;
+  // Also false if the frame has not left by `deadline`.
   bool send(std::string_view frame, Time deadline);
   // Nothing until a whole frame is there.
   std::optional<std::string> receive(size_t longest);
@@ -45,8 +55,11 @@ class FrameStream {
  private:
   Fd socket_;
   std::string inbox_;
+  std::string outbox_;
   bool closed_ = false;
 };
+
+constexpr size_t kLongestPacket = 8192;
 
 // Messages on a Unix packet socket, which may carry descriptors.
 struct Packet {

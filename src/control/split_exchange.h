@@ -9,12 +9,13 @@ namespace hccl {
 // whatever its colour and however its init goes, so the parent stays usable.
 class SplitExchange final : public Exchange {
  public:
-  SplitExchange(Context& parent, int color, int key);
+  SplitExchange(Context& parent, const Address& proven, int color, int key);
 
   int rank() const { return rank_; }
   int ranks() const { return static_cast<int>(members_.size()); }
 
   std::vector<std::string> all_gather(std::string_view text) override;
+  Address proven_address() const override { return proven_; }
   Error withdraw(const Error& error) noexcept override;
 
   // Plays the remaining rounds without joining anything.
@@ -25,6 +26,7 @@ class SplitExchange final : public Exchange {
   std::optional<Error> first_cause(const std::vector<std::string>& frames) const;
 
   Context& parent_;
+  Address proven_;
   std::vector<int> members_;  // parent ranks, in their new order
   int rank_ = 0;
   int rounds_played_ = 0;

@@ -37,7 +37,7 @@ std::string explain(const WaitChain& chain, const Roster& roster) {
   const Wait& last = chain.back();
   if (std::ranges::count(chain, last.peer, &Wait::rank) > 0) return text;
   text += "; " + roster.describe(last.peer);
-  if (last.peer_answers == 0) return text + " does not answer, and may be stopped";
+  if (last.peer_answers == 0) return text + " does not answer, and may be stopped or cut off";
   if (last.peers_latest_call.number() == 0) return text + " is running, and has made no collective call";
   return text + " is running, and its latest collective is " + last.peers_latest_call.describe();
 }

@@ -142,7 +142,7 @@ bool Cursor::send(PlanStep& step, const auto& slice, size_t bytes) noexcept {
 
   if (!slot) {
     if (step.loan.buffer == Buffer::kOutput) produce(step, slice, nullptr, Store::kShared);
-  } else if (bytes < StoreTrial::kShortestMessage) {
+  } else if (bytes < StoreTrial::kShortestMessage || plan_.abilities.queues_messages) {
     fill(step, slice, slot, bytes, Store::kShared);
   } else {
     step.store_trial.run(bytes, [&](Store store) { fill(step, slice, slot, bytes, store); });

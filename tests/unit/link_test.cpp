@@ -36,7 +36,7 @@ void connect_shm(Fabric& fabric, Protocols protocols, bool crowded, pid_t proces
   fabric.longest_message = limits.message_bytes;
   std::vector<std::shared_ptr<shm::ShmTransport>> all;
   for (Doorbell& doorbell : fabric.doorbells) {
-    const shm::Layout layout(kRanks, limits.slot_bytes, limits.pool_bytes);
+    const shm::Layout layout({0, 1, 2}, limits.slot_bytes, limits.pool_bytes);
     all.push_back(
         std::make_shared<shm::ShmTransport>(static_cast<int>(all.size()), layout, settings, crowded, doorbell));
   }

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "control/address.h"
+#include "control/interfaces.h"
 #include "support/environment.h"
 
 namespace hccl {
@@ -70,10 +70,12 @@ TEST(Settings, TheManualHasEachRowOfTheTable) {
 }
 
 TEST(Address, ReadsBothFamiliesAndRefusesTheRest) {
-  EXPECT_EQ(Address::parse("127.0.0.1:29400").to_string(), "127.0.0.1:29400");
-  EXPECT_EQ(Address::parse("[::1]:65535").to_string(), "[::1]:65535");
+  for (const char* text : {"127.0.0.1:29400", "[::1]:65535"}) {
+    const auto [host, port] = HostAndPort::parse(text);
+    EXPECT_EQ(Address::resolve(host, port).front().to_string(), text);
+  }
   for (const char* text : {"127.0.0.1", ":80", "127.0.0.1:0", "127.0.0.1:65536", "::1:80", "127.0.0.1:http"}) {
-    EXPECT_THAT([&] { Address::parse(text); }, testing::ThrowsMessage<Error>(HasSubstr(text)));
+    EXPECT_THAT([&] { HostAndPort::parse(text); }, testing::ThrowsMessage<Error>(HasSubstr(text)));
   }
 }
 

@@ -3,7 +3,9 @@
 // What a rank shares with its peers: one segment that only it writes. It holds a header, the pool for messages that
 // fan out, and an area for each peer and lane. Pages cost nothing until their link is used.
 
+#include <algorithm>
 #include <atomic>
+#include <vector>
 
 #include "base/settings.h"
 #include "base/types.h"
@@ -74,15 +76,17 @@ struct Extent {
   size_t bytes;
 };
 
-// The same on all ranks.
+// The same on all ranks of a host.
 class Layout {
  public:
-  Layout(int ranks, size_t slot_bytes, size_t pool_bytes)
-      : ranks_(ranks), slot_bytes_(slot_bytes), pool_bytes_(pool_bytes) {}
+  // `ranks` are those that share memory, in order.
+  Layout(std::vector<int> ranks, size_t slot_bytes, size_t pool_bytes)
+      : ranks_(std::move(ranks)), slot_bytes_(slot_bytes), pool_bytes_(pool_bytes) {}
 
-  int ranks() const { return ranks_; }
+  size_t ranks() const { return ranks_.size(); }
+  size_t index_of(int rank) const { return static_cast<size_t>(std::ranges::lower_bound(ranks_, rank) - ranks_.begin()); }
   size_t slot_bytes() const { return slot_bytes_; }
-  size_t segment_bytes() const { return area(ranks_, Lane::kCollective); }
+  size_t segment_bytes() const { return area(ranks_.back() + 1, Lane::kCollective); }
 
   Extent fan_out_pool() const { return {kHeaderBytes, pool_bytes_}; }
   Extent link_header(int peer, Lane lane) const { return {area(peer, lane), sizeof(LinkHeader)}; }
@@ -95,11 +99,11 @@ class Layout {
   static constexpr size_t kLinkHeaderBytes = (sizeof(LinkHeader) / kAlignment + 1) * kAlignment;
 
   size_t area(int peer, Lane lane) const {
-    const size_t index = static_cast<size_t>(peer) * kLanes + static_cast<size_t>(lane);
+    const size_t index = index_of(peer) * kLanes + static_cast<size_t>(lane);
     return kHeaderBytes + pool_bytes_ + index * (kLinkHeaderBytes + pool_bytes_ + slot_bytes_);
   }
 
-  int ranks_;
+  std::vector<int> ranks_;
   size_t slot_bytes_;
   size_t pool_bytes_;
 };

@@ -31,7 +31,7 @@ ShmTransport::ShmTransport(int rank, const Layout& layout, const Settings& setti
       heap_index_(heap_),
       file_(create_memory_file("hccl-segment", layout.segment_bytes())),
       segment_(Segment::create(file_, layout.segment_bytes())),
-      peers_(static_cast<size_t>(layout.ranks())) {
+      peers_(layout.ranks()) {
   doorbell.announce_naps_at(segment_.header().naps);
 }
 
@@ -40,7 +40,7 @@ std::array<int, 3> ShmTransport::descriptors_for_peers() const {
 }
 
 void ShmTransport::attach(int peer, Handles handles) {
-  peers_[static_cast<size_t>(peer)] = std::make_unique<Peer>(peer, std::move(handles), layout_.segment_bytes());
+  peers_[layout_.index_of(peer)] = std::make_unique<Peer>(peer, std::move(handles), layout_.segment_bytes());
 }
 
 Inlet& ShmTransport::inlet(int peer, Lane lane) {

@@ -28,7 +28,7 @@ class ShmTransport final : public Transport {
   using LinkKey = std::pair<int, Lane>;
   static constexpr int kSeveralPeers = -1;
 
-  Peer& attached(int peer) const { return *peers_[static_cast<size_t>(peer)]; }
+  Peer& attached(int peer) const { return *peers_[layout_.index_of(peer)]; }
 
   int rank_;
   Layout layout_;

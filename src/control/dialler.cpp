@@ -1,0 +1,87 @@
+#include "control/dialler.h"
+
+#include <system_error>
+
+namespace hccl {
+namespace {
+
+// A host that has taken the connection is probably the right one, and only busy.
+Duration head_start(bool has_connected) { return std::chrono::milliseconds(has_connected ? 1000 : 100); }
+
+std::string describe(Verdict verdict) {
+  switch (verdict) {
+    case Verdict::kAnotherJob: return "another job is there";
+    case Verdict::kAnotherRank: return "another rank is there";
+    case Verdict::kNoCommonProtocol: return "its release of hccl shares no protocol with this one";
+    case Verdict::kWelcome: break;
+  }
+  return "";
+}
+
+}  // namespace
+
+Dialler::Dialler(std::vector<Route> routes, const Secret& secret, int callee)
+    : routes_(std::move(routes)), outcomes_(routes_.size(), "no answer"), knock_(make_knock(secret, callee)) {}
+
+bool Dialler::has_connected() const { return std::ranges::any_of(attempts_, &Attempt::has_knocked); }
+
+void Dialler::add_waits(Poller& poller) const {
+  for (const Attempt& attempt : attempts_) poller.watch(attempt.stream.socket(), attempt.has_knocked ? POLLIN : POLLOUT);
+  if (next_route_ < routes_.size()) poller.wake_by(attempts_.empty() ? Time() : last_start_ + head_start(has_connected()));
+}
+
+void Dialler::start_next() {
+  const size_t index = next_route_++;
+  int error_number = 0;
+  if (Fd socket = start_connecting(routes_[index].to, routes_[index].from, SOCK_STREAM, error_number)) {
+    attempts_.push_back({index, FrameStream(std::move(socket))});
+    last_start_ = Clock::now();
+  } else {
+    outcomes_[index] = std::generic_category().message(error_number);
+    was_cut_off_ |= error_number == EAGAIN;
+  }
+}
+
+std::optional<std::string> Dialler::outcome_of(Attempt& attempt) {
+  if (!attempt.has_knocked) {
+    const int error_number = connection_state(attempt.stream.socket());
+    if (error_number == EINPROGRESS) return std::nullopt;
+    if (error_number != 0) return std::generic_category().message(error_number);
+    attempt.stream.post(knock_);
+    attempt.has_knocked = true;
+  }
+  const std::optional<std::string> frame = attempt.stream.receive(kLongestKnock);
+  if (!frame && !attempt.stream.is_closed()) return std::nullopt;
+  was_cut_off_ |= !frame;
+  const std::optional<Verdict> verdict = frame ? read_answer(*frame) : std::nullopt;
+  if (!verdict) return "it hung up, or does not speak hccl";
+  if (verdict != Verdict::kWelcome) refusal_ = verdict;
+  return describe(*verdict);
+}
+
+std::optional<Dialler::Success> Dialler::advance() {
+  while (true) {
+    for (auto next = attempts_.begin(); next != attempts_.end();) {
+      const auto attempt = next++;
+      const std::optional<std::string> outcome = outcome_of(*attempt);
+      if (!outcome) continue;
+      if (outcome->empty()) return Success{std::move(attempt->stream), routes_[attempt->route]};
+      outcomes_[attempt->route] = *outcome;
+      attempts_.erase(attempt);
+    }
+    const bool is_due = attempts_.empty() || Clock::now() >= last_start_ + head_start(has_connected());
+    if (!is_due || next_route_ == routes_.size()) return std::nullopt;
+    start_next();
+  }
+}
+
+std::string Dialler::report() const {
+  constexpr size_t kShown = 6;
+  std::vector<std::string> lines;
+  for (size_t index = 0; index < std::min(routes_.size(), kShown); ++index) {
+    lines.push_back(fmt::format("{} ({})", routes_[index].to.to_string(), outcomes_[index]));
+  }
+  return lines.empty() ? "no address" : fmt::format("{}{}", fmt::join(lines, ", "), routes_.size() > kShown ? ", ..." : "");
+}
+
+}  // namespace hccl

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <list>
+
+#include "control/knock.h"
+#include "control/poller.h"
+#include "control/routes.h"
+#include "control/socket.h"
+
+namespace hccl {
+
+// Finds the route on which the right listener answers, without blocking. Routes are tried in order, and one that is
+// slow to answer goes on beside the next.
+class Dialler {
+ public:
+  struct Success {
+    FrameStream stream;
+    Route route;
+  };
+
+  Dialler(std::vector<Route> routes, const Secret& secret, int callee);
+
+  void add_waits(Poller& poller) const;
+  // Gives its result once.
+  std::optional<Success> advance();
+
+  bool has_failed() const { return attempts_.empty() && next_route_ == routes_.size(); }
+  // Whether a host has taken a connection, though it may not have answered yet.
+  bool has_connected() const;
+  // Whether a listener hung up before it answered, as a busy one may.
+  bool was_cut_off() const { return was_cut_off_; }
+  // From an hccl listener that was not the right one.
+  std::optional<Verdict> refusal() const { return refusal_; }
+  // What has become of each route, as in "10.0.0.2:4000 (Connection refused)".
+  std::string report() const;
+
+ private:
+  struct Attempt {
+    size_t route;
+    FrameStream stream;
+    bool has_knocked = false;
+  };
+
+  void start_next();
+  // Nothing while the attempt goes on; else an empty text, or why it has failed.
+  std::optional<std::string> outcome_of(Attempt& attempt);
+
+  std::vector<Route> routes_;
+  std::vector<std::string> outcomes_;
+  std::string knock_;
+  size_t next_route_ = 0;
+  Time last_start_;
+  std::list<Attempt> attempts_;
+  bool was_cut_off_ = false;
+  std::optional<Verdict> refusal_;
+};
+
+}  // namespace hccl

@@ -1,0 +1,37 @@
+#include "control/links.h"
+
+namespace hccl {
+
+Links::Links(int rank, const Roster& roster, const Machine& machine, const Settings& settings,
+             std::shared_ptr<verbs::Ports> rdma_ports, Doorbell& doorbell)
+    : limits_(link_limits(*machine.graph, settings)),
+      doorbell_(doorbell),
+      shm_(rank, {roster.sharing_memory_with(rank), limits_.slot_bytes, limits_.pool_bytes}, settings, machine.crowded(), doorbell),
+      tcp_(limits_.slot_bytes, doorbell),
+      carriers_(static_cast<size_t>(roster.size()) * kLanes) {
+  if (rdma_ports) verbs_.emplace(std::move(rdma_ports), limits_.slot_bytes, doorbell);
+}
+
+void Links::assign(int peer, Lane lane, Transport& transport) {
+  carriers_[index_of(peer, lane)] = &transport;
+  doorbell_.ring();
+}
+
+Outlet& Links::outlet(std::span<const int> peers, Lane lane) {
+  std::vector<Outlet*> outlets;
+  std::map<Transport*, std::vector<int>> audiences;
+  for (const int& peer : peers) {
+    Transport* transport = carrier(peer, lane);
+    if (transport->abilities().fans_out) {
+      audiences[transport].push_back(peer);
+    } else {
+      outlets.push_back(&transport->outlet({&peer, 1}, lane));
+    }
+  }
+  // After the network's, whose messages have further to go.
+  for (const auto& [transport, audience] : audiences) outlets.push_back(&transport->outlet(audience, lane));
+  if (outlets.size() == 1) return *outlets.front();
+  return spreads_.try_emplace({{peers.begin(), peers.end()}, lane}, outlets).first->second;
+}
+
+}  // namespace hccl

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+
+#include "algorithms/cost_model.h"
+#include "control/roster.h"
+#include "platform/spread.h"
+#include "shm/shm_transport.h"
+#include "tcp/tcp_transport.h"
+#include "verbs/verbs_transport.h"
+
+namespace hccl {
+
+// A rank's transports, and which of them carries each lane to each peer.
+class Links {
+ public:
+  Links(int rank, const Roster& roster, const Machine& machine, const Settings& settings,
+        std::shared_ptr<verbs::Ports> rdma_ports, Doorbell& doorbell);
+
+  shm::ShmTransport& shm() { return shm_; }
+  tcp::TcpTransport& tcp() { return tcp_; }
+  // Null without a usable device.
+  verbs::VerbsTransport* verbs() { return verbs_ ? &*verbs_ : nullptr; }
+
+  // From any thread. Null until the lane has been assigned.
+  Transport* carrier(int peer, Lane lane) const { return carriers_[index_of(peer, lane)]; }
+  // On the control thread, once the transport has the links.
+  void assign(int peer, Lane lane, Transport& transport);
+
+  Outlet& outlet(std::span<const int> peers, Lane lane);
+
+ private:
+  static size_t index_of(int peer, Lane lane) { return static_cast<size_t>(peer) * kLanes + static_cast<size_t>(lane); }
+
+  LinkLimits limits_;
+  const Doorbell& doorbell_;
+  shm::ShmTransport shm_;
+  tcp::TcpTransport tcp_;
+  std::optional<verbs::VerbsTransport> verbs_;
+  std::vector<std::atomic<Transport*>> carriers_;
+  std::map<std::pair<std::vector<int>, Lane>, Spread> spreads_;
+};
+
+}  // namespace hccl

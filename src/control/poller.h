@@ -1,0 +1,37 @@
+#pragma once
+
+#include <poll.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/fd.h"
+
+namespace hccl {
+
+// One wait of a control thread: each part says what it waits for, and afterwards asks what has happened.
+class Poller {
+ public:
+  explicit Poller(Time latest) : due_(latest) {}
+
+  void watch(const Fd& descriptor, short events = POLLIN) { events_.push_back({descriptor.get(), events, 0}); }
+  void wake_by(Time time) { due_ = std::min(due_, time); }
+
+  void wait() {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(std::max(due_, Clock::now()) - Clock::now()).count();
+    poll(events_.data(), events_.size(), static_cast<int>(std::clamp<int64_t>(left, 0, INT32_MAX)));
+    std::erase_if(events_, [](const pollfd& event) { return event.revents == 0; });
+    std::ranges::sort(events_, {}, &pollfd::fd);
+  }
+
+  bool is_ready(const Fd& descriptor) const {
+    return std::ranges::binary_search(events_, descriptor.get(), {}, &pollfd::fd);
+  }
+
+ private:
+  std::vector<pollfd> events_;
+  Time due_;
+};
+
+}  // namespace hccl

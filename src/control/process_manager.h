@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace hccl {
+
+struct ManagedJob {
+  std::string name;
+  std::string first_host;  // that of rank 0
+};
+
+// What mpirun does not put in the environment. It asks through PMIx (Open MPI) or PMI-1 (MPICH, Intel MPI), before or
+// after the program's own MPI_Init. All ranks must ask. Nothing if there is no manager that answers.
+std::optional<ManagedJob> ask_process_manager();
+
+}  // namespace hccl

@@ -1,0 +1,84 @@
+#include "tcp/inlet.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <numeric>
+
+namespace hccl::tcp {
+
+TcpInlet::TcpInlet(std::span<Rail> rails, size_t longest_message)
+    : rails_(rails),
+      longest_message_(longest_message),
+      bounce_(std::make_unique_for_overwrite<std::byte[]>(longest_message)) {}
+
+const Message* TcpInlet::peek(size_t expected_bytes, std::byte* landing) noexcept {
+  if (stage_ <= Stage::kHeader) read_header(expected_bytes, landing);
+  if (stage_ == Stage::kParts) read_parts();
+  return stage_ == Stage::kWhole ? &message_ : nullptr;
+}
+
+// A message that is known to be whole on the first rail is read with its header, in one system call.
+void TcpInlet::read_header(size_t expected_bytes, std::byte* landing) noexcept {
+  stage_ = Stage::kHeader;
+  const bool is_whole = rails_.size() == 1 || expected_bytes < kShortestStriped;
+  target_ = landing ? landing : bounce_.get();
+  std::array pieces{iovec{reinterpret_cast<std::byte*>(&header_) + header_bytes_, sizeof header_ - header_bytes_},
+                    iovec{target_, is_whole ? std::min(expected_bytes, longest_message_) : 0}};
+  header_bytes_ += rails_.front().receive(pieces);
+  if (header_bytes_ < sizeof header_) return;
+
+  received_ = {header_bytes_ - sizeof header_};
+  header_bytes_ = 0;
+  const std::span parts(header_.part_bytes);
+  const size_t bytes = std::accumulate(parts.begin(), parts.end(), size_t{0});
+  if (bytes > longest_message_ || std::ranges::any_of(parts.subspan(rails_.size()), std::identity())) {
+    return rails_.front().stop_receiving(EPROTO);
+  }
+  if (bytes != expected_bytes && landing) {
+    std::memcpy(bounce_.get(), landing, received_.front());
+    target_ = bounce_.get();
+  }
+  message_ = {target_, bytes, header_.label};
+  stage_ = Stage::kParts;
+  if (received_.front() > parts.front()) {
+    // The start of the next message went with this one. If the size is wrong too, the caller can name the mismatch.
+    rails_.front().stop_receiving(EPROTO);
+    stage_ = bytes == expected_bytes ? Stage::kHeader : Stage::kWhole;
+  }
+}
+
+void TcpInlet::read_parts() noexcept {
+  bool is_whole = true;
+  std::byte* part = target_;
+  for (size_t rail = 0; rail < rails_.size(); part += header_.part_bytes[rail++]) {
+    iovec rest{part + received_[rail], header_.part_bytes[rail] - received_[rail]};
+    if (rest.iov_len > 0) received_[rail] += rails_[rail].receive({&rest, 1});
+    is_whole &= !awaits(rail);
+  }
+  if (is_whole) stage_ = Stage::kWhole;
+}
+
+bool TcpInlet::release() noexcept {
+  stage_ = Stage::kIdle;
+  return true;
+}
+
+bool TcpInlet::awaits(size_t rail) const {
+  return stage_ == Stage::kHeader ? rail == 0 : stage_ == Stage::kParts && received_[rail] < header_.part_bytes[rail];
+}
+
+void TcpInlet::add_events(std::pmr::vector<pollfd>& events) const {
+  for (size_t rail = 0; rail < rails_.size(); ++rail) {
+    if (awaits(rail) && rails_[rail].can_receive()) events.push_back(rails_[rail].event(POLLIN));
+  }
+}
+
+const Rail* TcpInlet::ended_rail() const {
+  for (size_t rail = 0; rail < rails_.size(); ++rail) {
+    if (awaits(rail) && !rails_[rail].can_receive()) return &rails_[rail];
+  }
+  return nullptr;
+}
+
+}  // namespace hccl::tcp

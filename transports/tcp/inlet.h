@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <memory_resource>
+#include <vector>
+
+#include "tcp/rail.h"
+
+namespace hccl::tcp {
+
+// Reads one message at a time, straight to where it belongs. The kernel buffers the rest.
+class TcpInlet final : public Inlet {
+ public:
+  TcpInlet(std::span<Rail> rails, size_t longest_message);
+
+  const Message* peek(size_t expected_bytes, std::byte* landing) noexcept override;
+  bool release() noexcept override;
+
+  // These are about the rails that the last peek() found empty.
+  void add_events(std::pmr::vector<pollfd>& events) const;
+  const Rail* ended_rail() const;
+
+ private:
+  enum class Stage : uint8_t { kIdle, kHeader, kParts, kWhole };
+
+  void read_header(size_t expected_bytes, std::byte* landing) noexcept;
+  void read_parts() noexcept;
+  bool awaits(size_t rail) const;
+
+  std::span<Rail> rails_;
+  size_t longest_message_;
+  std::unique_ptr<std::byte[]> bounce_;  // for a payload with nowhere to land
+
+  Stage stage_ = Stage::kIdle;
+  Header header_{};
+  size_t header_bytes_ = 0;
+  std::array<size_t, kMostRails> received_{};
+  std::byte* target_ = nullptr;
+  Message message_;
+};
+
+}  // namespace hccl::tcp

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <memory_resource>
+#include <vector>
+
+#include "tcp/rail.h"
+
+namespace hccl::tcp {
+
+// Hands each message to the kernel at once, and queues what the kernel has no room for.
+class TcpOutlet final : public Outlet {
+ public:
+  TcpOutlet(int peer, std::span<Rail> rails, size_t longest_message);
+
+  std::byte* reserve(size_t bytes) noexcept override;
+  Offer offer(std::span<const std::byte> memory, bool is_final) noexcept override;
+  void commit(Label label) noexcept override;
+  Progress settle() noexcept override;
+  int awaited_peer() const noexcept override { return peer_; }
+
+  // Sends nothing more, so that no queued loan is read again.
+  void close() noexcept { is_closed_ = true; }
+
+  // These are about the rails that have bytes queued.
+  void add_events(std::pmr::vector<pollfd>& events) const;
+  const Rail* ended_rail() const;
+
+ private:
+  static constexpr size_t kQueueLength = 8;
+
+  struct Queued {
+    Header header;
+    std::span<const std::byte> payload;
+  };
+
+  // How far a rail has come. Messages count from 0.
+  struct Position {
+    uint64_t message = 0;
+    size_t bytes = 0;
+  };
+
+  uint64_t oldest_queued() const;
+  bool has_room() noexcept;
+  void stripe(Queued& message) const;
+  bool push(size_t rail) noexcept;
+  bool is_behind(size_t rail) const { return !is_closed_ && positions_[rail].message < committed_; }
+
+  int peer_;
+  std::span<Rail> rails_;
+  size_t longest_message_;
+  std::unique_ptr<std::byte[]> slots_;  // one for each place in the queue; only a backlog touches more than the first
+  std::array<Queued, kQueueLength> queue_{};
+  uint64_t committed_ = 0;
+  std::array<Position, kMostRails> positions_{};
+  bool is_closed_ = false;
+};
+
+}  // namespace hccl::tcp

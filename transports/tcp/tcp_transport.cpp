@@ -1,0 +1,48 @@
+#include "tcp/tcp_transport.h"
+
+#include <algorithm>
+
+namespace hccl::tcp {
+
+TcpTransport::TcpTransport(size_t longest_message, Doorbell& doorbell) : longest_message_(longest_message) {
+  doorbell.add_watch(*this);
+}
+
+void TcpTransport::attach(int peer, Lane lane, std::vector<Rail> rails) {
+  const std::lock_guard lock(mutex_);
+  links_.try_emplace({peer, lane}, peer, std::move(rails), longest_message_);
+}
+
+TcpTransport::Link& TcpTransport::link(int peer, Lane lane) {
+  const std::lock_guard lock(mutex_);
+  return links_.at({peer, lane});
+}
+
+void TcpTransport::withdraw_loans() noexcept {
+  const std::lock_guard lock(mutex_);
+  for (auto& [key, link] : links_) link.outlet.close();
+}
+
+bool TcpTransport::may_still_deliver(int peer, Lane lane) noexcept {
+  return !std::ranges::all_of(link(peer, lane).rails, &Rail::has_hung_up);
+}
+
+std::optional<Transport::Breakage> TcpTransport::find_breakage() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [key, link] : links_) {
+    for (const Rail* rail : {link.inlet.ended_rail(), link.outlet.ended_rail()}) {
+      if (rail) return Breakage{key.first, rail->why_it_ended()};
+    }
+  }
+  return std::nullopt;
+}
+
+void TcpTransport::add_events(std::pmr::vector<pollfd>& events) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [key, link] : links_) {
+    link.inlet.add_events(events);
+    link.outlet.add_events(events);
+  }
+}
+
+}  // namespace hccl::tcp

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "platform/doorbell.h"
+#include "platform/transport.h"
+#include "tcp/inlet.h"
+#include "tcp/outlet.h"
+
+namespace hccl::tcp {
+
+// Each lane to a peer has sockets of its own, so a full one holds up no other.
+class TcpTransport final : public Transport, Doorbell::Watch {
+ public:
+  TcpTransport(size_t longest_message, Doorbell& doorbell);
+
+  // From any thread, once for each peer and lane, before its links are asked for. Both ends list the rails in the
+  // same order.
+  void attach(int peer, Lane lane, std::vector<Rail> rails);
+
+  Abilities abilities() const noexcept override { return {.queues_messages = true}; }
+  Inlet& inlet(int peer, Lane lane) override { return link(peer, lane).inlet; }
+  Outlet& outlet(std::span<const int> peers, Lane lane) override { return link(peers.front(), lane).outlet; }
+  void withdraw_loans() noexcept override;
+  bool may_still_deliver(int peer, Lane lane) noexcept override;
+  std::optional<Breakage> find_breakage() override;
+
+ private:
+  struct Link {
+    Link(int peer, std::vector<Rail> its_rails, size_t longest_message)
+        : rails(std::move(its_rails)), inlet(rails, longest_message), outlet(peer, rails, longest_message) {}
+
+    std::vector<Rail> rails;
+    TcpInlet inlet;
+    TcpOutlet outlet;
+  };
+
+  Link& link(int peer, Lane lane);
+  void add_events(std::pmr::vector<pollfd>& events) override;
+
+  size_t longest_message_;
+  std::mutex mutex_;  // for the map, not for the links in it
+  std::map<std::pair<int, Lane>, Link> links_;
+};
+
+}  // namespace hccl::tcp

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/settings.h"
+
+namespace hccl::verbs {
+
+// The RDMA ports that a rank uses, opened.
+class Ports {
+ public:
+  // How far a device is from the rank's CPUs. Smaller is nearer.
+  using Distance = std::function<int(const std::string& device)>;
+
+  struct Description {
+    std::string name;  // as in "mlx5_0:1"
+    double bytes_per_ns;
+    std::string address;  // for people: the link layer, and the GID that was chosen
+  };
+
+  // Throws hcclInvalidArgument for a setting that cannot be met, and hcclSystemError with the reason if no port is
+  // usable.
+  Ports(const VerbsSettings& /*settings*/, const Distance& /*distance*/) { throw Error(hcclSystemError, "no device"); }
+
+  std::vector<Description> describe() const { return {}; }
+};
+
+}  // namespace hccl::verbs
