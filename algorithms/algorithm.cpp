@@ -16,7 +16,8 @@ std::span<const Algorithm* const> algorithms() {
   return kAll;
 }
 
-Schedule make_schedule(const Algorithm& algorithm, Collective collective, int ranks, int rank, int root) {
+Schedule make_schedule(const Algorithm& algorithm, Collective collective, const Graph& graph, int rank, int root) {
+  const int ranks = graph.ranks();
   Schedule schedule{.pieces = is_cut_freely(collective) ? 1 : ranks};
   if (ranks == 1) {
     schedule.add({.parts = {{0, Buffer::kInput, Buffer::kOutput}}});

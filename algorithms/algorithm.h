@@ -23,6 +23,8 @@ struct Algorithm {
   std::span<const Recipe> recipes;
   bool sums_in_rank_order = false;  // each element in one step: what HCCL_DETERMINISTIC=strict needs
   bool relays_pieces = false;       // handles pieces of other pairs, whose size AlltoAllV does not tell it
+  // Whether the tuner should consider it on this graph without being told to. Null: always.
+  bool (*is_worth_trying)(Collective, const Graph&) = nullptr;
 
   // Null if the algorithm does not suit `collective`.
   const Recipe* recipe_for(Collective collective) const;
@@ -34,7 +36,7 @@ extern const Algorithm kMeshOneShot, kMeshTwoShot, kRing, kBinomialTree, kDouble
 // Being listed here enrols an algorithm in the tuner, HCCL_ALGO, `hccl explain` and the tests.
 std::span<const Algorithm* const> algorithms();
 
-Schedule make_schedule(const Algorithm& algorithm, Collective collective, int ranks, int rank, int root);
+Schedule make_schedule(const Algorithm& algorithm, Collective collective, const Graph& graph, int rank, int root);
 
 // For Send and Recv. A rank's transfer to itself is one copy.
 Schedule make_transfer_schedule(Collective collective, int rank, int peer);

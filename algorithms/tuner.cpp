@@ -10,7 +10,7 @@ size_t tuned_count(size_t count) {
 std::vector<Schedule> Tuner::schedules(const Algorithm& algorithm, Collective collective) const {
   std::vector<Schedule> all;
   for (int rank = 0; rank < machine_.ranks; ++rank) {
-    all.push_back(make_schedule(algorithm, collective, machine_.ranks, rank, 0));
+    all.push_back(make_schedule(algorithm, collective, *machine_.graph, rank, 0));
   }
   return all;
 }

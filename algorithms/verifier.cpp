@@ -79,7 +79,8 @@ Flaw verify(std::span<const Schedule> schedules, Collective collective, int root
 
 Flaw verify(const Algorithm& algorithm, Collective collective, int ranks, int root) {
   std::vector<Schedule> schedules;
-  for (int rank = 0; rank < ranks; ++rank) schedules.push_back(make_schedule(algorithm, collective, ranks, rank, root));
+  const Graph graph(Graph::one_host(ranks));
+  for (int rank = 0; rank < ranks; ++rank) schedules.push_back(make_schedule(algorithm, collective, graph, rank, root));
   return verify(schedules, collective, root, algorithm.recipe_for(collective)->traffic_bound(ranks));
 }
 

@@ -1,5 +1,7 @@
 #include "control/dialler.h"
 
+#include <fmt/format.h>
+
 #include <system_error>
 
 namespace hccl {

@@ -36,7 +36,7 @@ Plan& Context::plan_for(const Call& call) {
     schedule = make_transfer_schedule(call.collective, rank, call.root);
   } else {
     algorithm = &resources_.tuner.choose(workload_of(call), call.op);
-    schedule = make_schedule(*algorithm, call.collective, ranks(), rank, call.root);
+    schedule = make_schedule(*algorithm, call.collective, *resources_.tuner.machine().graph, rank, call.root);
     log(rank == 0 ? LogLevel::kInfo : LogLevel::kTrace, "rank {}: {} of about {} {} uses {}", rank,
         info(call.collective).name, call.count, info(call.type).name, algorithm->name);
   }

@@ -35,7 +35,7 @@ Flaw flaw_after(const Algorithm& algorithm, Collective collective,
                 const std::function<void(std::vector<Schedule>&)>& damage) {
   constexpr int kRanks = 4;
   std::vector<Schedule> schedules;
-  for (int rank = 0; rank < kRanks; ++rank) schedules.push_back(make_schedule(algorithm, collective, kRanks, rank, 0));
+  for (int rank = 0; rank < kRanks; ++rank) schedules.push_back(make_schedule(algorithm, collective, Graph(Graph::one_host(kRanks)), rank, 0));
   damage(schedules);
   return verify(schedules, collective, 0, algorithm.recipe_for(collective)->traffic_bound(kRanks));
 }
@@ -108,7 +108,7 @@ TEST(Verifier, RejectsWhatOnlyWorksOutOfPlace) {
 TEST(Verifier, RejectsRightAnswersWithTooMuchTraffic) {
   std::vector<Schedule> schedules;
   for (int rank = 0; rank < 4; ++rank) {
-    schedules.push_back(make_schedule(kMeshOneShot, Collective::kAllReduce, 4, rank, 0));
+    schedules.push_back(make_schedule(kMeshOneShot, Collective::kAllReduce, Graph(Graph::one_host(4)), rank, 0));
   }
   EXPECT_THAT(verify(schedules, Collective::kAllReduce, 0, others_shares_twice(4)),
               Optional(HasSubstr("sends 3.000 buffers")));
