@@ -19,7 +19,7 @@ size_t tuned_count(size_t count);
 
 struct Candidate {
   const Algorithm* algorithm;
-  double microseconds;
+  double microseconds;           // NaN if it is not worth trying on this graph
   std::string_view excluded_by;  // empty if it may be chosen
 };
 
@@ -33,14 +33,17 @@ class Tuner {
 
   // Every algorithm that suits the call: the choice first, then by cost, with the excluded ones last.
   std::vector<Candidate> candidates(Workload workload, ReduceOp op) const;
-  const Algorithm& choose(const Workload& workload, ReduceOp op) const {
-    return *candidates(workload, op).front().algorithm;
-  }
+  const Algorithm& choose(const Workload& workload, ReduceOp op) const;
 
   // For the workload's own count, where candidates() uses that of its class. Takes Send and Recv too.
   double estimate_microseconds(const Workload& workload, ReduceOp op) const;
 
  private:
+  std::vector<const Algorithm*> allowed(const Workload& workload, ReduceOp op) const;
+  std::vector<const Algorithm*> contenders(const Workload& workload, ReduceOp op) const;
+  bool needs_rank_order(const Workload& workload, ReduceOp op) const;
+  bool is_worth_trying(const Algorithm& algorithm, Collective collective) const;
+  double cost_of_class(const Algorithm& algorithm, Workload workload) const;
   std::vector<Schedule> schedules(const Algorithm& algorithm, Collective collective) const;
 
   Machine machine_;
