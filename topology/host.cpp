@@ -3,7 +3,6 @@
 #include <hwloc.h>
 
 #include <climits>
-
 #include <mutex>
 #include <optional>
 
@@ -13,37 +12,19 @@
 namespace hccl {
 namespace {
 
-struct FreeBitmap {
-  void operator()(hwloc_bitmap_t bitmap) const noexcept { hwloc_bitmap_free(bitmap); }
-};
-using Bitmap = std::unique_ptr<hwloc_bitmap_s, FreeBitmap>;
-
-Bitmap to_bitmap(const CpuSet& cpus) {
-  Bitmap bitmap(hwloc_bitmap_alloc());
-  if (!bitmap) throw std::bad_alloc();
-  for (unsigned cpu = 0; cpu < cpus.size(); ++cpu) {
-    if (cpus[cpu]) hwloc_bitmap_set(bitmap.get(), cpu);
+// The smallest object of a type that has some of `cpus`, unless it lacks others.
+hwloc_obj_t holder_of(hwloc_topology_t topology, hwloc_obj_type_t type, hwloc_const_cpuset_t cpus) {
+  hwloc_obj_t smallest = nullptr;
+  for (hwloc_obj_t object = nullptr; (object = hwloc_get_next_obj_by_type(topology, type, object)) != nullptr;) {
+    if (hwloc_bitmap_intersects(object->cpuset, cpus) == 0) continue;
+    if (!smallest || hwloc_bitmap_weight(object->cpuset) < hwloc_bitmap_weight(smallest->cpuset)) smallest = object;
   }
-  return bitmap;
-}
-
-CpuSet to_cpus(hwloc_const_bitmap_t bitmap) {
-  CpuSet cpus;
-  for (unsigned cpu = 0; cpu < cpus.size(); ++cpu) cpus[cpu] = hwloc_bitmap_isset(bitmap, cpu) != 0;
-  return cpus;
+  return smallest && hwloc_bitmap_isincluded(cpus, smallest->cpuset) != 0 ? smallest : nullptr;
 }
 
 }  // namespace
 
-void Host::Destroy::operator()(hwloc_topology* topology) const noexcept { hwloc_topology_destroy(topology); }
-
-Host::Host() {
-  hwloc_topology_t topology = nullptr;
-  check_system(hwloc_topology_init(&topology), "start hwloc");
-  topology_.reset(topology);
-  hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
-  check_system(hwloc_topology_load(topology), "read this host's topology");
-}
+Host::Host() : topology_(load_topology(Devices::kWithout)) {}
 
 const Host& Host::here() {
   struct Once {
@@ -67,9 +48,24 @@ Host::Cache Host::last_level_cache(const CpuSet& cpus) const {
   return cache;
 }
 
-Position Host::position_of(const CpuSet& /*cpus*/) const { return {}; }
+// hwloc's own numbering skips what a cgroup hides, so it would differ between the ranks of one host.
+Position Host::position_of(const CpuSet& cpus) const {
+  hwloc_topology_t topology = topology_.get();
+  const Bitmap usable = to_bitmap(cpus & to_cpus(hwloc_topology_get_topology_cpuset(topology)));
+  const auto number_of = [&](hwloc_obj_type_t type) {
+    hwloc_obj_t holder = holder_of(topology, type, usable.get());
+    if (!holder) return -1;
+    const bool has_number = holder->os_index != HWLOC_UNKNOWN_INDEX && hwloc_obj_type_is_cache(type) == 0;
+    return has_number ? static_cast<int>(holder->os_index) : hwloc_bitmap_first(holder->complete_cpuset);
+  };
+  return {number_of(HWLOC_OBJ_PACKAGE), number_of(HWLOC_OBJ_NUMANODE), number_of(static_cast<hwloc_obj_type_t>(last_cache_level(topology)))};
+}
 
-int Host::distance_to(const std::string& /*nic*/, const CpuSet& /*cpus*/) const { return 0; }
+int Host::distance_to(const std::string& nic, const CpuSet& cpus) const {
+  if (hwloc_get_nbobjs_by_type(topology_.get(), HWLOC_OBJ_NUMANODE) < 2) return 0;
+  std::call_once(has_hardware_, [&] { hardware_.emplace(); });
+  return static_cast<int>(hardware_->distance_to(nic, cpus));
+}
 
 void Host::place_near(std::span<std::byte> memory, const CpuSet& cpus) const {
   if (hwloc_get_nbobjs_by_type(topology_.get(), HWLOC_OBJ_NUMANODE) < 2) return;
@@ -80,7 +76,7 @@ void Host::place_near(std::span<std::byte> memory, const CpuSet& cpus) const {
 std::vector<CpuSet> Host::distribute(const CpuSet& cpus, int ranks) const {
   hwloc_topology_t copy = nullptr;
   check_system(hwloc_topology_dup(&copy, topology_.get()), "copy this host's topology");
-  const std::unique_ptr<hwloc_topology, Destroy> allowed(copy);
+  const HwlocTopology allowed(copy);
   check_system(hwloc_topology_restrict(copy, to_bitmap(cpus).get(), 0), "find the allowed CPUs in the topology");
 
   std::vector<hwloc_cpuset_t> shares(static_cast<size_t>(ranks));

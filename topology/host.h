@@ -2,13 +2,16 @@
 
 #include <cstddef>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "topology/cpu_budget.h"
+#include "topology/hardware.h"
+#include "topology/hwloc_handles.h"
 #include "topology/placement.h"
-
-struct hwloc_topology;
 
 namespace hccl {
 
@@ -30,6 +33,7 @@ class Host {
   Position position_of(const CpuSet& cpus) const;
 
   // How far a network interface or RDMA device is from `cpus`. Smaller is nearer, and unknown devices are all alike.
+  // The first call on a host with several NUMA nodes scans the PCIe buses, so ask only when there is a choice.
   int distance_to(const std::string& nic, const CpuSet& cpus) const;
 
   // Asks for the pages of `memory` to come from the NUMA nodes of `cpus`, whoever touches them first.
@@ -39,10 +43,9 @@ class Host {
   std::vector<CpuSet> distribute(const CpuSet& cpus, int ranks) const;
 
  private:
-  struct Destroy {
-    void operator()(hwloc_topology* topology) const noexcept;
-  };
-  std::unique_ptr<hwloc_topology, Destroy> topology_;
+  HwlocTopology topology_;
+  mutable std::once_flag has_hardware_;
+  mutable std::optional<Hardware> hardware_;
 };
 
 }  // namespace hccl

@@ -8,6 +8,8 @@
 
 namespace hccl {
 
+class Site;
+
 // A network interface or RDMA port that a rank may use.
 struct Nic {
   std::string name;
@@ -18,7 +20,7 @@ struct Nic {
 struct Position {
   int32_t package = -1;
   int32_t numa_node = -1;
-  int32_t cache = -1;  // the last level
+  int32_t cache = -1;  // the last level, by the first CPU that it serves
 };
 
 // What all ranks know of one rank's place.
@@ -33,6 +35,7 @@ struct Placement {
 
 // Joins the ranks' facts, and what the topology file at `path` adds to them unless that is empty.
 Domain assemble(std::span<const Placement> ranks, const std::string& path);
+Domain assemble(std::span<const Placement> ranks, const Site& site);
 
 // The speed that the topology file gives a host's NIC; 0 if it gives none.
 double declared_speed(const std::string& path, const std::string& host_name, const std::string& nic);

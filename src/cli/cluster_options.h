@@ -1,0 +1,42 @@
+#pragma once
+
+#include <CLI/App.hpp>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "topology/graph.h"
+#include "topology/site.h"
+
+namespace hccl::cli {
+
+// The options that describe a job without starting one. They must outlive the parsing.
+class ClusterOptions {
+ public:
+  static constexpr int kMostRanks = 1 << 16;
+
+  void add_to(CLI::App& app);
+
+  // Whether the command line has any of them.
+  bool is_given() const { return group_->count_all() > 0; }
+
+  // The graph that such a job would build at init.
+  std::shared_ptr<const Graph> graph() const;
+
+ private:
+  Site site() const;
+  std::vector<std::string> host_names(const Site& site) const;
+
+  const CLI::App* group_ = nullptr;
+  std::string file_;
+  int hosts_ = 0;
+  int ranks_per_host_ = 1;
+  std::string numbering_ = "block";
+  std::string transport_ = "tcp";
+  std::string network_speed_;
+  std::string network_latency_;
+  std::string inside_speed_;
+  std::string inside_latency_;
+};
+
+}  // namespace hccl::cli

@@ -1,0 +1,168 @@
+// Reads topology files. docs/topology.md describes the format.
+
+#include <unordered_set>
+
+#include "base/document.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "topology/host_names.h"
+#include "topology/site.h"
+#include "topology/units.h"
+
+namespace hccl {
+namespace {
+
+constexpr int kNewestVersion = 1;
+
+// Puts the field's place in front of what `parse` throws.
+auto parsed(const Field& field, auto parse) {
+  const std::string& text = field.text();
+  try {
+    return parse(text);
+  } catch (const Error& error) {
+    field.reject("{}", error.what());
+  }
+}
+
+// One value may stand for a list of one.
+std::span<const Field> one_or_many(const Field& field) { return field.is_list() ? field.items() : std::span(&field, 1); }
+
+DeclaredLink read_link(const Field& map, DeclaredLink link) {
+  if (const Field* speed = map.find("speed")) link.bytes_per_ns = parsed(*speed, parse_speed);
+  if (const Field* latency = map.find("latency")) link.latency_ns = parsed(*latency, parse_duration);
+  return link;
+}
+
+DeclaredHost::Inside read_inside(const Field& map, DeclaredHost::Inside inside) {
+  map.allow_only({"wiring", "speed", "latency"});
+  if (const Field* wiring = map.find("wiring")) {
+    inside.wiring = wiring->one_of<Wiring>(
+        {{"switch", Wiring::kSwitch}, {"ring", Wiring::kRing}, {"mesh", Wiring::kMesh}, {"full-mesh", Wiring::kMesh}});
+  }
+  inside.link = read_link(map, inside.link);
+  return inside;
+}
+
+DeclaredHost read_host(const Field& map, DeclaredHost host) {
+  constexpr size_t kMostNics = 64;
+  host.uplink = read_link(map, host.uplink);
+  if (const Field* nics = map.find("nics")) {
+    if (nics->entries().size() > kMostNics) nics->reject("has more than the limit of {}", kMostNics);
+    host.nic_speeds.clear();
+    for (const Field& nic : nics->entries()) host.nic_speeds[nic.key()] = parsed(nic, parse_speed);
+    // A default speed must not hide these NICs' sum.
+    if (!map.find("speed")) host.uplink.bytes_per_ns.reset();
+  }
+  if (const Field* inside = map.find("inside")) {
+    host.inside = read_inside(*inside, host.inside.value_or(DeclaredHost::Inside{}));
+  }
+  return host;
+}
+
+void read_fat_tree(const Field& map, Site::Part& part) {
+  constexpr size_t kMostTiers = 8;
+  const std::span<const Field> tiers = one_or_many(map["fan_out"]);
+  if (tiers.empty() || tiers.size() > kMostTiers) map["fan_out"].reject("must list from 1 to {} tiers", kMostTiers);
+  for (const Field& tier : tiers) part.fan_out.push_back(static_cast<size_t>(tier.integer(2, kMostHostNames)));
+  if (const Field* field = map.find("oversubscription")) {
+    std::string_view ratio = field->text();
+    if (ratio.ends_with(":1")) ratio.remove_suffix(2);
+    part.oversubscription = parse_number(ratio).value_or(0);
+    if (part.oversubscription < 1 || part.oversubscription > 1000) {
+      field->reject("\"{:.64}\" is not a number from 1 to 1000", field->text());
+    }
+  }
+}
+
+Site::Part read_wiring(const Field& map) {
+  Site::Part part;
+  std::optional<Wiring> wiring = Wiring::kSwitch;
+  if (const Field* field = map.find("wiring")) {
+    wiring = field->one_of<std::optional<Wiring>>({{"switch", Wiring::kSwitch},
+                                                   {"fat-tree", std::nullopt},
+                                                   {"ring", Wiring::kRing},
+                                                   {"mesh", Wiring::kMesh},
+                                                   {"full-mesh", Wiring::kMesh}});
+  }
+  if (!wiring) {
+    read_fat_tree(map, part);
+    return part;
+  }
+  for (const char* key : {"fan_out", "oversubscription"}) {
+    if (const Field* stray = map.find(key)) stray->reject("belongs to a fat tree; add `wiring: fat-tree` beside it");
+  }
+  part.wiring = *wiring;
+  return part;
+}
+
+class PartReader {
+ public:
+  explicit PartReader(const DeclaredHost& defaults) : defaults_(std::make_shared<DeclaredHost>(defaults)) {}
+
+  // Hosts and switches stay in the order of the file, which is that of a ring.
+  Site::Part read_group(const Field& map) {
+    Site::Part group = read_wiring(map);
+    for (const Field& entry : map.entries()) {
+      if (entry.key() != "hosts" && entry.key() != "switches") continue;
+      for (const Field& item : one_or_many(entry)) {
+        if (entry.key() == "hosts") {
+          read_hosts(item, group.parts);
+        } else {
+          group.parts.push_back(read_switch(item));
+        }
+      }
+    }
+    if (group.parts.empty()) map.reject("joins nothing; give it `hosts` or `switches`");
+    return group;
+  }
+
+ private:
+  Site::Part read_switch(const Field& map) {
+    map.allow_only({"name", "speed", "latency", "wiring", "fan_out", "oversubscription", "hosts", "switches"});
+    const std::string name = map.find("name") ? map["name"].text() : fmt::format("switch{}", switches_);
+    ++switches_;
+    Site::Part part = read_group(map);
+    part.name = name;
+    part.uplink = read_link(map, {});
+    return part;
+  }
+
+  void read_hosts(const Field& item, std::vector<Site::Part>& parts) {
+    std::shared_ptr<const DeclaredHost> host = defaults_;
+    if (item.is_map()) {
+      item.allow_only({"names", "speed", "latency", "nics", "inside"});
+      host = std::make_shared<DeclaredHost>(read_host(item, *defaults_));
+    }
+    for (const Field& list : one_or_many(item.is_map() ? item["names"] : item)) {
+      for (std::string& name : parsed(list, expand_host_names)) {
+        if (name != Site::kOthers && name.find_first_of("*? \t\n") != std::string::npos) {
+          list.reject("\"{:.64}\" is no host name; part names with commas, and write ranges as in node[01-32]", name);
+        }
+        if (!names_.insert(lower_case(name)).second) list.reject("names {} a second time; keep one", name);
+        if (names_.size() > kMostHostNames) list.reject("names more hosts than the limit of {}", kMostHostNames);
+        parts.push_back({std::move(name), host});
+      }
+    }
+  }
+
+  std::shared_ptr<const DeclaredHost> defaults_;
+  std::unordered_set<std::string> names_;
+  int switches_ = 0;
+};
+
+}  // namespace
+
+Site Site::load(const std::string& path) {
+  if (path.empty()) return Site();
+  const Field top = Field::load(path, kNewestVersion);
+  top.allow_only({"version", "defaults", "wiring", "fan_out", "oversubscription", "hosts", "switches"});
+  DeclaredHost defaults;
+  if (const Field* map = top.find("defaults")) {
+    map->allow_only({"speed", "latency", "nics", "inside"});
+    defaults = read_host(*map, {});
+  }
+  if (!top.find("hosts") && !top.find("switches")) return Site(defaults, read_wiring(top));
+  return {PartReader(defaults).read_group(top), path};
+}
+
+}  // namespace hccl
