@@ -1,12 +1,13 @@
-/* Races hccl against your MPI on one host, on float32 sums.
+/* Races hccl against your MPI, on float32 sums.
  *
  *   mpicc -O3 -march=native versus_mpi.c $(pkg-config --cflags --libs hccl) -lm -o versus_mpi
- *   mpirun -np 2 --bind-to core ./versus_mpi [fresh|steady|registered] [BYTES...]
+ *   mpirun -np 2 --bind-to core ./versus_mpi [fresh|steady|registered] [COLLECTIVE] [BYTES...]
  *
  * Both libraries run in the same processes, in alternating rounds, so both meet the same cores at the same speed.
  *
  * fresh:      before each call every rank rewrites its input and meets the others. A call lasts from its first rank's
- *             start to its last rank's end, and a round's time is the median call.
+ *             start to its last rank's end, and a round's time is the median call. Hosts share no clock, so across
+ *             them a call lasts as long as its slowest rank takes.
  * steady:     calls run back to back, each with another count. The time is the mean of writing the input, calling and
  *             reading the output.
  * registered: as fresh, with buffers from each library's own allocator.
@@ -41,6 +42,7 @@ typedef struct {
 static int rank;
 static size_t ranks;
 static int is_crowded; /* more ranks than CPUs */
+static int is_one_host;
 static Mode mode;
 static hcclComm_t comm;
 static atomic_ulong* arrivals;
@@ -62,9 +64,13 @@ static double microseconds(void) {
   return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
 }
 
-/* Belongs to neither library. */
+/* On one host it belongs to neither library. */
 static void barrier(void) {
   static unsigned long goal;
+  if (!is_one_host) {
+    MPI_Barrier(MPI_COMM_WORLD);
+    return;
+  }
   goal += ranks;
   atomic_fetch_add(arrivals, 1);
   for (unsigned spins = 0; atomic_load(arrivals) < goal; ++spins) {
@@ -155,6 +161,10 @@ static double time_round(Call c) {
   }
 
   barrier();
+  for (size_t index = calls; !is_one_host && index-- > 0;) {
+    ends[index] -= starts[mode == kSteady ? 0 : index];
+    starts[index] = 0;
+  }
   MPI_Allreduce(MPI_IN_PLACE, starts, (int)calls, MPI_DOUBLE, MPI_MIN, MPI_COMM_WORLD);
   MPI_Allreduce(MPI_IN_PLACE, ends, (int)calls, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
   const size_t timed = calls - calls / 4; /* the first quarter warms up */
@@ -216,7 +226,7 @@ static MPI_Win start(void) {
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
   MPI_Comm_size(host, &size_on_host);
-  require(size == size_on_host, "all ranks must be on one host");
+  is_one_host = size == size_on_host;
   ranks = (size_t)size;
   is_crowded = size > sysconf(_SC_NPROCESSORS_ONLN);
 
@@ -225,7 +235,7 @@ static MPI_Win start(void) {
   int unit = 0;
   MPI_Win_allocate_shared(rank == 0 ? kPage : 0, 1, MPI_INFO_NULL, host, &arrivals, &window);
   MPI_Win_shared_query(window, 0, &bytes, &unit, &arrivals);
-  if (rank == 0) atomic_store(arrivals, 0);
+  if (rank == 0 && is_one_host) atomic_store(arrivals, 0);
 
   hcclUniqueId id;
   if (rank == 0) check(hcclGetUniqueId(&id));
@@ -238,24 +248,29 @@ int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   MPI_Win window = start();
   while (argc > 1 && mode < kModes && strcmp(argv[1], kModeNames[mode]) != 0) ++mode;
-  require(mode < kModes, "usage: versus_mpi [fresh|steady|registered] [BYTES...]");
+  require(mode < kModes, "usage: versus_mpi [fresh|steady|registered] [COLLECTIVE] [BYTES...]");
+  Op only = 0;
+  while (only < kOps && (argc < 3 || strcmp(argv[2], kOpNames[only]) != 0)) ++only;
+  const int first_size = only < kOps ? 3 : 2;
   static const char* const kDefaultSizes[] = {"8", "1024", "16384", "262144", "4194304", "67108864"};
-  const int sizes = argc > 2 ? argc - 2 : (int)(sizeof kDefaultSizes / sizeof *kDefaultSizes);
+  const int sizes = argc > first_size ? argc - first_size : (int)(sizeof kDefaultSizes / sizeof *kDefaultSizes);
 
   if (rank == 0) printf("%-14s%10s%12s%12s%8s\n", kModeNames[mode], "bytes", "MPI us", "hccl us", "lead");
   double log_sum = 0;
+  int cells = 0;
   double worst = INFINITY;
   for (Op op = 0; op < kOps; ++op) {
-    for (int index = 0; index < sizes; ++index) {
+    for (int index = 0; index < sizes && (only == kOps || op == only); ++index) {
       char* end = NULL;
-      const size_t bytes = strtoul(argc > 2 ? argv[index + 2] : kDefaultSizes[index], &end, 10);
+      const size_t bytes = strtoul(argc > first_size ? argv[first_size + index] : kDefaultSizes[index], &end, 10);
       require(*end == '\0' && bytes > 0 && bytes <= INT_MAX, "a size is a number of bytes, from 1 to 2^31 - 1");
       const double lead = race(op, bytes);
       log_sum += log(lead);
+      ++cells;
       worst = fmin(worst, lead);
     }
   }
-  if (rank == 0) printf("geometric mean lead %.2f, worst %.2f\n", exp(log_sum / (kOps * sizes)), worst);
+  if (rank == 0) printf("geometric mean lead %.2f, worst %.2f\n", exp(log_sum / cells), worst);
   check(hcclCommDestroy(comm));
   MPI_Win_free(&window);
   return MPI_Finalize();

@@ -18,11 +18,20 @@ target_include_directories(unit_tests PRIVATE $<TARGET_PROPERTY:hccl_control,INT
 target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 hccl_suite(api hccl::hccl)     # ranks as threads
 hccl_suite(faults hccl::hccl)  # ranks as processes
+hccl_suite(network hccl::hccl) # hosts as network namespaces
+
+# "A suite/Test" again with every pair of ranks on loopback TCP.
+function(hccl_repeat_over_tcp name filter)
+  gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_PREFIX tcp. TEST_FILTER ${filter}
+                       EXTRA_ARGS --transports=tcp PROPERTIES LABELS ${name} TIMEOUT 900)
+endfunction()
+hccl_repeat_over_tcp(api "*-Arguments.*")
+hccl_repeat_over_tcp(faults "Liveness.*:Teardown.*:Fork.*:Init.*:Split.*:Resources.*:Waiting.*")
 
 add_library(corrupt_allreduce MODULE programs/corrupt_allreduce.c)
 target_include_directories(corrupt_allreduce PRIVATE ${PROJECT_SOURCE_DIR}/include)
 
-foreach(script examples explain launchers memory_model mpi packaging perf run)
+foreach(script cluster doctor examples explain launchers memory_model mpi packaging perf run)
   add_test(NAME programs.${script} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/${script}.sh ${PROJECT_BINARY_DIR})
   set_tests_properties(programs.${script} PROPERTIES LABELS programs SKIP_RETURN_CODE 77 TIMEOUT 900)
 endforeach()

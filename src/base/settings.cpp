@@ -18,6 +18,7 @@
 #include "base/text.h"
 
 namespace hccl {
+std::vector<std::string> describe_unknown_variables(); // TEMP
 namespace {
 
 using Value = std::string_view;
@@ -241,20 +242,27 @@ void say_once(const Settings& settings) {
   auto& warned = process_local<Warned>();
   const std::lock_guard lock(warned.mutex);
   if (settings.log_level && !std::exchange(warned.has_banner, true)) log(LogLevel::kVersion, "hccl {}", HCCL_RELEASE);
-  for (char** entry = environ; entry && *entry; ++entry) {
-    const std::string_view assignment = *entry;
-    if (!assignment.starts_with("HCCL_")) continue;
-    const std::string_view name = assignment.substr(5, assignment.find('=') - 5);
-    const SettingSpec& nearest = nearest_to(name);
-    if (nearest.name != name && warned.names.emplace(name).second) {
-      log(LogLevel::kWarn, "HCCL_{} is not a setting and has no effect; the nearest is HCCL_{}", name, nearest.name);
-    }
+  for (const std::string& advice : describe_unknown_variables()) {
+    if (warned.names.insert(advice).second) log(LogLevel::kWarn, "{}", advice);
   }
 }
 
 }  // namespace
 
 std::span<const SettingSpec> setting_specs() { return kSpecs; }
+
+std::vector<std::string> describe_unknown_variables() {
+  std::vector<std::string> lines;
+  for (char** entry = environ; entry && *entry; ++entry) {
+    const std::string_view assignment = *entry;
+    if (!assignment.starts_with("HCCL_")) continue;
+    const std::string_view name = assignment.substr(5, assignment.find('=') - 5);
+    if (const SettingSpec& nearest = nearest_to(name); nearest.name != name) {
+      lines.push_back(fmt::format("HCCL_{} is not a setting and has no effect; the nearest is HCCL_{}", name, nearest.name));
+    }
+  }
+  return lines;
+}
 
 Settings read_settings() {
   Settings settings;

@@ -57,7 +57,8 @@ std::optional<double> parse_number(std::string_view text) {
 
 std::optional<size_t> parse_size(std::string_view text) {
   std::string digits = lower_case(trim(text));
-  if (digits.ends_with("b")) digits.resize(digits.size() - (digits.ends_with("ib") ? 2 : 1));
+  const size_t suffix = digits.ends_with("ib") ? 2 : digits.ends_with("b") ? 1 : 0;
+  digits.erase(digits.size() - suffix);
   const size_t unit = digits.empty() ? std::string_view::npos : std::string_view("kmg").find(digits.back());
   const int shift = unit == std::string_view::npos ? 0 : 10 * static_cast<int>(unit + 1);
   if (shift != 0) digits.pop_back();

@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp doctor/*.cpp)
 add_executable(hccl_command ${sources})
 set_target_properties(hccl_command PROPERTIES OUTPUT_NAME hccl)
 # It looks inside the jobs that it joins, so it has the library built in.

@@ -127,11 +127,12 @@ void Health::compare(int peer, Signature theirs) {
 }
 
 void Health::report_stall(const Stall& stall) {
+  const bool depends_on_peer_alone = switchboard_.links().are_quiet() && stall.depends_on_peer_alone;
   std::unique_lock lock(mutex_);
   PeerState& peer = state_of(stall.peer);
   const Time now = Clock::now();
   const bool answers = !peer.unanswered_since || now - *peer.unanswered_since < kReviewPeriod / 2;
-  const Wait own{stall.call,       peer.latest_call, stall.id, rank_, stall.peer, stall.depends_on_peer_alone ? 1U : 0U,
+  const Wait own{stall.call,       peer.latest_call, stall.id, rank_, stall.peer, depends_on_peer_alone ? 1U : 0U,
                  answers ? 1U : 0U};
   if (!answers) peer.chain.clear();
   const WaitChain from_peer = std::exchange(peer.chain_at_look, peer.chain);

@@ -92,7 +92,7 @@ bool is_on_one_host(const Launcher& launcher, int ranks) {
   return parse_integer(variable("SLURM_STEP_NUM_NODES")).value_or(1) == 1;
 }
 
-Rendezvous meeting_place(const Launcher& launcher, int ranks, const Settings& settings) {
+Rendezvous meeting_place(const Launcher& launcher, int rank, int ranks, const Settings& settings) {
   if (!settings.root_address.empty()) return Rendezvous::create(settings);
   const std::string_view kind = launcher.rank;
   if (is_on_one_host(launcher, ranks)) {
@@ -101,7 +101,9 @@ Rendezvous meeting_place(const Launcher& launcher, int ranks, const Settings& se
   if (const std::string master(variable("MASTER_ADDR")); !master.empty()) {
     return Rendezvous::on_host(master, job_name(launcher, master), settings);
   }
-  if (const std::optional<ManagedJob> job = ask_process_manager()) return Rendezvous::on_host(job->first_host, job->name, settings);
+  if (const std::optional<ManagedJob> job = kind == "SLURM_PROCID" ? std::nullopt : ask_process_manager(rank, settings)) {
+    return Rendezvous::on_host(job->first_host, job->name, settings);
+  }
   const std::string first = first_slurm_host(variable("SLURM_STEP_NODELIST"));
   // Under mpirun, Slurm's step is that of its daemons.
   if (first.empty() || !variable("OMPI_COMM_WORLD_RANK").empty() || !variable("MPI_LOCALNRANKS").empty()) {
@@ -137,7 +139,7 @@ LaunchedRank find_launched_rank(const Settings& settings) {
     const int ranks = number(counts_tasks_of_job ? "SLURM_NTASKS" : launcher.size, 1, INT_MAX);
     const int rank = number(launcher.rank, 0, ranks - 1);
     if (ranks == 1) check_is_alone(true);
-    return {rank, ranks, ranks == 1 ? Rendezvous::create_local() : meeting_place(launcher, ranks, settings)};
+    return {rank, ranks, ranks == 1 ? Rendezvous::create_local() : meeting_place(launcher, rank, ranks, settings)};
   }
   check_is_alone(false);
   return {0, 1, Rendezvous::create_local()};

@@ -27,6 +27,10 @@ class Links {
   // On the control thread, once the transport has the links.
   void assign(int peer, Lane lane, Transport& transport);
 
+  // On the thread that uses them. Whether the peers can see all that this rank has sent, as they can at once in shared
+  // memory. Only then can its waiting be part of a deadlock.
+  bool are_quiet() { return tcp_.is_quiet(); }
+
   Outlet& outlet(std::span<const int> peers, Lane lane);
 
  private:

@@ -3,15 +3,17 @@
 #include <optional>
 #include <string>
 
+#include "base/settings.h"
+
 namespace hccl {
 
 struct ManagedJob {
   std::string name;
-  std::string first_host;  // that of rank 0
+  std::string first_host;  // that of rank 0: its name, or its addresses with commas between
 };
 
 // What mpirun does not put in the environment. It asks through PMIx (Open MPI) or PMI-1 (MPICH, Intel MPI), before or
 // after the program's own MPI_Init. All ranks must ask. Nothing if there is no manager that answers.
-std::optional<ManagedJob> ask_process_manager();
+std::optional<ManagedJob> ask_process_manager(int rank, const Settings& settings);
 
 }  // namespace hccl

@@ -23,11 +23,13 @@ Rendezvous open_root(Listener listener, std::vector<Address> addresses) {
   return rendezvous;
 }
 
-// A host need not be able to look up its own name.
+// `host` may be a list. A host need not be able to look up its own name.
 std::vector<Address> resolve_root(const std::string& host, std::span<const uint16_t> ports, const Settings& settings) {
   std::vector<Address> hosts;
   try {
-    hosts = Address::resolve(host, 0);
+    for (const std::string_view name : split(host, ',')) {
+      std::ranges::copy(Address::resolve(std::string(name), 0), std::back_inserter(hosts));
+    }
   } catch (const Error& error) {
     if (lower_case(host) != lower_case(host_name())) reject("{}; check HCCL_COMM_ID or MASTER_ADDR", error.what());
     for (const Interface& interface : usable_interfaces(settings)) hosts.push_back(interface.address);

@@ -39,6 +39,7 @@ class Switchboard final : public Connector {
   Outlet& outlet(std::span<const int> peers, Lane lane) override { return links_.outlet(peers, lane); }
   // Asks for the control connection alone. False until it stands.
   bool call(int peer);
+  Links& links() const { return links_; }
   // For a peer on another host: what has become of each of its addresses. Else empty.
   std::string why_unreached(int peer);
 

@@ -24,13 +24,10 @@ class Writer {
  public:
   template <Plain T>
   Writer& put(const T& value) {
-    bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
-    return *this;
+    return append({reinterpret_cast<const char*>(&value), sizeof value});
   }
   Writer& put(std::string_view text) {
-    put(static_cast<uint32_t>(text.size()));
-    bytes_ += text;
-    return *this;
+    return put(static_cast<uint32_t>(text.size())).append(text);
   }
   Writer& put(const Error& error) {
     constexpr size_t kLongestText = 1000;
@@ -40,6 +37,12 @@ class Writer {
   std::string take() { return std::move(bytes_); }
 
  private:
+  // Inlined, it draws false warnings about bounds from GCC 12.
+  [[gnu::noinline]] Writer& append(std::string_view bytes) {
+    bytes_ += bytes;
+    return *this;
+  }
+
   std::string bytes_;
 };
 

@@ -95,7 +95,7 @@ TEST(Init, SettingsThatMustAgreeAreNamed) {
                                                             {"HCCL_PROTO", "ll"},
                                                             {"HCCL_BUFFSIZE", "1"},
                                                             {"HCCL_DETERMINISTIC", "strict"},
-                                                            {"HCCL_HOSTID", "other"}};
+                                                            {"HCCL_TRANSPORTS", "tcp"}};
   for (const auto& difference : differences) {
     Processes(3, [&](Processes& job, int rank) {
       if (rank == 2) setenv(difference[0].c_str(), difference[1].c_str(), 1);
@@ -209,7 +209,7 @@ TEST(Init, StrayInputAtTheJobsOwnListenersChangesNothing) {
     if (rank == 0) {
       pester(1);
       hcclUniqueId anothers = id;
-      anothers.internal[60] ^= 1;  // in its random part
+      anothers.internal[10] ^= 1;  // in its random part
       EXPECT_TRUE(fails_with(hcclCommInitRank(&comm, 4, anothers, 1), hcclInvalidUsage, {"another job"}));
     }
     job.meet();

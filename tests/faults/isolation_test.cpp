@@ -70,7 +70,7 @@ TEST_F(Namespaces, ARankThatCannotBeReachedIsNamed) {
       bring_up_loopback();
     }
     hcclComm_t comm = nullptr;
-    EXPECT_TRUE(fails_with(job.init(comm), hcclRemoteError, {rank == 0 ? "rank 1" : "on one host"}));
+    EXPECT_TRUE(fails_with(job.init(comm), hcclRemoteError, {rank == 0 ? "rank 1" : "cannot reach"}));
   }).finish();
 }
 

@@ -46,6 +46,6 @@ shows 'RANK=3 cannot be used'
 RANK=0 WORLD_SIZE=2 expect 1 allreduce
 shows 'nothing names the job'
 RANK=0 WORLD_SIZE=4 LOCAL_WORLD_SIZE=2 MASTER_PORT=1 expect 1 allreduce
-shows 'no network transport'
+shows 'set MASTER_ADDR or HCCL_COMM_ID'
 RANK=1 WORLD_SIZE=2 MASTER_PORT=$$ HCCL_CONNECT_TIMEOUT=0.3 expect 1 allreduce
 shows 'rank 0 did not join'

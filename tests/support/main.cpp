@@ -19,5 +19,7 @@ int main(int argc, char** argv) {
   setenv("HCCL_EXEC_TIMEOUT", "120", 1);
   (void)std::setvbuf(stdout, nullptr, _IOLBF, 0);  // forked ranks report through it too
   testing::InitGoogleTest(&argc, argv);
+  constexpr std::string_view kFlag = "--transports=";
+  if (argc > 1 && std::string_view(argv[1]).starts_with(kFlag)) setenv("HCCL_TRANSPORTS", argv[1] + kFlag.size(), 1);
   return RUN_ALL_TESTS();
 }

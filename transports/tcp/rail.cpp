@@ -1,5 +1,7 @@
 #include "tcp/rail.h"
 
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -15,12 +17,13 @@ msghdr message_of(std::span<iovec> pieces) {
   return message;
 }
 
-size_t bytes_moved(ssize_t result, int& error_number) {
+}  // namespace
+
+size_t Rail::bytes_moved(ssize_t result, int& error_number) {
   if (result < 0 && errno != EAGAIN && errno != EINTR) error_number = errno;
+  has_moved_ |= result > 0;
   return result < 0 ? 0 : static_cast<size_t>(result);
 }
-
-}  // namespace
 
 size_t Rail::send(std::span<iovec> pieces) noexcept {
   if (!can_send()) return 0;
@@ -39,6 +42,15 @@ size_t Rail::receive(std::span<iovec> pieces) noexcept {
 std::string Rail::why_it_ended() const {
   if (receive_error_ == EPROTO) return "a TCP frame had an impossible length";
   return std::generic_category().message(can_receive() ? send_error_ : receive_error_);
+}
+
+bool Rail::is_quiet() noexcept {
+  tcp_info state{};
+  socklen_t length = sizeof state;
+  getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &state, &length);
+  // Unsent bytes stay where they are if the peer's window is shut. Else only this host's own queues hold them up.
+  const bool is_sending = state.tcpi_unacked > 0 || (state.tcpi_notsent_bytes > 0 && state.tcpi_snd_wnd >= state.tcpi_snd_mss);
+  return !std::exchange(has_moved_, false) && !is_sending;
 }
 
 bool Rail::has_hung_up() const noexcept {

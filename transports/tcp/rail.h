@@ -46,11 +46,17 @@ class Rail {
   // Whether all that the peer will ever send is in this host's kernel.
   bool has_hung_up() const noexcept;
 
+  // Whether nothing is on its way to the peer, and nothing has moved since this was last asked.
+  bool is_quiet() noexcept;
+
   pollfd event(short kind) const { return {socket_.get(), kind, 0}; }
 
  private:
+  size_t bytes_moved(ssize_t result, int& error_number);
+
   Fd socket_;
   double speed_;
+  bool has_moved_ = false;
   int send_error_ = 0;
   int receive_error_ = 0;
 };

@@ -18,6 +18,15 @@ TcpTransport::Link& TcpTransport::link(int peer, Lane lane) {
   return links_.at({peer, lane});
 }
 
+bool TcpTransport::is_quiet() noexcept {
+  const std::lock_guard lock(mutex_);
+  bool all_are = true;
+  for (auto& [key, link] : links_) {
+    for (Rail& rail : link.rails) all_are &= rail.is_quiet();
+  }
+  return all_are;
+}
+
 void TcpTransport::withdraw_loans() noexcept {
   const std::lock_guard lock(mutex_);
   for (auto& [key, link] : links_) link.outlet.close();

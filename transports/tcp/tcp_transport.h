@@ -19,6 +19,9 @@ class TcpTransport final : public Transport, Doorbell::Watch {
   // same order.
   void attach(int peer, Lane lane, std::vector<Rail> rails);
 
+  // See Links::are_quiet().
+  bool is_quiet() noexcept;
+
   Abilities abilities() const noexcept override { return {.queues_messages = true}; }
   Inlet& inlet(int peer, Lane lane) override { return link(peer, lane).inlet; }
   Outlet& outlet(std::span<const int> peers, Lane lane) override { return link(peers.front(), lane).outlet; }

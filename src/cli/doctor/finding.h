@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/settings.h"
+#include "control/launcher.h"
+
+namespace hccl::cli {
+
+struct Finding {
+  enum class Grade : uint8_t {
+    kOk,
+    kWarning,  // jobs run, but perhaps slowly or not everywhere
+    kProblem,
+  };
+
+  Grade grade;
+  std::string topic;
+  std::string text;  // unless all is well, it says what to change
+
+  bool operator==(const Finding&) const = default;
+};
+
+// About this process and its host. Sends nothing to any other.
+std::vector<Finding> check_machine(const Settings& settings);
+
+// On every rank of a job, each with the findings about its own machine. Gives those of the whole job, and sets
+// `is_shared`, unless the ranks cannot meet.
+std::vector<Finding> check_job(const LaunchedRank& place, const Settings& settings, std::vector<Finding> own,
+                               bool& is_shared);
+
+// The variable that sets it in this process's environment, as "HCCL_ALGO=ring"; empty if there is none.
+std::string assignment_of(const SettingSpec& setting);
+
+}  // namespace hccl::cli

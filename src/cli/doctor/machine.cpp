@@ -1,0 +1,162 @@
+#include <fmt/format.h>
+#include <sys/resource.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <functional>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "control/listener.h"
+#include "control/roster.h"
+#include "finding.h"
+#include "topology/host.h"
+#include "verbs/ports.h"
+
+namespace hccl { std::vector<std::string> describe_unknown_variables(); } // TEMP
+namespace hccl::cli {
+namespace {
+
+using enum Finding::Grade;
+
+class Checkup {
+ public:
+  explicit Checkup(const Settings& settings) : settings_(settings) {}
+
+  std::vector<Finding> run() {
+    check("settings", &Checkup::check_settings);
+    check("cpus", &Checkup::check_cpus);
+    check("limits", &Checkup::check_limits);
+    check("single copy", &Checkup::check_cross_memory_attach);
+    check("interfaces", &Checkup::check_interfaces);
+    check("rdma", &Checkup::check_rdma);
+    return findings_;
+  }
+
+ private:
+  void check(std::string topic, void (Checkup::*examine)()) {
+    topic_ = std::move(topic);
+    try {
+      (this->*examine)();
+    } catch (const Error& error) {
+      note(kProblem, "{}", error.what());
+    }
+  }
+
+  template <class... Args>
+  void note(Finding::Grade grade, fmt::format_string<Args...> format, Args&&... args) {
+    findings_.push_back({grade, topic_, fmt::format(format, std::forward<Args>(args)...)});
+  }
+
+  void check_settings() {
+    for (const std::string& advice : describe_unknown_variables()) note(kWarning, "{}", advice);
+    if (settings_.unreadable) throw Error(*settings_.unreadable);
+    Member::shared_settings(settings_);
+    declared_speed(settings_.topology_file, "", "");
+    std::vector<std::string> assignments;
+    for (const SettingSpec& setting : setting_specs()) {
+      if (std::string assignment = assignment_of(setting); !assignment.empty()) assignments.push_back(assignment);
+    }
+    note(kOk, "{}", assignments.empty() ? "all defaults" : fmt::format("{}", fmt::join(assignments, " ")));
+  }
+
+  void check_cpus() {
+    const double quota = cgroup_cpu_quota();
+    const size_t cpus = thread_affinity().count();
+    if (quota > 0 && quota < 1) return note(kWarning, "the control group allows {:.2g} of a CPU; raise its cpu.max", quota);
+    note(kOk, "{} allowed{}", cpus, quota > 0 ? fmt::format(", with a quota of {:.3g}", quota) : "");
+  }
+
+  static rlim_t limit_on(int resource) {
+    rlimit limit{};
+    getrlimit(resource, &limit);
+    return limit.rlim_cur;
+  }
+
+  void check_limits() {
+    constexpr rlim_t kAmpleDescriptors = 1024;
+    const rlim_t descriptors = limit_on(RLIMIT_NOFILE);
+    note(descriptors < kAmpleDescriptors ? kWarning : kOk, "{} open files{}", descriptors,
+         descriptors < kAmpleDescriptors ? "; a rank needs 2 for each peer, and the root 1 for each rank, so raise `ulimit -n`" : "");
+    if (const rlim_t bytes = limit_on(RLIMIT_FSIZE); bytes != RLIM_INFINITY) {
+      note(bytes < 4 * settings_.pool_bytes ? kProblem : kWarning,
+           "files may have {} bytes, which also limits shared memory and hcclMemAlloc; raise `ulimit -f`", bytes);
+    }
+  }
+
+  // Ranks are siblings, which the kernel treats more strictly than a parent and its child.
+  void check_cross_memory_attach() {
+    static uint64_t word = 1;
+    const auto start = [](const std::function<int()>& body) {
+      const auto child = static_cast<pid_t>(check_system(fork(), "start a process"));
+      if (child == 0) _exit(body());
+      return child;
+    };
+    const pid_t owner = start([] { return static_cast<int>(sleep(60)); });
+    const pid_t reader = start([&] {
+      const iovec both{&word, sizeof word};
+      return process_vm_readv(owner, &both, 1, &both, 1, 0) < 0 ? errno : 0;
+    });
+    int status = 0;
+    waitpid(reader, &status, 0);
+    kill(owner, SIGKILL);
+    waitpid(owner, nullptr, 0);
+    if (status == 0) return note(kOk, "cross-memory attach works");
+    note(kWarning,
+         "cross-memory attach fails ({}), so large messages are copied twice; set kernel.yama.ptrace_scope=0, give the "
+         "container CAP_SYS_PTRACE, or use hcclMemAlloc",
+         WIFEXITED(status) ? std::generic_category().message(WEXITSTATUS(status)) : "it is fatal");
+  }
+
+  void check_interfaces() {
+    const std::vector<Interface> interfaces = usable_interfaces(settings_);
+    for (const Interface& interface : interfaces) {
+      if (interface.is_last_resort && !interfaces.front().is_last_resort) continue;
+      note(kOk, "{} {}/{}{}", interface.name, interface.address.host(), interface.prefix_bits,
+           interface.bytes_per_ns > 0 ? fmt::format(", {:.4g} Gbit/s", interface.bytes_per_ns * 8) : "");
+    }
+    if (interfaces.front().is_last_resort) {
+      note(kWarning, "other hosts may not reach these; bring a network interface up, or check HCCL_SOCKET_IFNAME");
+    }
+    Listener::on_interfaces(settings_, Listener::ports_in(settings_.ports));
+  }
+
+  void check_rdma() {
+    if (!settings_.transports.verbs) return note(kOk, "turned off");
+    try {
+      const verbs::Ports ports(settings_.verbs, [](const std::string& device) { return Host::here().distance_to(device, thread_affinity()); });
+      for (const auto& port : ports.describe()) {
+        note(kOk, "{}, {}, {:.4g} Gbit/s", port.name, port.address, port.bytes_per_ns * 8);
+      }
+    } catch (const Error& error) {
+      if (error.code() == hcclInvalidArgument || !settings_.transports.tcp) throw;
+      return note(kOk, "hosts will use TCP: {}", error.what());
+    }
+    if (const rlim_t bytes = limit_on(RLIMIT_MEMLOCK); bytes != RLIM_INFINITY) {
+      note(kWarning, "only {} KiB of memory may be locked, for all links and buffers; set `ulimit -l unlimited`", bytes >> 10);
+    }
+  }
+
+  const Settings& settings_;
+  std::string topic_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+std::string assignment_of(const SettingSpec& setting) {
+  if (setting.name == "RANK") return "";
+  for (const std::string_view prefix : {"HCCL_", "NCCL_"}) {
+    const std::string name = fmt::format("{}{}", prefix, setting.name);
+    const char* value = prefix == "HCCL_" || setting.parse_nccl ? std::getenv(name.c_str()) : nullptr;
+    if (value && *value != '\0') return fmt::format("{}={:.100}", name, setting.name == "JOB_TOKEN" ? "(hidden)" : value);
+  }
+  return "";
+}
+
+std::vector<Finding> check_machine(const Settings& settings) { return Checkup(settings).run(); }
+
+}  // namespace hccl::cli

@@ -1,0 +1,169 @@
+// The ranks trade their findings through roots of their own, which works where the job's init or links do not.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <thread>
+
+#include "../job.h"
+#include "base/text.h"
+#include "control/root_exchange.h"
+#include "finding.h"
+
+namespace hccl::cli {
+namespace {
+
+using enum Finding::Grade;
+
+constexpr size_t kRoom = kLongestRankFrame - 64;
+
+std::vector<std::string> share(const LaunchedRank& place, const Settings& settings, std::string_view text) {
+  const std::atomic<bool> aborted{false};
+  RootExchange exchange(place.rendezvous, settings, place.rank, place.ranks, {Clock::now() + settings.connect_timeout, aborted});
+  std::vector<std::string> texts = exchange.all_gather(text);
+  for (int round = 1; round < kInitRounds; ++round) exchange.all_gather("");
+  return texts;
+}
+
+// Findings that several ranks have in common are given once.
+std::vector<Finding> share_findings(const LaunchedRank& place, const Settings& settings, std::vector<Finding> own) {
+  std::ranges::stable_sort(own, std::greater(), &Finding::grade);
+  std::string text;
+  for (const Finding& finding : own) {
+    const std::string packed = encode(finding.grade, finding.topic, finding.text.substr(0, kRoom / 4));
+    if (text.size() + packed.size() <= kRoom) text += packed;
+  }
+  std::vector<Finding> distinct;
+  std::vector<std::vector<int>> finders;
+  int rank = 0;
+  for (const std::string& theirs : share(place, settings, text)) {
+    for (Reader reader(theirs); !reader.at_end();) {
+      const Finding finding{std::min(reader.get<Finding::Grade>(), kProblem), std::string(reader.text()), std::string(reader.text())};
+      const auto index = static_cast<size_t>(std::ranges::find(distinct, finding) - distinct.begin());
+      if (index == distinct.size()) distinct.push_back(finding);
+      finders.resize(distinct.size());
+      finders[index].push_back(rank);
+    }
+    ++rank;
+  }
+  for (size_t index = 0; index < distinct.size(); ++index) {
+    if (std::ssize(finders[index]) < place.ranks) distinct[index].text.insert(0, list_ranks(finders[index]) + ": ");
+  }
+  return distinct;
+}
+
+// Each with whether init insists that all ranks agree on it.
+using Values = std::map<std::pair<std::string, bool>, std::map<uint64_t, std::pair<std::string, std::vector<int>>>>;
+
+std::string describe_own_settings(const Settings& settings) {
+  std::string text;
+  std::set<std::string> named;
+  const auto add = [&](const std::string& name, bool must_agree, const std::string& shown, uint64_t digest) {
+    const std::string packed = encode(name, static_cast<uint8_t>(must_agree), shown, digest);
+    if (named.insert(name).second && text.size() + packed.size() <= kRoom) text += packed;
+  };
+  try {
+    for (const Member::Shared& shared : Member::shared_settings(settings)) add(shared.name, true, shared.shown, shared.digest);
+  } catch (const Error&) {
+    // The check of its machine has reported this.
+  }
+  for (const SettingSpec& setting : setting_specs()) {
+    const std::string assignment = assignment_of(setting);
+    const std::string value = assignment.empty() ? "unset" : assignment.substr(assignment.find('=') + 1);
+    if (setting.name != "HOSTID") add(fmt::format("HCCL_{}", setting.name), false, value, fingerprint(value));
+  }
+  return text;
+}
+
+std::vector<Finding> compare_settings(const LaunchedRank& place, const Settings& settings) {
+  Values values;
+  int rank = 0;
+  for (const std::string& theirs : share(place, settings, describe_own_settings(settings))) {
+    for (Reader reader(theirs); !reader.at_end();) {
+      auto& variants = values[{std::string(reader.text()), reader.get<uint8_t>() != 0}];
+      const std::string_view shown = reader.text();
+      auto& [its_text, ranks] = variants[reader.get<uint64_t>()];
+      its_text = shown;
+      ranks.push_back(rank);
+    }
+    ++rank;
+  }
+  std::vector<Finding> findings;
+  for (const auto& [setting, variants] : values) {
+    if (variants.size() < 2) continue;
+    std::vector<std::string> parts;
+    for (const auto& [digest, variant] : variants) parts.push_back(fmt::format("{} on {}", variant.first, list_ranks(variant.second)));
+    findings.push_back({setting.second ? kProblem : kWarning, "agreement",
+                        fmt::format("{} is {}; {}", setting.first, fmt::join(parts, ", but "),
+                                    setting.second ? "make it the same on all ranks" : "check that this is meant")});
+  }
+  if (findings.empty()) findings.push_back({kOk, "agreement", "all ranks have the same settings"});
+  return findings;
+}
+
+// Its neighbours in memory, and on every other host the rank in the same position, or the last.
+std::vector<int> peers_to_try(const Roster& roster, int rank) {
+  std::map<int, std::vector<int>> hosts;
+  for (int other = 0; other < roster.size(); ++other) hosts[roster.contact(other).host].push_back(other);
+  std::vector<int> peers = hosts.extract(roster.contact(rank).host).mapped();
+  const auto position = static_cast<size_t>(std::ranges::find(peers, rank) - peers.begin());
+  std::erase(peers, rank);
+  for (const auto& [host, ranks] : hosts) peers.push_back(ranks[std::min(position, ranks.size() - 1)]);
+  return peers;
+}
+
+std::vector<Finding> try_links(Session& session, int rank) {
+  constexpr Duration kPatience = std::chrono::seconds(10);
+  const Roster& roster = session.roster();
+  const std::vector<int> peers = peers_to_try(roster, rank);
+  const auto carrier = [&](int peer) { return session.switchboard().reach(peer, Lane::kCollective); };
+  const Time deadline = Clock::now() + std::min(kPatience, session.settings().connect_timeout);
+  while (std::ranges::count_if(peers, [&](int peer) { return !carrier(peer) && !session.health().has_left(peer); }) > 0 &&
+         !session.health().failure() && Clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  if (const Error* failure = session.health().failure()) throw Error(*failure);
+
+  std::vector<Finding> findings;
+  std::set<std::string_view> transports;
+  for (const int peer : peers) {
+    const Transport* transport = carrier(peer);
+    Links& links = session.links();
+    if (transport) transports.insert(transport == &links.shm() ? "shm" : transport == &links.tcp() ? "tcp" : "verbs");
+    if (!transport) {
+      findings.push_back({kProblem, "links", fmt::format("cannot reach {} at {}; check routes and firewalls, or set HCCL_SOCKET_IFNAME",
+                                      roster.describe(peer), session.switchboard().why_unreached(peer))});
+    } else if (transport == &links.tcp() && links.verbs()) {
+      findings.push_back({kWarning, "links", fmt::format("has an RDMA device, but uses TCP to {}; check the device and GIDs there",
+                                      roster[peer].host_name)});
+    }
+  }
+  if (findings.empty()) findings.push_back({kOk, "links", fmt::format("every host is reached, over {}", fmt::join(transports, " and "))});
+  if (const double load = roster.ranks_per_cpu(); load > 1) {
+    findings.push_back({kWarning, "cpus", fmt::format("up to {:.3g} ranks share a CPU; run fewer, or bind them apart", load)});
+  }
+  return findings;
+}
+
+}  // namespace
+
+std::vector<Finding> check_job(const LaunchedRank& place, const Settings& settings, std::vector<Finding> own, bool& is_shared) {
+  try {
+    std::vector<Finding> findings = compare_settings(place, settings);
+    std::optional<JoinedJob> job;  // stays until all ranks have tried their links to this one
+    try {
+      std::ranges::copy(try_links(job.emplace().session(), place.rank), std::back_inserter(own));
+    } catch (const Error& error) {
+      own.push_back({kProblem, "init", error.what()});
+    }
+    std::ranges::copy(share_findings(place, settings, own), std::back_inserter(findings));
+    is_shared = true;
+    return findings;
+  } catch (const Error& error) {
+    own.push_back({kProblem, "meeting", error.what()});
+    return own;
+  }
+}
+
+}  // namespace hccl::cli

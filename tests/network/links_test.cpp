@@ -1,0 +1,189 @@
+// What crosses the hosts' links, and what happens when those fail.
+#include <fmt/core.h>
+
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include "network/cluster.h"
+#include "support/trial.h"
+
+namespace test {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr int kRunning = 0;
+constexpr int kDone = 1;
+constexpr size_t kLongCount = 1 << 20;
+constexpr double kLongBytes = kLongCount * sizeof(int);
+
+void plug_second_rail(int host) { Cluster::plug(host, "eth1", "second", fmt::format("10.2.0.{}/24", host + 1)); }
+
+// What one long sum sends through each of this host's interfaces, in units of its size.
+std::vector<double> traffic_of_a_sum(const Rank& self, const std::vector<std::string>& interfaces) {
+  EXPECT_OK(hcclBarrier(self.comm, nullptr));
+  std::vector<double> traffic;
+  for (const std::string& name : interfaces) traffic.push_back(-static_cast<double>(Cluster::bytes_sent_on(name)));
+  EXPECT_OK(hcclBarrier(self.comm, nullptr));
+  EXPECT_OK(checked_sum(self, kLongCount));
+  EXPECT_OK(hcclBarrier(self.comm, nullptr));
+  for (size_t index = 0; index < interfaces.size(); ++index) {
+    traffic[index] = (traffic[index] + static_cast<double>(Cluster::bytes_sent_on(interfaces[index]))) / kLongBytes;
+  }
+  return traffic;
+}
+
+TEST(Hosts, OfUnequalSizeRunEveryCollective) {
+  Cluster::with(3, [](Cluster& cluster) {
+    cluster.plug_all();
+    cluster.run_job(7, [](const Rank& self) {
+      std::mt19937_64 random(7);
+      for (int turn = 0; turn < (is_full_run() ? 600 : 60); ++turn) expect_right(Shape::random(random, 100000), self);
+      hcclComm_t half = nullptr;
+      ASSERT_OK(hcclCommSplit(self.comm, self.rank % 2, 0, &half, nullptr));
+      EXPECT_OK(checked_sum({half, self.rank / 2, 4 - self.rank % 2}, 100000));
+      EXPECT_OK(hcclCommDestroy(half));
+    });
+  });
+}
+
+TEST(Hosts, NumberedRoundRobinSendNoMoreThanTheyMust) {
+  Cluster::with(4, [](Cluster& cluster) {
+    cluster.plug_all();
+    for (const auto& [algorithm, expected] : {std::pair("", 1.5), {"ring", 1.75}, {"rankring", 3.5}}) {
+      const ScopedVariable forced("HCCL_ALGO", algorithm);
+      cluster.run_job(8, [least = expected](const Rank& self) { EXPECT_NEAR(traffic_of_a_sum(self, {"eth0"})[0], least * 1.05, least * 0.06); });
+    }
+  });
+}
+
+TEST(Rails, ShareTrafficInProportionToTheirSpeed) {
+  Cluster::with(2, [](Cluster& cluster) {
+    cluster.plug_all();
+    for (const int host : {0, 1}) plug_second_rail(host);
+    const auto expect_share = [&](double first) {
+      cluster.run_job(2, [&](const Rank& self) {
+        const std::vector<double> traffic = traffic_of_a_sum(self, {"eth0", "eth1"});
+        EXPECT_NEAR(traffic[0] / (traffic[0] + traffic[1]), first, 0.03);
+      });
+    };
+    expect_share(0.5);
+    std::ofstream("/run/topology.yaml") << "version: 1\ndefault_host:\n  nics: {eth0: 10 Gbit/s, eth1: 30 Gbit/s}\n";
+    const ScopedVariable topology("HCCL_TOPO_FILE", "/run/topology.yaml");
+    expect_share(0.25);
+  });
+}
+
+TEST(Rails, AHostWithFewerUsesTheCommonOneWithAWarning) {
+  Cluster::with(2, [](Cluster& cluster) {
+    cluster.plug_all();
+    plug_second_rail(0);
+    cluster.start(2, [](Processes& job, int) {
+      const Log log;
+      const Rank self = job.join();
+      EXPECT_OK(checked_sum(self, kLongCount));
+      auto warnings = static_cast<int>(occurrences(log.text(), "using the 1 in common"));
+      ASSERT_OK(hcclAllReduce(&warnings, &warnings, 1, hcclInt32, hcclSum, self.comm, nullptr));
+      EXPECT_EQ(warnings, 1);
+    });
+  });
+}
+
+// Sums until a call fails or the test is done.
+hcclResult_t keep_summing(Processes& job, size_t count) {
+  const Rank self = job.join();
+  hcclResult_t result = checked_sum(self, count);
+  job.meet();
+  job.announce(kRunning);
+  for (int is_done = 0; result == hcclSuccess && is_done == 0;) {
+    is_done = job.has_happened(kDone) ? 1 : 0;
+    result = hcclAllReduce(&is_done, &is_done, 1, hcclInt32, hcclMin, self.comm, nullptr);
+    if (result == hcclSuccess) result = checked_sum(self, count);
+  }
+  return result;
+}
+
+TEST(Cable, ThatIsPulledGivesATimeoutNamingTheRank) {
+  Cluster::with(3, [](Cluster& cluster) {
+    cluster.plug_all();
+    const ScopedVariable timeout("HCCL_EXEC_TIMEOUT", "2");
+    const auto job = cluster.start(3, [](Processes& own, int rank) {
+      EXPECT_TRUE(fails_with(keep_summing(own, 100000), hcclRemoteError, {"timeout", "cut off", rank == 1 ? "" : "on host1)"}));
+    });
+    job->await(kRunning);
+    Cluster::run("ip link set eth0-1 down");
+  });
+}
+
+TEST(Cable, ThatIsPluggedBackInTimeDoesNoHarm) {
+  Cluster::with(3, [](Cluster& cluster) {
+    cluster.plug_all();
+    const auto job = cluster.start(3, [](Processes& own, int) { EXPECT_OK(keep_summing(own, 100000)); });
+    job->await(kRunning);
+    Cluster::run("ip link set eth0-1 down; sleep 1; ip link set eth0-1 up");
+    job->announce(kDone);
+  });
+}
+
+TEST(Cable, OfOneRailThatIsPulledIsAnErrorAndNoHang) {
+  Cluster::with(2, [](Cluster& cluster) {
+    cluster.plug_all();
+    for (const int host : {0, 1}) plug_second_rail(host);
+    const ScopedVariable timeout("HCCL_EXEC_TIMEOUT", "2");
+    const auto job = cluster.start(2, [](Processes& own, int) {
+      EXPECT_TRUE(fails_with(keep_summing(own, kLongCount), hcclRemoteError, {"timeout", "rank 0", "rank 1"}));
+    });
+    job->await(kRunning);
+    Cluster::run("ip link set eth1-1 down");
+  });
+}
+
+TEST(Hosts, AllNameARankThatIsKilled) {
+  Cluster::with(3, [](Cluster& cluster) {
+    cluster.plug_all();
+    for (const int victim : {0, 4}) {
+      const auto job = cluster.start(6, [&](Processes& own, int) {
+        EXPECT_TRUE(fails_with(keep_summing(own, victim == 0 ? 3 : 300000), hcclRemoteError, {fmt::format("rank {} (pid", victim)}));
+      });
+      job->await(kRunning);
+      job->signal(victim, SIGKILL);
+    }
+  });
+}
+
+// On a slow link the kernel still holds most of the message when the call returns.
+TEST(SlowLink, DeliversWhatWasSentThoughTheSenderHasExited) {
+  Cluster::with(2, [](Cluster& cluster) {
+    cluster.plug_all();
+    Cluster::run_on(0, "tc qdisc add dev eth0 root tbf rate 8mbit burst 4kb latency 2s");
+    cluster.start(2, [](Processes& job, int) {
+      const Rank self = job.join();
+      expect_right({.kind = Kind::kBroadcast, .count = 100000, .seed = 4}, self);
+    });
+  });
+}
+
+// Two busy ranks that each wait for bytes on their way look like a circle of waits.
+TEST(SlowLink, IsNotTakenForADeadlock) {
+  Cluster::with(2, [](Cluster& cluster) {
+    cluster.plug_all();
+    for (const int host : {0, 1}) plug_second_rail(host);
+    for (const int host : {0, 1}) Cluster::run_on(host, "tc qdisc add dev eth1 root tbf rate 200kbit burst 4kb latency 10s");
+    cluster.run_job(2, [](const Rank& self) { EXPECT_OK(checked_sum(self, 25000)); });
+  });
+}
+
+TEST(Hosts, ThatReachTheRootButNotEachOtherAreNamed) {
+  Cluster::with(3, [](Cluster& cluster) {
+    cluster.plug_all();
+    Cluster::run_on(1, "ip route add prohibit 10.1.0.3");
+    cluster.start(3, [](Processes& job, int) {
+      hcclComm_t comm = nullptr;
+      EXPECT_TRUE(fails_with(job.init(comm), hcclRemoteError, {"cannot reach rank 2", "10.1.0.3"}));
+    });
+  });
+}
+
+}  // namespace
+}  // namespace test
