@@ -20,13 +20,24 @@ hccl_suite(api hccl::hccl)     # ranks as threads
 hccl_suite(faults hccl::hccl)  # ranks as processes
 hccl_suite(network hccl::hccl) # hosts as network namespaces
 
-# "A suite/Test" again with every pair of ranks on loopback TCP.
+# Some of a suite's tests again, with every pair of ranks on loopback TCP.
 function(hccl_repeat_over_tcp name filter)
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_PREFIX tcp. TEST_FILTER ${filter}
                        EXTRA_ARGS --transports=tcp PROPERTIES LABELS ${name} TIMEOUT 900)
 endfunction()
 hccl_repeat_over_tcp(api "*-Arguments.*")
 hccl_repeat_over_tcp(faults "Liveness.*:Teardown.*:Fork.*:Init.*:Split.*:Resources.*:Waiting.*")
+
+if(HCCL_SANITIZE MATCHES "address" AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  foreach(room base control tcp verbs)
+    target_compile_options(hccl_${room} PRIVATE -fsanitize=fuzzer-no-link)
+  endforeach()
+  add_executable(wire_fuzzer fuzz/wire_fuzzer.cpp)
+  target_include_directories(wire_fuzzer PRIVATE $<TARGET_PROPERTY:hccl_control,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_compile_options(wire_fuzzer PRIVATE -fsanitize=fuzzer)
+  target_link_options(wire_fuzzer PRIVATE -fsanitize=fuzzer)
+  target_link_libraries(wire_fuzzer PRIVATE hccl_static fmt::fmt)
+endif()
 
 add_library(corrupt_allreduce MODULE programs/corrupt_allreduce.c)
 target_include_directories(corrupt_allreduce PRIVATE ${PROJECT_SOURCE_DIR}/include)

@@ -127,7 +127,8 @@ void Health::compare(int peer, Signature theirs) {
 }
 
 void Health::report_stall(const Stall& stall) {
-  const bool depends_on_peer_alone = switchboard_.links().are_quiet() && stall.depends_on_peer_alone;
+  const bool is_quiet = switchboard_.links().are_quiet();
+  const bool depends_on_peer_alone = is_quiet && stall.depends_on_peer_alone;
   std::unique_lock lock(mutex_);
   PeerState& peer = state_of(stall.peer);
   const Time now = Clock::now();
@@ -145,11 +146,15 @@ void Health::report_stall(const Stall& stall) {
     fail(Error(hcclInvalidUsage, "deadlock: {}. Match each call on its peers, and group sends and receives that cross",
                explain(chain, roster_)));
   } else if (timeout_ != Duration::zero() && stall.waited >= timeout_) {
-    const std::string routes = switchboard_.why_unreached(stall.peer);
+    std::string account = explain(chain, roster_);
+    if (const std::string routes = switchboard_.why_unreached(stall.peer); !routes.empty()) {
+      account += "; it was called at " + routes;
+    }
+    if (!is_quiet) account += fmt::format("; data from rank {} is stuck in the network", rank_);
     fail(Error(hcclRemoteError,
-               "timeout after {:.1f} s without progress: {}{}{}. Check that rank, or raise HCCL_EXEC_TIMEOUT; one thread "
+               "timeout after {:.1f} s without progress: {}. Check that rank, or raise HCCL_EXEC_TIMEOUT; one thread "
                "that drives several ranks needs a group",
-               to_seconds(stall.waited), explain(chain, roster_), routes.empty() ? "" : "; it was called at ", routes));
+               to_seconds(stall.waited), account));
   }
 }
 

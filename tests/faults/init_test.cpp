@@ -95,7 +95,7 @@ TEST(Init, SettingsThatMustAgreeAreNamed) {
                                                             {"HCCL_PROTO", "ll"},
                                                             {"HCCL_BUFFSIZE", "1"},
                                                             {"HCCL_DETERMINISTIC", "strict"},
-                                                            {"HCCL_TRANSPORTS", "tcp"}};
+                                                            {"HCCL_TRANSPORTS", "shm"}};
   for (const auto& difference : differences) {
     Processes(3, [&](Processes& job, int rank) {
       if (rank == 2) setenv(difference[0].c_str(), difference[1].c_str(), 1);

@@ -121,26 +121,27 @@ TEST(Liveness, ACallWithARankThatHasDestroyedSaysSo) {
 }
 
 TEST(Liveness, ABufferTakenBackByAbortIsNeverDelivered) {
-  constexpr size_t kCount = 1 << 18;
+  // Shared memory lends all of the first, and a socket cannot buffer the second.
+  const size_t count = std::getenv("HCCL_TRANSPORTS") ? 16 << 20 : 1 << 18;
   for (const bool is_shared : {false, true}) {
     const ScopedVariable single_copy("HCCL_SINGLE_COPY", "on");
     Processes(2, [&](Processes& job, int rank) {
       const Rank self = job.join();
-      std::vector<int> plain(kCount, 1);
+      std::vector<int> plain(count, 1);
       void* data = plain.data();
-      ASSERT_OK(is_shared ? hcclMemAlloc(&data, kCount * sizeof(int)) : hcclSuccess);
+      ASSERT_OK(is_shared ? hcclMemAlloc(&data, count * sizeof(int)) : hcclSuccess);
       if (rank == 0) {
         hcclStream_t stream = nullptr;
         ASSERT_OK(hcclStreamCreate(&stream));
-        ASSERT_OK(hcclSend(data, kCount, hcclInt32, 1, self.comm, stream));
+        ASSERT_OK(hcclSend(data, count, hcclInt32, 1, self.comm, stream));
         std::this_thread::sleep_for(300ms);
         ASSERT_OK(hcclCommAbort(self.comm));
-        std::fill_n(static_cast<int*>(data), kCount, 666);
+        std::fill_n(static_cast<int*>(data), count, 666);
         job.announce(kRunning);
         job.await(kDone);
       } else {
         job.await(kRunning);
-        EXPECT_TRUE(fails_with(hcclRecv(data, kCount, hcclInt32, 0, self.comm, nullptr), hcclRemoteError, {"rank 0"}));
+        EXPECT_TRUE(fails_with(hcclRecv(data, count, hcclInt32, 0, self.comm, nullptr), hcclRemoteError, {"rank 0"}));
         job.announce(kDone);
       }
     }).finish();

@@ -170,11 +170,10 @@ TEST(PortRange, SkipsPortsInUseAndNamesAFullRange) {
     const ScopedVariable ports("HCCL_HOST_SOCKET_PORT_RANGE", "5000-5003");
     for (int restart = 0; restart < 2; ++restart) {
       cluster.start(2, [](Processes& job, int) {
-        const std::array jobs{job.join(), job.join(), job.join()};
+        const std::array jobs{job.join(), job.join(), job.join(), job.join()};
         for (const Rank& self : jobs) expect_job_works(self);
-        hcclComm_t comm = nullptr;
-        EXPECT_NE(job.init(comm), hcclSuccess);
-        EXPECT_THAT(hcclGetLastError(nullptr), HasSubstr("all ports 5000-5003 are in use"));
+        hcclUniqueId id{};
+        EXPECT_TRUE(fails_with(hcclGetUniqueId(&id), hcclSystemError, {"all ports 5000-5003 are in use"}));
         job.meet();
       });
     }

@@ -69,7 +69,7 @@ TEST(Rails, ShareTrafficInProportionToTheirSpeed) {
       });
     };
     expect_share(0.5);
-    std::ofstream("/run/topology.yaml") << "version: 1\ndefault_host:\n  nics: {eth0: 10 Gbit/s, eth1: 30 Gbit/s}\n";
+    std::ofstream("/run/topology.yaml") << "version: 1\ndefaults:\n  nics: {eth0: 10 Gbit/s, eth1: 30 Gbit/s}\n";
     const ScopedVariable topology("HCCL_TOPO_FILE", "/run/topology.yaml");
     expect_share(0.25);
   });
@@ -132,7 +132,7 @@ TEST(Cable, OfOneRailThatIsPulledIsAnErrorAndNoHang) {
     for (const int host : {0, 1}) plug_second_rail(host);
     const ScopedVariable timeout("HCCL_EXEC_TIMEOUT", "2");
     const auto job = cluster.start(2, [](Processes& own, int) {
-      EXPECT_TRUE(fails_with(keep_summing(own, kLongCount), hcclRemoteError, {"timeout", "rank 0", "rank 1"}));
+      EXPECT_TRUE(fails_with(keep_summing(own, kLongCount), hcclRemoteError, {"timeout", "stuck in the network"}));
     });
     job->await(kRunning);
     Cluster::run("ip link set eth1-1 down");
