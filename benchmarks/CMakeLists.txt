@@ -10,8 +10,10 @@ foreach(name all_reduce all_gather reduce_scatter broadcast reduce alltoall gath
   install(TARGETS ${name}_perf)
 endforeach()
 
-add_executable(footprint footprint.cpp)
-target_link_libraries(footprint PRIVATE hccl::hccl fmt::fmt)
+foreach(name footprint scale)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE hccl::hccl fmt::fmt)
+endforeach()
 
 if(HCCL_BUILD_TESTS)
   find_package(MPI QUIET COMPONENTS C)

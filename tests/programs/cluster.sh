@@ -35,8 +35,6 @@ expect 1 "$cluster" --ranks-per-host 1 -- sh -c '[ $RANK != 1 ] || ip route add 
 shows '^PROBLEM +links +rank 1: cannot reach rank 3 .*10\.9\.1\.4'
 
 # Only the root's process needs more than 64 descriptors.
-hosts=8
-if [[ -n ${TEST_FULL:-} ]]; then hosts=32; fi
 # shellcheck disable=SC2016
-expect 0 "$cluster" --hosts "$hosts" --ranks-per-host 4 -- sh -c '[ $RANK = 0 ] || ulimit -n 64; exec all_reduce_perf -b 8 -e 2M -f 64 -n 1 -w 0'
-shows '^# Out of bounds values : 0 OK'
+expect 0 "$cluster" --hosts 32 --ranks-per-host 4 -- sh -c '[ $RANK = 0 ] || ulimit -n 64; exec scale'
+shows '^128 ranks: init'
