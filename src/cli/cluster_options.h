@@ -20,6 +20,11 @@ class ClusterOptions {
   // Whether the command line has any of them.
   bool is_given() const { return group_->count_all() > 0; }
 
+  // Stands in for --topology, unless the command line describes the links itself.
+  void default_to(const std::string& file) {
+    if ((file_ + network_speed_ + network_latency_ + inside_speed_ + inside_latency_).empty()) file_ = file;
+  }
+
   // The graph that such a job would build at init.
   std::shared_ptr<const Graph> graph() const;
 
