@@ -45,6 +45,32 @@ std::optional<Collective> collective_named(std::string_view name) {
   return std::nullopt;
 }
 
+std::optional<DataType> type_named(std::string_view name) {
+  using enum DataType;
+  constexpr std::array<std::pair<std::string_view, DataType>, 5> kAliases{
+      {{"half", kFloat16}, {"float", kFloat32}, {"double", kFloat64}, {"f8e4m3", kFloat8e4m3}, {"f8e5m2", kFloat8e5m2}}};
+  const std::string wanted = lower_case(name);
+  for (const auto& [alias, type] : kAliases) {
+    if (alias == wanted) return type;
+  }
+  const auto found = std::ranges::find(kTypes, wanted, &TypeInfo::name);
+  return found == kTypes.end() ? std::nullopt : std::optional(static_cast<DataType>(found - kTypes.begin()));
+}
+
+std::string collective_names(Collective last) {
+  std::string names;
+  for (const CollectiveInfo& known : std::span(kCollectives).first(static_cast<size_t>(last) + 1)) {
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", lower_case(known.name));
+  }
+  return names;
+}
+
+std::string type_names() {
+  std::string names;
+  for (const TypeInfo& known : kTypes) names += fmt::format("{}{}", names.empty() ? "" : ", ", known.name);
+  return names;
+}
+
 Selection::Selection(std::string_view text) {
   for (const std::string_view entry : split(text, ';')) {
     if (entry.empty()) continue;

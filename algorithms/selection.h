@@ -12,6 +12,12 @@ namespace hccl {
 
 // Any letter case, with or without underscores.
 std::optional<Collective> collective_named(std::string_view name);
+// Any letter case, or as the *_perf programs spell it.
+std::optional<DataType> type_named(std::string_view name);
+
+// For messages.
+std::string collective_names(Collective last);
+std::string type_names();
 
 // The algorithms that HCCL_ALGO leaves for each collective.
 class Selection {

@@ -1,19 +1,10 @@
 #include "algorithms/tuner.h"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
+
 namespace hccl {
-
-size_t tuned_count(size_t count) {
-  const unsigned index = size_class(count);
-  return index < 2 ? index : (size_t{2} + index % 2) << (index / 2 - 1);
-}
-
-std::vector<Schedule> Tuner::schedules(const Algorithm& algorithm, Collective collective) const {
-  std::vector<Schedule> all;
-  for (int rank = 0; rank < machine_.ranks; ++rank) {
-    all.push_back(make_schedule(algorithm, collective, *machine_.graph, rank, 0));
-  }
-  return all;
-}
 
 bool Tuner::needs_rank_order(const Workload& workload, ReduceOp op) const {
   return strict_order_ && info(workload.collective).reduces && order_matters(workload.type, op);
@@ -39,47 +30,86 @@ std::vector<const Algorithm*> Tuner::contenders(const Workload& workload, Reduce
   return found;
 }
 
-double Tuner::cost_of_class(const Algorithm& algorithm, Workload workload) const {
+Workload Tuner::class_of(Workload workload) const {
   // The ranks of an AlltoAllV know only their own counts.
   if (workload.collective == Collective::kAllToAllV) {
     workload = {workload.collective, DataType::kUint8, machine_.max_message_bytes};
   }
   workload.count = tuned_count(workload.count);
-  return predict_microseconds(schedules(algorithm, workload.collective), workload, machine_);
+  return workload;
 }
 
-std::vector<Candidate> Tuner::candidates(Workload workload, ReduceOp op) const {
+double Tuner::cost(const Choice& choice, const Workload& workload) const {
+  std::vector<Schedule> schedules;
+  for (int rank = 0; rank < machine_.ranks; ++rank) {
+    schedules.push_back(make_schedule(choice, workload.collective, *machine_.graph, rank, 0));
+  }
+  return predict_microseconds(schedules, workload, sliced_as(choice, machine_));
+}
+
+// Every rank costs each size class at its first call, so this builds no schedule that it can do without.
+std::vector<double> Tuner::class_costs(std::span<const Algorithm* const> algorithms, const Workload& workload) const {
+  if (algorithms.size() == 1) return {0};
+  std::vector<double> costs;
+  for (const Algorithm* algorithm : algorithms) {
+    costs.push_back(cost(plain_choice(*algorithm, machine_), class_of(workload)));
+  }
+  return costs;
+}
+
+std::optional<Choice> Tuner::look_up(const Workload& workload, ReduceOp op) const {
+  const size_t bytes = tuned_count(workload.count) * bytes_per_count(workload.collective, workload.type, machine_.ranks);
+  const std::optional<Choice> listed = table_.find(workload.collective, workload.type, bytes);
+  if (!listed || std::ranges::count(allowed(workload, op), listed->algorithm) == 0) return std::nullopt;
+  return fit(*listed, machine_);
+}
+
+Choice Tuner::choose(const Workload& workload, ReduceOp op) const {
+  if (const std::optional<Choice> listed = look_up(workload, op)) return *listed;
+  const std::vector<const Algorithm*> contending = contenders(workload, op);
+  const std::vector<double> costs = class_costs(contending, workload);
+  return plain_choice(*contending[static_cast<size_t>(std::ranges::min_element(costs) - costs.begin())], machine_);
+}
+
+std::vector<Candidate> Tuner::candidates(const Workload& workload, ReduceOp op) const {
+  const std::optional<Choice> listed = look_up(workload, op);
   const std::vector<const Algorithm*> permitted = allowed(workload, op);
   const std::vector<const Algorithm*> contending = contenders(workload, op);
   std::vector<Candidate> found;
   for (const Algorithm* algorithm : Selection().allowed(workload.collective)) {
-    const bool contends = std::ranges::count(contending, algorithm) > 0;
-    const bool is_costed = contends || is_worth_trying(*algorithm, workload.collective);
-    Candidate candidate{algorithm, is_costed ? cost_of_class(*algorithm, workload) : NAN, ""};
+    const bool is_listed = listed && listed->algorithm == algorithm;
+    const bool contends = is_listed || std::ranges::count(contending, algorithm) > 0;
+    Candidate candidate{is_listed ? *listed : plain_choice(*algorithm, machine_), NAN, "", is_listed};
+    if (contends || is_worth_trying(*algorithm, workload.collective)) {
+      candidate.microseconds = cost(candidate, class_of(workload));
+    }
     if (!contends) candidate.excluded_by = "the topology";
     if (std::ranges::count(permitted, algorithm) == 0) candidate.excluded_by = "HCCL_ALGO";
     if (needs_rank_order(workload, op) && !algorithm->sums_in_rank_order) candidate.excluded_by = "HCCL_DETERMINISTIC";
     found.push_back(candidate);
   }
   std::ranges::stable_sort(found, {}, [](const Candidate& c) {
-    return std::pair(!c.excluded_by.empty(), std::isnan(c.microseconds) ? HUGE_VAL : c.microseconds);
+    return std::tuple(!c.is_from_table, !c.excluded_by.empty(), std::isnan(c.microseconds) ? HUGE_VAL : c.microseconds);
   });
   return found;
 }
 
-// Every rank runs this at the first call of each size class, so it builds no schedule that it can do without.
-const Algorithm& Tuner::choose(const Workload& workload, ReduceOp op) const {
+std::vector<Choice> Tuner::search_space(const Workload& workload, ReduceOp op) const {
+  // The model may be wrong, but not by this much, and trying such an algorithm would cost more than tuning gains.
+  constexpr double kHopeless = 8;
   const std::vector<const Algorithm*> contending = contenders(workload, op);
-  if (contending.size() == 1) return *contending.front();
-  std::vector<double> costs;
-  for (const Algorithm* algorithm : contending) costs.push_back(cost_of_class(*algorithm, workload));
-  return *contending[static_cast<size_t>(std::ranges::min_element(costs) - costs.begin())];
+  const std::vector<double> costs = class_costs(contending, workload);
+  std::vector<Choice> space;
+  for (size_t index = 0; index < contending.size(); ++index) {
+    if (costs[index] > kHopeless * std::ranges::min(costs)) continue;
+    const std::vector<Choice> its = variations(*contending[index], class_of(workload), machine_);
+    space.insert(space.end(), its.begin(), its.end());
+  }
+  return space;
 }
 
 double Tuner::estimate_microseconds(const Workload& workload, ReduceOp op) const {
-  if (!is_point_to_point(workload.collective)) {
-    return predict_microseconds(schedules(choose(workload, op), workload.collective), workload, machine_);
-  }
+  if (!is_point_to_point(workload.collective)) return cost(choose(workload, op), workload);
   const std::array pair{make_transfer_schedule(Collective::kSend, 0, 1),
                         make_transfer_schedule(Collective::kRecv, 1, 0)};
   return predict_microseconds(pair, workload, {2, machine_.ranks_per_cpu, machine_.max_message_bytes, machine_.graph});

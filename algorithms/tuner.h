@@ -5,6 +5,7 @@
 
 #include "algorithms/cost_model.h"
 #include "algorithms/selection.h"
+#include "algorithms/tuning_table.h"
 
 namespace hccl {
 
@@ -14,41 +15,58 @@ constexpr unsigned size_class(size_t count) {
   return width < 2 ? width : 2 * width - 2 + static_cast<unsigned>(count >> (width - 2) & 1);
 }
 
-// The least count in the same class.
-size_t tuned_count(size_t count);
+constexpr size_t least_count_in(unsigned size_class) {
+  return size_class < 2 ? size_class : (size_t{2} + size_class % 2) << (size_class / 2 - 1);
+}
 
-struct Candidate {
-  const Algorithm* algorithm;
-  double microseconds;           // NaN if it is not worth trying on this graph
-  std::string_view excluded_by;  // empty if it may be chosen
+// The count that stands for all in its class.
+constexpr size_t tuned_count(size_t count) { return least_count_in(size_class(count)); }
+
+struct Candidate : Choice {
+  double microseconds;             // NaN if it is not worth trying on this graph
+  std::string_view excluded_by{};  // empty if it may be chosen
+  bool is_from_table = false;
 };
 
-// Chooses the cheapest allowed algorithm. It depends on nothing but its arguments, so all ranks choose alike.
+// Chooses what the table says, or else the cheapest algorithm, as far as the settings allow. It depends on nothing but
+// its arguments, so all ranks choose alike.
 class Tuner {
  public:
-  Tuner(Machine machine, Selection selection, bool strict_order)
-      : machine_(machine), selection_(std::move(selection)), strict_order_(strict_order) {}
+  Tuner(Machine machine, Selection selection, bool strict_order, TuningTable table = {})
+      : machine_(std::move(machine)),
+        selection_(std::move(selection)),
+        strict_order_(strict_order),
+        table_(std::move(table)) {}
 
   const Machine& machine() const { return machine_; }
 
-  // Every algorithm that suits the call: the choice first, then by cost, with the excluded ones last.
-  std::vector<Candidate> candidates(Workload workload, ReduceOp op) const;
-  const Algorithm& choose(const Workload& workload, ReduceOp op) const;
+  Choice choose(const Workload& workload, ReduceOp op) const;
 
-  // For the workload's own count, where candidates() uses that of its class. Takes Send and Recv too.
+  // Every algorithm that suits the call: the choice first, then by cost, with the excluded ones last.
+  std::vector<Candidate> candidates(const Workload& workload, ReduceOp op) const;
+
+  // What HCCL_ALGO and HCCL_DETERMINISTIC leave.
+  std::vector<const Algorithm*> allowed(const Workload& workload, ReduceOp op) const;
+
+  // What is worth measuring, for a Search.
+  std::vector<Choice> search_space(const Workload& workload, ReduceOp op) const;
+
+  // For the workload's own count, where the others use that of its class. Takes Send and Recv too.
   double estimate_microseconds(const Workload& workload, ReduceOp op) const;
 
  private:
-  std::vector<const Algorithm*> allowed(const Workload& workload, ReduceOp op) const;
+  std::optional<Choice> look_up(const Workload& workload, ReduceOp op) const;
   std::vector<const Algorithm*> contenders(const Workload& workload, ReduceOp op) const;
   bool needs_rank_order(const Workload& workload, ReduceOp op) const;
   bool is_worth_trying(const Algorithm& algorithm, Collective collective) const;
-  double cost_of_class(const Algorithm& algorithm, Workload workload) const;
-  std::vector<Schedule> schedules(const Algorithm& algorithm, Collective collective) const;
+  double cost(const Choice& choice, const Workload& workload) const;
+  std::vector<double> class_costs(std::span<const Algorithm* const> algorithms, const Workload& workload) const;
+  Workload class_of(Workload workload) const;
 
   Machine machine_;
   Selection selection_;
   bool strict_order_;
+  TuningTable table_;
 };
 
 }  // namespace hccl

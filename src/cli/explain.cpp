@@ -1,97 +1,114 @@
 #include <fmt/format.h>
 
-#include <map>
+#include <algorithm>
+#include <cmath>
 
+#include "algorithms/topology_summary.h"
 #include "algorithms/tuner.h"
+#include "base/document.h"
+#include "base/process.h"
 #include "base/settings.h"
-#include "base/text.h"
+#include "call_options.h"
+#include "cluster_options.h"
 #include "command.h"
 #include "topology/cpu_budget.h"
 #include "topology/link_limits.h"
+#include "topology/placement.h"
 
 namespace hccl::cli {
 namespace {
+
+constexpr int kMostRanksToCost = 1024;
 
 struct ExplainOptions {
   std::string collective;
   std::string bytes;
   std::string type = "float32";
   std::string op = "sum";
-  int ranks = 2;
-  double cpus = 0;  // 0: those that this process may use
+  int ranks = 0;    // 0: not given
+  double cpus = 0;  // likewise
+  ClusterOptions cluster;
 };
 
-template <class Enum>
-Enum named(std::string_view name, const std::vector<std::string_view>& names, const char* what) {
-  const auto found = std::ranges::find(names, lower_case(name));
-  if (found == names.end()) {
-    reject("\"{}\" is no {}; use one of {}", name, what, fmt::format("{}", fmt::join(names, ", ")));
-  }
-  return static_cast<Enum>(found - names.begin());
+Machine machine_on(const std::shared_ptr<const Graph>& graph, double ranks_per_cpu, const Settings& settings) {
+  return {graph->ranks(), ranks_per_cpu, link_limits(*graph, settings).message_bytes, graph};
 }
 
-DataType type_named(const std::string& name) {
-  std::vector<std::string_view> names;
-  for (const TypeInfo& type : kTypes) names.push_back(type.name);
-  // The *_perf programs' spellings.
-  const std::map<std::string_view, std::string_view> aliases{{"half", "float16"},
-                                                             {"float", "float32"},
-                                                             {"double", "float64"},
-                                                             {"f8e4m3", "float8e4m3"},
-                                                             {"f8e5m2", "float8e5m2"}};
-  return named<DataType>(aliases.contains(name) ? aliases.at(name) : name, names, "type");
+Machine this_host(const ExplainOptions& options, const Settings& settings) {
+  const int ranks = options.ranks > 0 ? options.ranks : 2;
+  const std::vector<Placement> places(static_cast<size_t>(ranks),
+                                      {.host_name = settings.host_id.empty() ? host_name() : settings.host_id,
+                                       .inside = settings.transports.shm ? Medium::kShm : Medium::kTcp});
+  const std::vector<CpuBudget> budgets(static_cast<size_t>(ranks), {thread_affinity(), cgroup_cpu_quota()});
+  return machine_on(std::make_shared<const Graph>(assemble(places, settings.topology_file)),
+                    options.cpus > 0 ? ranks / options.cpus : ranks_per_cpu(budgets), settings);
 }
 
-Workload read_workload(const ExplainOptions& options) {
-  const std::optional<Collective> collective = collective_named(options.collective);
-  if (!collective || is_point_to_point(*collective)) {
-    std::string names;
-    for (const CollectiveInfo& known :
-         std::span(kCollectives).first(static_cast<size_t>(Collective::kWindowRegister))) {
-      names += fmt::format("{}{}", names.empty() ? "" : ", ", lower_case(known.name));
-    }
-    reject("\"{}\" is no collective; use one of {}", options.collective, names);
+Machine read_machine(ExplainOptions& options, const Settings& settings) {
+  const bool is_cluster = options.cluster.is_given() || (options.ranks == 0 && !settings.topology_file.empty());
+  if (!is_cluster) return this_host(options, settings);
+  if (options.ranks > 0) reject("--ranks describes a job on this host; for a cluster, use --hosts and --ranks-per-host");
+  options.cluster.default_to(settings.topology_file);
+  const std::shared_ptr<const Graph> graph = options.cluster.graph();
+  if (graph->ranks() > kMostRanksToCost) {
+    reject("{} ranks are more than the limit of {}; try `hccl simulate`", graph->ranks(), kMostRanksToCost);
   }
-  if (only_synchronises(*collective)) return {*collective, DataType::kUint8, 1};
+  return machine_on(graph, options.cpus > 0 ? graph->ranks_on_a_host() / options.cpus : 1, settings);
+}
+
+Workload read_workload(const ExplainOptions& options, int ranks) {
+  const Collective collective = read_collective(options.collective, Collective::kBarrier);
+  if (only_synchronises(collective)) return {collective, DataType::kUint8, 1};
   if (options.bytes.empty()) reject("give the size of the call, as in: hccl explain {} 4M", options.collective);
-  const std::optional<size_t> bytes = parse_size(options.bytes);
-  if (bytes.value_or(0) == 0) {
-    reject("\"{}\" is no size; write a positive number of bytes, with K, M or G for powers of 1024", options.bytes);
-  }
-  const DataType type = type_named(options.type);
-  const size_t pieces = is_cut_freely(*collective) ? 1 : static_cast<size_t>(options.ranks);
-  return {*collective, type, std::max<size_t>(1, *bytes / info(type).size / pieces)};
+  const DataType type = read_type(options.type);
+  return {collective, type, std::max<size_t>(1, read_bytes(options.bytes) / bytes_per_count(collective, type, ranks))};
 }
 
-void explain(const ExplainOptions& options) {
+// The model's costs are of use even where the table is not.
+TuningTable read_table(const std::string& path, const Machine& machine) {
+  try {
+    return path.empty() ? TuningTable() : TuningTable::read(Field::load(path, TuningTable::kVersion), machine);
+  } catch (const TuningTable::OtherTopology& refusal) {
+    fmt::print("Such a job would refuse HCCL_TUNING_FILE: {}\n\n", refusal.reason);
+    return {};
+  }
+}
+
+void print_candidates(std::span<const Candidate> candidates) {
+  fmt::print("{:<14}{:<14}{:>6}{:>7}{:>14}\n", "algorithm", "family", "slice", "depth", "predicted us");
+  for (const Candidate& candidate : candidates) {
+    std::string remark = candidate.excluded_by.empty() ? "" : fmt::format("  excluded by {}", candidate.excluded_by);
+    if (&candidate == &candidates.front()) remark = candidate.is_from_table ? "  chosen by HCCL_TUNING_FILE" : "  chosen";
+    fmt::print("{:<14}{:<14}{:>6}{:>7}{:>14}{}\n", candidate.algorithm->name, candidate.algorithm->family,
+               size_text(candidate.slice_bytes), candidate.depth,
+               std::isnan(candidate.microseconds) ? "-" : fmt::format("{:.2f}", candidate.microseconds), remark);
+  }
+}
+
+void explain(ExplainOptions& options) {
   const Settings settings = apply_settings();
   if (settings.unreadable) throw Error(*settings.unreadable);
-  const Workload workload = read_workload(options);
-  const auto op = named<ReduceOp>(options.op == "mulsum" ? "premulsum" : options.op, {kOpNames.begin(), kOpNames.end()},
-                                  "operator");
+  const Machine machine = read_machine(options, settings);
+  const Workload workload = read_workload(options, machine.ranks);
+  const ReduceOp op = read_operator(options.op);
   if (is_bitwise(op) && info(workload.type).is_float) {
     reject("bitwise {} needs an integer type; give one with -d", name_of(op));
   }
+  const Tuner tuner(machine, Selection(settings.algorithms), settings.strict_order,
+                    read_table(settings.tuning_file, machine));
 
-  const std::vector<CpuBudget> budgets(static_cast<size_t>(options.ranks), {thread_affinity(), cgroup_cpu_quota()});
-  const auto graph = std::make_shared<const Graph>(Graph::one_host(options.ranks));
-  const Machine machine{options.ranks, options.cpus > 0 ? options.ranks / options.cpus : ranks_per_cpu(budgets),
-                        link_limits(*graph, settings).message_bytes, graph};
-  const Tuner tuner(machine, Selection(settings.algorithms), settings.strict_order);
-  const std::vector<Candidate> candidates = tuner.candidates(workload, op);
-
-  fmt::print("{} with count {} of {}, on {} ranks ({:.4g} for each CPU)\n\n", info(workload.collective).name,
+  fmt::print("{} with count {} of {}, on {} ranks ({:.4g} for each CPU)\n", info(workload.collective).name,
              workload.count, info(workload.type).name, machine.ranks, machine.ranks_per_cpu);
-  fmt::print("{:<12}{:<10}{:>14}\n", "algorithm", "family", "predicted us");
-  for (const Candidate& candidate : candidates) {
-    const std::string remark = &candidate == &candidates.front() ? "  chosen"
-                               : candidate.excluded_by.empty()   ? ""
-                                                               : fmt::format("  excluded by {}", candidate.excluded_by);
-    fmt::print("{:<12}{:<10}{:>14.2f}{}\n", candidate.algorithm->name, candidate.algorithm->family,
-               candidate.microseconds, remark);
+  for (const Trait& trait : summarise(machine)) {
+    if (machine.graph->uses_network() && !trait.key.starts_with("ranks")) fmt::print("{}: {}\n", trait.key, trait.value);
   }
+  fmt::print("\n");
+  print_candidates(tuner.candidates(workload, op));
   if (const size_t tuned = tuned_count(workload.count); tuned != workload.count) {
     fmt::print("\nCosts are for count {}, which stands for this size class.\n", tuned);
+  }
+  if (settings.tunes_online && is_tunable(workload.collective)) {
+    fmt::print("\nWith HCCL_TUNE=online, this choice is only where a job starts.\n");
   }
 }
 
@@ -99,10 +116,12 @@ Command::Action set_up(CLI::App& app) {
   const auto call = std::make_shared<ExplainOptions>();
   app.add_option("collective", call->collective, "allreduce, allgather, broadcast, ...")->required();
   app.add_option("bytes,-b,--bytes", call->bytes, "Size of the call's largest buffer, such as 4M");
-  app.add_option("-n,--ranks", call->ranks, "Number of ranks")->check(CLI::Range(1, 1024))->capture_default_str();
+  app.add_option("-n,--ranks", call->ranks, "Number of ranks on this host [2]")->check(CLI::Range(1, kMostRanksToCost));
   app.add_option("-d,--datatype", call->type, "Element type")->capture_default_str();
   app.add_option("-o,--op", call->op, "Operator")->capture_default_str();
-  app.add_option("--cpus", call->cpus, "CPUs that the ranks share [those of this process]")->check(CLI::PositiveNumber);
+  app.add_option("--cpus", call->cpus, "CPUs of each host [those of this process; in a cluster, one for each rank]")
+      ->check(CLI::PositiveNumber);
+  call->cluster.add_to(app);
   return [call] {
     explain(*call);
     return 0;

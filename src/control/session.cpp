@@ -1,5 +1,6 @@
 #include "control/session.h"
 
+#include "base/document.h"
 #include "topology/host.h"
 
 namespace hccl {
@@ -17,6 +18,22 @@ Machine describe_machine(const Roster& roster, const Session::Request& request) 
           link_limits(*graph, request.settings).message_bytes, graph};
 }
 
+TuningTable load_table(const Machine& machine, const Session::Request& request) {
+  if (request.settings.tuning_file.empty()) return {};
+  try {
+    return TuningTable::read(Field::load(request.settings.tuning_file, TuningTable::kVersion), machine);
+  } catch (const TuningTable::OtherTopology& refusal) {
+    if (!request.is_split) throw;
+    log(request.rank == 0 ? LogLevel::kInfo : LogLevel::kTrace,
+        "a split communicator of {} ranks ignores HCCL_TUNING_FILE: {}", machine.ranks, refusal.reason);
+    return {};
+  }
+}
+
+Tuner make_tuner(const Machine& machine, const Session::Request& request) {
+  return {machine, Selection(request.settings.algorithms), request.settings.strict_order, load_table(machine, request)};
+}
+
 // In the graph's order, so that the ring crosses each slow link once.
 int next_in_ring(const Graph& graph, int rank) {
   const std::span order = graph.order();
@@ -28,13 +45,13 @@ int next_in_ring(const Graph& graph, int rank) {
 Session::Session(const Request& request, Roster roster, Doors doors)
     : settings_(request.settings),
       roster_(std::move(roster)),
-      tuner_(describe_machine(roster_, request), Selection(settings_.algorithms), settings_.strict_order),
+      tuner_(make_tuner(describe_machine(roster_, request), request)),
       next_rank_(next_in_ring(*tuner_.machine().graph, request.rank)),
       device_(settings_.widest_kernels, room_for_results(roster_, request.rank)),
       links_(request.rank, roster_, tuner_.machine(), settings_, doors.rdma_ports, doorbell_),
       switchboard_(request.rank, roster_, settings_, std::move(doors), links_, doorbell_),
       health_(request.rank, next_rank_, roster_, settings_.exec_timeout, switchboard_, doorbell_),
-      context_({request.rank, tuner_, device_, switchboard_, health_, doorbell_}) {
+      context_({request.rank, tuner_, device_, switchboard_, health_, doorbell_, settings_.tunes_online}) {
   Host::here().place_near(links_.shm().memory(), roster_[request.rank].budget.cpus);
   switchboard_.start(health_);
 }

@@ -1,13 +1,17 @@
 #include "engine/context.h"
 
 #include "base/log.h"
+#include "engine/online_tuner.h"
 
 namespace hccl {
 
 Context::Context(const Resources& resources)
     : resources_(resources),
       may_spin_(!resources.tuner.machine().crowded()),
-      transfers_(static_cast<size_t>(ranks()) * 2) {}
+      transfers_(static_cast<size_t>(ranks()) * 2),
+      online_tuner_(resources.tunes_online ? std::make_unique<OnlineTuner>(resources.tuner, resources.rank) : nullptr) {}
+
+Context::~Context() = default;
 
 Workload Context::workload_of(const Call& call) const {
   Workload workload{call.collective, call.type, call.count};
@@ -19,34 +23,51 @@ Workload Context::workload_of(const Call& call) const {
   return workload;
 }
 
-void Context::mark_ready(const Call& call, Plan& plan) {
+void Context::mark_ready(const Call& call, Plan& plan, uint64_t until) {
   const bool is_to_self = is_point_to_point(call.collective) && call.root == resources_.rank;
-  if (!is_uneven(call.collective) && !is_to_self) recent_[recent_index(key_of(call))] = {key_of(call), &plan};
+  if (!is_uneven(call.collective) && !is_to_self) recent_[recent_index(key_of(call))] = {key_of(call), until, &plan};
 }
 
 Plan& Context::plan_for(const Call& call) {
   if (Plan* plan = ready_plan(call)) return *plan;
-  Plan*& choice = choices_[static_cast<uint64_t>(workload_of(call).long_pieces) << 40 | key_of(call)];
-  if (choice) return *choice;
+  Plan*& plan = choices_[static_cast<uint64_t>(workload_of(call).long_pieces) << 40 | key_of(call)];
+  if (plan) return *plan;
 
-  const int rank = resources_.rank;
-  const Algorithm* algorithm = nullptr;
-  Schedule schedule;
-  if (is_point_to_point(call.collective)) {
-    schedule = make_transfer_schedule(call.collective, rank, call.root);
-  } else {
-    algorithm = &resources_.tuner.choose(workload_of(call), call.op);
-    schedule = make_schedule(*algorithm, call.collective, *resources_.tuner.machine().graph, rank, call.root);
-    log(rank == 0 ? LogLevel::kInfo : LogLevel::kTrace, "rank {}: {} of about {} {} uses {}", rank,
-        info(call.collective).name, call.count, info(call.type).name, algorithm->name);
+  Choice choice{.slice_bytes = resources_.tuner.machine().max_message_bytes};
+  if (!is_point_to_point(call.collective)) {
+    choice = resources_.tuner.choose(workload_of(call), call.op);
+    const bool is_plain = choice == plain_choice(*choice.algorithm, resources_.tuner.machine());
+    log_choice(resources_.rank, call, fmt::format("uses {}", is_plain ? std::string(choice.algorithm->name) : describe(choice)));
   }
-  Plan& plan = plans_
-                   .try_emplace({call.collective, algorithm, call.type, call.op, call.root}, schedule, call.collective,
-                                call.type, call.op, rank, resources_.tuner.machine(), resources_.device)
-                   .first->second;
+  plan = &plan_for(call, choice);
+  return *plan;
+}
+
+Plan& Context::plan_for(const Call& call, const Choice& choice) {
+  const std::tuple shape{call.collective, choice, call.type, call.op, call.root};
+  auto found = plans_.find(shape);
+  if (found == plans_.end()) {
+    const int rank = resources_.rank;
+    const Machine machine = sliced_as(choice, resources_.tuner.machine());
+    const Schedule schedule = is_point_to_point(call.collective)
+                                  ? make_transfer_schedule(call.collective, rank, call.root)
+                                  : make_schedule(choice, call.collective, *machine.graph, rank, call.root);
+    found = plans_.try_emplace(shape, schedule, call.collective, call.type, call.op, rank, machine, resources_.device)
+                .first;
+  }
+  Plan& plan = found->second;
   if (scratch_.size() < plan.scratch_bytes) scratch_.resize(plan.scratch_bytes);
-  choice = &plan;
   return plan;
+}
+
+void Context::pin(const Call& call, const Choice& choice) {
+  choices_[key_of(call)] = &plan_for(call, choice);
+  recent_[recent_index(key_of(call))] = {};
+}
+
+void log_choice(int rank, const Call& call, std::string_view what) {
+  log(rank == 0 ? LogLevel::kInfo : LogLevel::kTrace, "rank {}: {} of about {} {} {}", rank, info(call.collective).name,
+      call.count, info(call.type).name, what);
 }
 
 }  // namespace hccl

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <unordered_map>
 
 #include "engine/plan.h"
@@ -9,6 +10,7 @@
 
 namespace hccl {
 
+class OnlineTuner;
 class Operation;
 
 // Operations in one sequence run in the order they were issued: all collectives, or the transfers of one peer and
@@ -27,6 +29,7 @@ struct Resources {
   Connector& connector;
   Supervisor& supervisor;
   Doorbell& doorbell;
+  bool tunes_online = false;
 };
 
 // One communicator's state in the engine. Its caller drives it while nothing is queued, and the progress thread
@@ -34,6 +37,9 @@ struct Resources {
 class Context {
  public:
   explicit Context(const Resources& resources);
+  ~Context();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
 
   const Resources& resources() const { return resources_; }
   int ranks() const { return resources_.tuner.machine().ranks; }
@@ -44,18 +50,34 @@ class Context {
     return transfers_[static_cast<size_t>(call.root) * 2 + (call.collective == Collective::kSend ? 0 : 1)];
   }
 
+  // By the tuner's choice, or by the one given.
   Plan& plan_for(const Call& call);
+  Plan& plan_for(const Call& call, const Choice& choice);
+
+  // Runs all calls of this shape by `choice` from now on. All ranks must pin it between the same two calls.
+  void pin(const Call& call, const Choice& choice);
+
+  // Null without HCCL_TUNE=online.
+  OnlineTuner* online_tuner() { return online_tuner_.get(); }
 
   // The plan of a recent call of the same shape, if it has nothing left to prepare.
   Plan* ready_plan(const Call& call) const {
     const uint64_t key = key_of(call);
     const Recent& recent = recent_[recent_index(key)];
-    return recent.key == key ? recent.plan : nullptr;
+    return recent.key == key && collectives_.finished + 1 < recent.until ? recent.plan : nullptr;
   }
-  void mark_ready(const Call& call, Plan& plan);
+  // It stays ready for the collectives whose numbers are below `until`.
+  void mark_ready(const Call& call, Plan& plan, uint64_t until);
 
   // Large enough for every plan so far. Collectives take turns, and transfers need none.
   std::byte* scratch() { return scratch_.data(); }
+
+  // All that the choice of a plan depends on, but for the balance of uneven pieces.
+  static uint64_t key_of(const Call& call) {
+    return static_cast<uint64_t>(call.root) << 20 | uint64_t{size_class(call.count)} << 12 |
+           static_cast<uint64_t>(call.op) << 8 | static_cast<uint64_t>(call.type) << 4 |
+           static_cast<uint64_t>(call.collective);
+  }
 
   Workload workload_of(const Call& call) const;
   uint64_t next_stall_id() { return ++stalls_; }
@@ -70,15 +92,10 @@ class Context {
  private:
   struct Recent {
     uint64_t key = 0;
+    uint64_t until = 0;
     Plan* plan = nullptr;
   };
 
-  // All that the choice of a plan depends on, but for the balance of uneven pieces.
-  static uint64_t key_of(const Call& call) {
-    return static_cast<uint64_t>(call.root) << 20 | uint64_t{size_class(call.count)} << 12 |
-           static_cast<uint64_t>(call.op) << 8 | static_cast<uint64_t>(call.type) << 4 |
-           static_cast<uint64_t>(call.collective);
-  }
   static size_t recent_index(uint64_t key) { return key * 0x9e3779b97f4a7c15 >> 56; }
 
   Resources resources_;
@@ -87,9 +104,13 @@ class Context {
   std::vector<Sequence> transfers_;
   std::array<Recent, 256> recent_{};
   std::unordered_map<uint64_t, Plan*> choices_;
-  std::map<std::tuple<Collective, const Algorithm*, DataType, ReduceOp, int>, Plan> plans_;
+  std::map<std::tuple<Collective, Choice, DataType, ReduceOp, int>, Plan> plans_;
   std::vector<std::byte> scratch_;
   uint64_t stalls_ = 0;
+  std::unique_ptr<OnlineTuner> online_tuner_;
 };
+
+// All ranks have the same to say, so only rank 0 says it at INFO.
+void log_choice(int rank, const Call& call, std::string_view what);
 
 }  // namespace hccl

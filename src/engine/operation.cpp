@@ -1,5 +1,7 @@
 #include "engine/operation.h"
 
+#include "engine/online_tuner.h"
+
 namespace hccl {
 namespace {
 
@@ -17,6 +19,18 @@ Operation::Operation(Context& context, const Call& call, const Cursor& cursor) :
   cursor_.emplace(cursor);
 }
 
+inline Plan& Operation::choose_plan() {
+  OnlineTuner* const online = context_->online_tuner();
+  if (!online || !is_tunable(call_->collective)) return context_->plan_for(*call_);
+  Study& study = online->study_of(*call_);
+  const Choice& choice = study.choice_for(number_);
+  const bool is_trial = number_ >= study.rests_until();
+  study_ = is_trial ? &study : nullptr;
+  plan_lasts_until_ = is_trial ? 0 : study.rests_until();
+  Plan* const ready = context_->ready_plan(*call_);
+  return ready ? *ready : context_->plan_for(*call_, choice);
+}
+
 // Gives kMoved once there is a cursor.
 inline Progress Operation::start() {
   const Resources& resources = context_->resources();
@@ -26,7 +40,7 @@ inline Progress Operation::start() {
       resources.supervisor.calls().record(signature_);
       if (call_->count == 0 && call_->collective != Collective::kAllToAllV) return Progress::kDone;
     }
-    plan_ = &context_->plan_for(*call_);
+    plan_ = &choose_plan();
   }
   if (!plan_->connected) [[unlikely]] {
     if (const std::optional<int> missing = plan_->connect(resources.connector)) {
@@ -34,7 +48,10 @@ inline Progress Operation::start() {
       return Progress::kBlocked;
     }
   }
-  if (!plan_->abilities.registers_buffers) context_->mark_ready(*call_, *plan_);
+  if (!plan_->abilities.registers_buffers && plan_lasts_until_ > 0) {
+    context_->mark_ready(*call_, *plan_, plan_lasts_until_);
+  }
+  if (study_) context_->online_tuner()->start_clock();
   cursor_.emplace(*plan_, *call_, signature_, context_->scratch());
   if (plan_->abilities.registers_buffers) {
     for (Transport* transport : plan_->transports) transport->expose(cursor_->buffers());
@@ -52,7 +69,7 @@ Progress Operation::advance(unsigned looks) noexcept {
       if (supervisor.troubled() && !may_start()) return finish();
     }
     if (cursor_) progress = has_fault() ? Progress::kBlocked : cursor_->advance(looks);
-    if (progress == Progress::kDone) return finish();
+    if (progress == Progress::kDone) return complete();
     if (supervisor.troubled() || has_fault()) progress = handle_trouble(progress);
     if (progress == Progress::kMoved) stall_id_ = 0;
     return progress;
@@ -111,7 +128,7 @@ Progress Operation::look_for_absentees() {
 Progress Operation::handle_trouble(Progress progress) {
   Supervisor& supervisor = context_->resources().supervisor;
   if (progress == Progress::kBlocked && !supervisor.failure() && !has_fault()) progress = look_for_absentees();
-  if (progress == Progress::kDone) return finish();
+  if (progress == Progress::kDone) return complete();
   if (has_fault() && cursor_->fault() == Cursor::Fault::kMismatch) {
     supervisor.report_mismatch(cursor_->peer(), cursor_->expected(), cursor_->received());
   } else if (has_fault()) {
@@ -121,11 +138,31 @@ Progress Operation::handle_trouble(Progress progress) {
   return failure_ ? finish() : progress;
 }
 
-Progress Operation::finish() noexcept {
-  if (failure_ && plan_) plan_->withdraw_loans();
+// After a round of online tuning the operation goes on, to agree on the round's times. That keeps the user's
+// signature, so it takes no call number, and ranks that have parted ways see the mismatch that they would have seen.
+Progress Operation::complete() {
+  if (!study_) [[likely]] {
+    return finish();
+  }
+  const Call* const agreement = context_->online_tuner()->continue_after(*call_, *study_, number_);
+  if (!agreement) return finish();
+  end_cursor();
+  call_ = agreement;
+  plan_ = &context_->plan_for(*call_, context_->online_tuner()->agreement_choice());
+  stall_id_ = 0;
+  return Progress::kMoved;
+}
+
+void Operation::end_cursor() noexcept {
   if (cursor_ && plan_->abilities.registers_buffers) {
     for (Transport* transport : plan_->transports) transport->conceal(cursor_->buffers());
   }
+  cursor_.reset();
+}
+
+Progress Operation::finish() noexcept {
+  if (failure_ && plan_) plan_->withdraw_loans();
+  end_cursor();
   ++sequence_->finished;
   return Progress::kDone;
 }

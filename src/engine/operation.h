@@ -7,6 +7,8 @@
 
 namespace hccl {
 
+class Study;
+
 // One call from issue to end: it waits its turn, connects, runs its cursor, and reports trouble to the supervisor.
 class Operation {
  public:
@@ -30,7 +32,10 @@ class Operation {
   friend class Job;
 
   Progress start();
+  Plan& choose_plan();
+  Progress complete();
   bool may_start();
+  void end_cursor() noexcept;
   bool has_fault() const { return cursor_ && cursor_->fault() != Cursor::Fault::kNone; }
   bool is_gone(int peer) const;
   Progress look_for_absentees();
@@ -46,6 +51,8 @@ class Operation {
   Operation* next_active_ = nullptr;  // the job's next that is first in its sequence
 
   Plan* plan_ = nullptr;
+  uint64_t plan_lasts_until_ = UINT64_MAX;  // a call number; 0 for a plan that is only being tried
+  Study* study_ = nullptr;                  // while this call counts towards online tuning
   Signature signature_;
   std::optional<Cursor> cursor_;
   int unconnected_peer_ = 0;

@@ -11,7 +11,7 @@ using testing::ThrowsMessage;
 
 std::string_view choice(const Workload& workload, const Machine& machine, std::string_view forced = "",
                         bool strict = false) {
-  return Tuner(machine, Selection(forced), strict).choose(workload, ReduceOp::kSum).name;
+  return Tuner(machine, Selection(forced), strict).choose(workload, ReduceOp::kSum).algorithm->name;
 }
 
 double cost(const Algorithm& algorithm, const Workload& workload, const Machine& machine) {
