@@ -131,9 +131,9 @@ class Rehearsal {
     Rank& self = at(rank);
     while (!self.fanned_out.empty() && self.fanned_out.front()->unread == 0) self.fanned_out.pop_front();
     const auto has_message = [&](const Source& source) { return !at(source.peer).outboxes[rank].empty(); };
-    const auto has_slot = [&](int peer) { return self.outboxes[peer].size() < kLinkSlots; };
+    const auto has_slot = [&](int peer) { return std::ssize(self.outboxes[peer]) < scenario_.link_slots; };
     return std::ranges::all_of(step.from, has_message) && std::ranges::all_of(step.to, has_slot) &&
-           (step.to.size() < 2 || self.fanned_out.size() < kLinkSlots);
+           (step.to.size() < 2 || std::ssize(self.fanned_out) < scenario_.link_slots);
   }
 
   void run_step(int rank, const Step& step, int slice) {

@@ -9,6 +9,7 @@ struct Scenario {
   int root;
   int slices;
   bool in_place;
+  int link_slots = kLinkSlots;
 };
 
 // Runs well-formed schedules as the executor would, on symbols in place of numbers.

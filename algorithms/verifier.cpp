@@ -59,7 +59,8 @@ Flaw check_rank(std::span<const Schedule> schedules, int rank, Collective collec
 
 }  // namespace
 
-Flaw verify(std::span<const Schedule> schedules, Collective collective, int root, double traffic_bound) {
+Flaw verify(std::span<const Schedule> schedules, Collective collective, int root, double traffic_bound,
+            int link_slots) {
   int longest_lag = 0;
   for (int rank = 0; rank < std::ssize(schedules); ++rank) {
     if (Flaw flaw = check_rank(schedules, rank, collective, traffic_bound)) return flaw;
@@ -67,9 +68,9 @@ Flaw verify(std::span<const Schedule> schedules, Collective collective, int root
   }
   // Links are FIFOs with one reader and one writer, so one order of running stands for all. Once the pipeline and
   // the slots have filled, further slices repeat the same state.
-  for (const int slices : {1, 2, longest_lag + kLinkSlots + 2}) {
+  for (const int slices : {1, 2, longest_lag + link_slots + 2}) {
     for (const bool in_place : {false, true}) {
-      if (const Flaw flaw = rehearse(schedules, {info(collective).pattern, root, slices, in_place})) {
+      if (const Flaw flaw = rehearse(schedules, {info(collective).pattern, root, slices, in_place, link_slots})) {
         return fmt::format("{} ({} slices{})", *flaw, slices, in_place ? ", in place" : "");
       }
     }

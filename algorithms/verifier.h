@@ -15,9 +15,10 @@ using Flaw = std::optional<std::string>;
 //  - every piece of every output gets each contribution once, and ranks that share a sum add it in the same order;
 //  - the same holds in place, and no buffer changes while it may be on loan;
 //  - sender and receiver agree on each message's place, pieces and form;
-//  - with kLinkSlots slots on each link, nothing deadlocks, for any number of slices;
+//  - with `link_slots` slots on each link, nothing deadlocks, for any number of slices;
 //  - no rank sends more than `traffic_bound`.
-Flaw verify(std::span<const Schedule> schedules, Collective collective, int root, double traffic_bound);
+Flaw verify(std::span<const Schedule> schedules, Collective collective, int root, double traffic_bound,
+            int link_slots = kLinkSlots);
 
 Flaw verify(const Algorithm& algorithm, Collective collective, int ranks, int root);
 
