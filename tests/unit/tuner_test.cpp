@@ -65,8 +65,8 @@ TEST(CostModel, KnowsThatPartialSumsOfNarrowFloatsAreWide) {
 
 TEST(CostModel, ChargesForHopsAndForSharingCpus) {
   const Workload small{kBroadcast, DataType::kInt8, 8};
-  EXPECT_GT(cost(kRing, small, {32, 1, 16 << 10}), 3 * cost(kBinomialTree, small, {32, 1, 16 << 10}));
-  EXPECT_GT(cost(kRing, small, {8, 4, 64 << 10}), 10 * cost(kRing, small, kEight));
+  EXPECT_GT(cost(kRing, small, one_host(32, 1, 16 << 10)), 3 * cost(kBinomialTree, small, one_host(32, 1, 16 << 10)));
+  EXPECT_GT(cost(kRing, small, one_host(8, 4, 64 << 10)), 10 * cost(kRing, small, kEight));
 }
 
 TEST(SizeClass, HoldsTheCountThatStandsForIt) {
