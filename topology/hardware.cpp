@@ -4,6 +4,8 @@
 #include <hwloc.h>
 
 #include <algorithm>
+#include <iterator>
+#include <map>
 #include <optional>
 
 #include "base/process.h"
@@ -40,36 +42,36 @@ std::optional<Component> component_for(hwloc_obj_t object, int cache_level) {
     return Component{object->attr->osdev.type == HWLOC_OBJ_OSDEV_NETWORK ? "interface" : "rdma", object->name};
   }
   if (object->type == cache_level) {
-    return Component{"cache", fmt::format("L{}", object->attr->cache.depth), cpu_list(object), object->attr->cache.size};
+    return Component{"cache", fmt::format("L{}", object->attr->cache.depth), cpu_list(object),
+                     object->attr->cache.size};
   }
   switch (object->type) {
-    case HWLOC_OBJ_PACKAGE:
-      return Component{"package", number_of(object), cpu_list(object)};
+    case HWLOC_OBJ_PACKAGE: return Component{"package", number_of(object), cpu_list(object)};
     case HWLOC_OBJ_NUMANODE:
       return Component{"numa", number_of(object), cpu_list(object), object->attr->numanode.local_memory};
-    case HWLOC_OBJ_PCI_DEVICE:
-      return on_pcie("pci", object->attr->pcidev);
+    case HWLOC_OBJ_PCI_DEVICE: return on_pcie("pci", object->attr->pcidev);
     case HWLOC_OBJ_BRIDGE:
       if (object->attr->bridge.upstream_type != HWLOC_OBJ_BRIDGE_PCI) return std::nullopt;
       return on_pcie("bridge", object->attr->bridge.upstream.pci);
-    default:
-      return std::nullopt;
+    default: return std::nullopt;
   }
 }
 
-void add(hwloc_obj_t object, int cache_level, std::vector<Component>& siblings) {
+void add(const Hardware& host, hwloc_obj_t object, int cache_level, std::vector<Component>& siblings) {
   std::vector<Component> parts;
-  for (hwloc_obj_t child = object->memory_first_child; child; child = child->next_sibling) add(child, cache_level, parts);
+  for (hwloc_obj_t child = object->memory_first_child; child; child = child->next_sibling)
+    add(host, child, cache_level, parts);
   // hwloc puts a NUMA node beside the caches and devices that are local to it. People draw it around them.
   std::vector<Component>& local = parts.empty() ? parts : parts.front().parts;
   for (hwloc_obj_t first : {object->first_child, object->io_first_child}) {
-    for (hwloc_obj_t child = first; child; child = child->next_sibling) add(child, cache_level, local);
+    for (hwloc_obj_t child = first; child; child = child->next_sibling) add(host, child, cache_level, local);
   }
 
   std::optional<Component> component = component_for(object, cache_level);
   if (!component) {
     std::ranges::move(parts, std::back_inserter(siblings));
   } else if (!parts.empty() || is_nic(object) || hwloc_obj_type_is_io(object->type) == 0) {
+    if (object->type == HWLOC_OBJ_NUMANODE) component->nearest_nics = host.nearest_nics(to_cpus(object->cpuset));
     component->parts = std::move(parts);
     siblings.push_back(std::move(*component));
   }
@@ -90,10 +92,18 @@ Hardware::Distance Hardware::distance_to(const std::string& nic, const CpuSet& c
   return Distance::kUnknown;
 }
 
+std::vector<std::string> Hardware::nearest_nics(const CpuSet& cpus) const {
+  std::map<Distance, std::vector<std::string>> nics;
+  for (hwloc_obj_t device = nullptr; (device = hwloc_get_next_osdev(topology_.get(), device)) != nullptr;) {
+    if (is_nic(device)) nics[distance_to(device->name, cpus)].emplace_back(device->name);
+  }
+  return nics.empty() ? std::vector<std::string>() : nics.begin()->second;
+}
+
 Component Hardware::describe() const {
   hwloc_obj_t root = hwloc_get_root_obj(topology_.get());
   Component host{"host", host_name(), cpu_list(root)};
-  add(root, last_cache_level(topology_.get()), host.parts);
+  add(*this, root, last_cache_level(topology_.get()), host.parts);
   return host;
 }
 

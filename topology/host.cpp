@@ -58,7 +58,8 @@ Position Host::position_of(const CpuSet& cpus) const {
     const bool has_number = holder->os_index != HWLOC_UNKNOWN_INDEX && hwloc_obj_type_is_cache(type) == 0;
     return has_number ? static_cast<int>(holder->os_index) : hwloc_bitmap_first(holder->complete_cpuset);
   };
-  return {number_of(HWLOC_OBJ_PACKAGE), number_of(HWLOC_OBJ_NUMANODE), number_of(static_cast<hwloc_obj_type_t>(last_cache_level(topology)))};
+  return {number_of(HWLOC_OBJ_PACKAGE), number_of(HWLOC_OBJ_NUMANODE),
+          number_of(static_cast<hwloc_obj_type_t>(last_cache_level(topology)))};
 }
 
 int Host::distance_to(const std::string& nic, const CpuSet& cpus) const {

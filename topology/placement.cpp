@@ -89,7 +89,8 @@ class Assembly {
     Row switches;
     while (!below.empty()) {
       const size_t ports = std::min(tree.fan_out[tier], below.size());
-      const std::string name = fmt::format("{}{}tier{}.{}", tree.name, tree.name.empty() ? "" : ".", tier + 1, switches.size());
+      const std::string name =
+          fmt::format("{}{}tier{}.{}", tree.name, tree.name.empty() ? "" : ".", tier + 1, switches.size());
       std::optional<Domain>& joined = switches.emplace_back(join(below.first(ports), name));
       if (joined) joined->uplink.bytes_per_ns /= tree.oversubscription;
       below = below.subspan(ports);
@@ -102,7 +103,8 @@ class Assembly {
       return std::ranges::all_of(members, [&](int rank) { return place(rank).*reach == medium; });
     };
     const double latency = all_are(&Placement::outside, Medium::kVerbs) ? kVerbsLatency : kTcpLatency;
-    Domain host{Level::kHost, place(members.front()).host_name, declared.uplink.over({latency, nic_speed(members, declared)})};
+    Domain host{Level::kHost, place(members.front()).host_name,
+                declared.uplink.over({latency, nic_speed(members, declared)})};
     if (!all_are(&Placement::inside, Medium::kShm)) {
       host.medium = all_are(&Placement::inside, Medium::kVerbs) ? Medium::kVerbs : Medium::kTcp;
     }
@@ -145,8 +147,8 @@ class Assembly {
       return parts;
     }
     for (const auto& [key, group] : groups) {
-      parts.push_back({division.level, fmt::format("{}{}", division.name, key), division.uplink, Wiring::kSwitch, medium,
-                       divide(group, divisions.subspan(1), medium)});
+      parts.push_back({division.level, fmt::format("{}{}", division.name, key), division.uplink, Wiring::kSwitch,
+                       medium, divide(group, divisions.subspan(1), medium)});
     }
     return parts;
   }

@@ -25,7 +25,9 @@ auto parsed(const Field& field, auto parse) {
 }
 
 // One value may stand for a list of one.
-std::span<const Field> one_or_many(const Field& field) { return field.is_list() ? field.items() : std::span(&field, 1); }
+std::span<const Field> one_or_many(const Field& field) {
+  return field.is_list() ? field.items() : std::span(&field, 1);
+}
 
 DeclaredLink read_link(const Field& map, DeclaredLink link) {
   if (const Field* speed = map.find("speed")) link.bytes_per_ns = parsed(*speed, parse_speed);

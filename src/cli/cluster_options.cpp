@@ -20,8 +20,10 @@ void ClusterOptions::add_to(CLI::App& app) {
   CLI::App& group = *app.add_option_group("A described cluster");
   group_ = &group;
   CLI::Option* file = group.add_option("--topology", file_, "A topology file, as for HCCL_TOPO_FILE");
-  group.add_option("--hosts", hosts_, "Number of hosts [all that the file names, or 1]")->check(CLI::Range(1, kMostRanks));
-  group.add_option("--ranks-per-host", ranks_per_host_, "Number of ranks on each [1]")->check(CLI::Range(1, kMostRanks));
+  group.add_option("--hosts", hosts_, "Number of hosts [all that the file names, or 1]")
+      ->check(CLI::Range(1, kMostRanks));
+  group.add_option("--ranks-per-host", ranks_per_host_, "Number of ranks on each [1]")
+      ->check(CLI::Range(1, kMostRanks));
   group.add_option("--numbering", numbering_, "How ranks are dealt to hosts [block]")
       ->transform(CLI::IsMember({"block", "round-robin"}, CLI::ignore_case));
   group.add_option("--transport", transport_, "Between hosts [tcp]")
@@ -65,7 +67,8 @@ std::shared_ptr<const Graph> ClusterOptions::graph() const {
     const auto host = static_cast<int>(is_block ? rank / ranks_per_host_ : rank % hosts);
     Placement place{is_block ? host * ranks_per_host_ : host, names[static_cast<size_t>(host)]};
     place.outside = transport_ == "verbs" ? Medium::kVerbs : Medium::kTcp;
-    for (const auto& [name, speed] : described.host(place.host_name).host->nic_speeds) place.nics.push_back({name, speed});
+    for (const auto& [name, speed] : described.host(place.host_name).host->nic_speeds)
+      place.nics.push_back({name, speed});
     ranks.push_back(std::move(place));
   }
   return std::make_shared<const Graph>(assemble(ranks, described));

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "topology/graph.h"
+
+namespace hccl::cli {
+
+// A tree of labelled things, to show to people.
+struct Drawing {
+  std::string title;
+  std::string details{};
+  std::string uplink{};
+  Wiring wiring = Wiring::kSwitch;  // between its parts
+  std::vector<Drawing> parts{};
+
+  std::string as_tree() const;
+  std::string as_graphviz() const;
+};
+
+}  // namespace hccl::cli
