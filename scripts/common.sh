@@ -24,9 +24,10 @@ need() {
 }
 
 # shellcheck disable=SC2034
-build_packages=(g++ make cmake ccache pkg-config libhwloc-dev libspdlog-dev libyaml-cpp-dev libibverbs-dev libcli11-dev)
+build_packages=(g++ make cmake ccache pkg-config libhwloc-dev libspdlog-dev libyaml-cpp-dev libibverbs-dev libcli11-dev
+  nlohmann-json3-dev)
 # shellcheck disable=SC2034
-test_packages=(libgtest-dev libgmock-dev spin dpkg-dev file git)
+test_packages=(libgtest-dev libgmock-dev spin dpkg-dev file git jq libsimgrid-dev libboost-dev)
 
 # build FOLDER "TARGETS" CMAKE_OPTION...
 build() {

@@ -42,7 +42,7 @@ endif()
 add_library(corrupt_allreduce MODULE programs/corrupt_allreduce.c)
 target_include_directories(corrupt_allreduce PRIVATE ${PROJECT_SOURCE_DIR}/include)
 
-foreach(script cluster doctor examples explain launchers memory_model mpi packaging perf run tune)
+foreach(script cluster doctor examples explain launchers memory_model mpi packaging perf run simulate topo tune)
   add_test(NAME programs.${script} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/${script}.sh ${PROJECT_BINARY_DIR})
   set_tests_properties(programs.${script} PROPERTIES LABELS programs SKIP_RETURN_CODE 77 TIMEOUT 900)
 endforeach()

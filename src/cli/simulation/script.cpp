@@ -1,0 +1,90 @@
+#include "script.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "algorithms/slicing.h"
+
+namespace hccl::simulation {
+namespace {
+
+class Writer {
+ public:
+  Writer(const Schedule& any, const Workload& workload, size_t max_message_bytes) : workload_(workload) {
+    const Slicing slicing(any, workload.collective, workload.type, max_message_bytes);
+    script_.slice_length = slicing.slice_length();
+    script_.piece_length = slicing.piece_length(workload.count);
+    script_.slices = slicing.slices_in(script_.piece_length);
+    if (is_cut_freely(workload.collective)) {
+      whole_pieces_ = workload.count / script_.piece_length;
+      script_.short_piece_length = workload.count % script_.piece_length;
+    }
+  }
+
+  void add_rank(const Schedule& schedule) {
+    const auto rank = static_cast<int>(script_.ranks.size());
+    std::vector<Script::Step>& steps = script_.ranks.emplace_back();
+    for (const Step& step : schedule.steps) {
+      Script::Step brief{{}, {}, static_cast<size_t>(step.lag), 0, 0, memory_bytes(step)};
+      for (const Part& part : step.parts) {
+        const auto piece = static_cast<size_t>(part.piece);
+        brief.whole_parts += piece < whole_pieces_ ? 1 : 0;
+        brief.short_parts += piece == whole_pieces_ ? 1 : 0;
+      }
+      if (script_.length(brief, 0) == 0) continue;  // as the executor does
+      for (const Source& source : step.from)
+        brief.inputs.push_back({connection(source.peer, rank), width(source.form)});
+      for (const int peer : step.to) brief.outputs.push_back({connection(rank, peer), width(product_of(step))});
+      script_.messages += brief.outputs.size();
+      script_.longest_lag = std::max(script_.longest_lag, brief.lag);
+      steps.push_back(std::move(brief));
+    }
+  }
+
+  Script& script() { return script_; }
+
+ private:
+  uint32_t width(Form form) const {
+    const bool is_wide = info(workload_.collective).reduces && form == Form::kPartial;
+    return is_wide ? info(workload_.type).partial_size : info(workload_.type).size;
+  }
+
+  size_t memory_bytes(const Step& step) const {
+    const Part& part = step.parts.front();
+    return (part.read == Buffer::kNone ? 0 : width(form_of(part.read))) +
+           (part.write == Buffer::kNone ? 0 : width(product_of(step)));
+  }
+
+  uint32_t connection(int from, int to) {
+    const uint64_t ends = static_cast<uint64_t>(from) << 32 | static_cast<uint64_t>(to);
+    const auto [entry, is_new] = numbers_.try_emplace(ends, static_cast<uint32_t>(numbers_.size()));
+    if (is_new) script_.connections.push_back({from, to});
+    return entry->second;
+  }
+
+  Workload workload_;
+  size_t whole_pieces_ = SIZE_MAX;
+  std::unordered_map<uint64_t, uint32_t> numbers_;
+  Script script_;
+};
+
+}  // namespace
+
+std::optional<Script> Script::write(const std::function<Schedule(int)>& schedule_of, const Workload& workload,
+                                    const Machine& machine, size_t most_messages) {
+  Writer writer(schedule_of(0), workload, machine.max_message_bytes);
+  for (int rank = 0; rank < machine.ranks; ++rank) {
+    writer.add_rank(schedule_of(rank));
+    if (writer.script().messages > most_messages) return std::nullopt;
+  }
+  return std::move(writer.script());
+}
+
+size_t Script::length(const Step& step, size_t slice) const {
+  const auto share_of = [&](size_t piece) {
+    return std::min(slice_length, piece - std::min(piece, slice * slice_length));
+  };
+  return step.whole_parts * share_of(piece_length) + step.short_parts * share_of(short_piece_length);
+}
+
+}  // namespace hccl::simulation
