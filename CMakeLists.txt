@@ -30,7 +30,7 @@ hccl_room(control src/control USES hccl_engine hccl_shm hccl_tcp hccl_verbs)
 hccl_room(api src/api USES hccl_control)
 
 # A short call passes through several files of these rooms. As one unit each, they inline into one another.
-set_target_properties(hccl_shm hccl_tcp hccl_engine hccl_control PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(hccl_shm hccl_tcp hccl_verbs hccl_engine hccl_control PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_target_properties(hccl_algorithms PROPERTIES UNITY_BUILD OFF)  # its files use the same names
 
 hccl_kernels(Baseline)

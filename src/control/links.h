@@ -29,7 +29,10 @@ class Links {
 
   // On the thread that uses them. Whether the peers can see all that this rank has sent, as they can at once in shared
   // memory. Only then can its waiting be part of a deadlock.
-  bool are_quiet() { return tcp_.is_quiet(); }
+  bool are_quiet() {
+    const bool is_verbs_quiet = !verbs_ || verbs_->is_quiet();  // each is asked every time
+    return tcp_.is_quiet() && is_verbs_quiet;
+  }
 
   Outlet& outlet(std::span<const int> peers, Lane lane);
 

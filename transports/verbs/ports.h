@@ -1,12 +1,15 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/settings.h"
 
 namespace hccl::verbs {
+
+struct Port;
 
 // The RDMA ports that a rank uses, opened.
 class Ports {
@@ -22,9 +25,20 @@ class Ports {
 
   // Throws hcclInvalidArgument for a setting that cannot be met, and hcclSystemError with the reason if no port is
   // usable.
-  Ports(const VerbsSettings& /*settings*/, const Distance& /*distance*/) { throw Error(hcclSystemError, "no device"); }
+  Ports(VerbsSettings settings, const Distance& distance);
+  ~Ports();
+  Ports(const Ports&) = delete;
+  Ports& operator=(const Ports&) = delete;
 
-  std::vector<Description> describe() const { return {}; }
+  // The nearest ones. The others serve only peers that these cannot reach.
+  std::vector<Description> describe() const;
+
+  std::span<const Port> all() const;
+  const VerbsSettings& settings() const { return settings_; }
+
+ private:
+  VerbsSettings settings_;
+  std::vector<Port> ports_;
 };
 
 }  // namespace hccl::verbs

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <poll.h>
+
+#include <map>
+#include <memory_resource>
+#include <vector>
+
+#include "verbs/device.h"
+
+namespace hccl::verbs {
+
+// One completion channel for each device, which all rails on it share. So descriptors do not grow with the peers.
+class Channels {
+ public:
+  ibv_comp_channel& of(const Device& device);
+
+  void add_events(std::pmr::vector<pollfd>& events) const;
+  // Tells the rails whose events have come, without waiting.
+  void drain() noexcept;
+
+ private:
+  struct Channel {
+    explicit Channel(const Device& device);
+
+    std::unique_ptr<ibv_comp_channel, Drop<&Library::destroy_comp_channel>> handle;
+    ClosedInChild descriptor;
+  };
+
+  std::map<const Device*, Channel> channels_;
+};
+
+}  // namespace hccl::verbs

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "verbs/rail.h"
+
+namespace hccl::verbs {
+
+using Rails = std::vector<std::unique_ptr<Rail>>;
+
+// What the inlet and the outlet of a lane to one peer share: the rails, the rings, and the notices in both directions.
+class Circuit {
+ public:
+  using Tickets = std::array<Rail::Ticket, kMostRails>;
+
+  // `memory` is the ring that the peer writes, then the one from which this end writes to the same place in the peer's.
+  Circuit(Ring ring, Mapping memory, Rails rails);
+
+  const Ring& ring() const { return ring_; }
+  std::byte* incoming(uint64_t position) const { return memory_.data() + ring_.offset_of(position); }
+  std::byte* outgoing(uint64_t position) const { return incoming(position) + ring_.bytes(); }
+  const Rails& rails() const { return rails_; }
+
+  // Cuts `bytes` by the rails' speeds, and calls `use(rail, offset, length)` for each of them.
+  void stripe(size_t bytes, auto use) const;
+  bool has_completed(const Tickets& tickets) const;
+
+  // Says whether anything has happened.
+  bool poll() noexcept;
+
+  // What the peer has told, in all.
+  uint64_t arrivals(size_t rail) const { return arrivals_[rail]; }
+  uint64_t released_by_peer() const { return released_by_peer_; }
+  uint64_t returned_by_peer() const { return returned_by_peer_; }
+
+  // To go on the first rail, at once.
+  Notice notice(bool ends_message) noexcept;
+  void release(size_t footprint) noexcept;
+  void return_loan() noexcept;
+  // Whether the peer would still wait for a loan if this process ended now.
+  bool owes_receipt() const;
+
+  // A call cannot go on until something happens here.
+  void mark_awaited() noexcept { is_awaited_ = true; }
+  std::optional<std::string> find_breakage(Time now, Duration patience);
+  // For a peer that has left.
+  bool may_still_acknowledge(Time now) noexcept;
+  void close(const char* reason) noexcept;
+
+ private:
+  Rail::Ticket send_notice() noexcept;
+
+  Ring ring_;
+  Mapping memory_;
+  Rails rails_;
+  uint64_t all_megabits_ = 0;
+
+  std::array<uint64_t, kMostRails> arrivals_{};
+  uint64_t released_by_peer_ = 0;
+  uint64_t returned_by_peer_ = 0;
+
+  uint8_t released_ = 0;
+  uint8_t returned_ = 0;
+  int untold_messages_ = 0;
+  size_t untold_bytes_ = 0;
+  Rail::Ticket last_receipt_ = 0;
+
+  bool is_awaited_ = false;
+  std::optional<Time> left_at_;
+};
+
+void Circuit::stripe(size_t bytes, auto use) const {
+  size_t offset = 0;
+  for (size_t rail = 0; rail < rails_.size(); ++rail) {
+    const size_t share = bytes * rails_[rail]->megabits() / all_megabits_ / 64 * 64;
+    const size_t length = rail + 1 < rails_.size() ? share : bytes - offset;
+    use(rail, offset, length);
+    offset += length;
+  }
+}
+
+}  // namespace hccl::verbs
