@@ -39,6 +39,14 @@ if(HCCL_SANITIZE MATCHES "address" AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   target_link_libraries(wire_fuzzer PRIVATE hccl_static fmt::fmt)
 endif()
 
+# These need RDMA devices, so a script runs them in an emulated machine, with the verbs part of the conformance suite.
+file(GLOB verbs_sources CONFIGURE_DEPENDS verbs/*.cpp)
+add_executable(verbs_tests ${verbs_sources} support/main.cpp)
+target_link_libraries(verbs_tests PRIVATE test_support hccl_static)
+target_include_directories(verbs_tests PRIVATE $<TARGET_PROPERTY:hccl_verbs,INTERFACE_INCLUDE_DIRECTORIES>)
+add_test(NAME verbs.soft_roce COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/verbs/in_guest.sh ${PROJECT_BINARY_DIR})
+set_tests_properties(verbs.soft_roce PROPERTIES LABELS verbs SKIP_RETURN_CODE 77 TIMEOUT 3700 COST 100)
+
 add_library(corrupt_allreduce MODULE programs/corrupt_allreduce.c)
 target_include_directories(corrupt_allreduce PRIVATE ${PROJECT_SOURCE_DIR}/include)
 

@@ -1,30 +1,45 @@
 // The conformance suite: what the engine may assume of any transport. One thread plays all ranks.
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <deque>
+#include <map>
 #include <random>
+#include <thread>
 
+#include "platform/spread.h"
 #include "shm/shm_transport.h"
 #include "support/environment.h"
 #include "support/reference.h"
+#include "tcp/tcp_transport.h"
 #include "topology/link_limits.h"
+#include "verbs/guest.h"
+#include "verbs/verbs_transport.h"
 
 namespace hccl {
 namespace {
 
-constexpr int kRanks = 3;
+using namespace std::chrono_literals;
 
+constexpr int kRanks = 3;
+constexpr std::array kBothLanes{Lane::kCollective, Lane::kPointToPoint};
+
+// Rank 0 sends, and is connected to each of the others.
 struct Fabric {
+  std::optional<test::Spy> spy;
   std::array<Doorbell, kRanks> doorbells;
   std::vector<std::shared_ptr<Transport>> transports;
   size_t longest_message = 0;
 };
 
 struct Variant {
+  enum class Medium { kMemory, kSockets, kSoftRoce };
+
   const char* name;
   void (*connect)(Fabric&);
+  Medium medium = Medium::kMemory;
 };
 
 // With an unknown process id, every loan of plain memory is refused by its reader.
@@ -54,6 +69,55 @@ void connect_shm(Fabric& fabric, Protocols protocols, bool crowded, pid_t proces
   fabric.transports.assign(all.begin(), all.end());
 }
 
+size_t longest_message() { return link_limits(Graph(Graph::one_host(kRanks)), read_settings()).slot_bytes; }
+
+void connect_tcp(Fabric& fabric, std::initializer_list<double> speeds) {
+  fabric.longest_message = longest_message();
+  std::vector<std::shared_ptr<tcp::TcpTransport>> all;
+  for (Doorbell& doorbell : fabric.doorbells) {
+    all.push_back(std::make_shared<tcp::TcpTransport>(fabric.longest_message, doorbell));
+  }
+  for (const size_t peer : {1U, 2U}) {
+    for (const Lane lane : kBothLanes) {
+      std::array<std::vector<tcp::Rail>, 2> rails;
+      for (const double speed : speeds) {
+        const Fd::Adoption adoption;
+        std::array<int, 2> ends{};
+        check_system(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()), "make a pair of sockets");
+        for (const size_t end : {0U, 1U}) rails[end].emplace_back(adoption.adopt(ends[end]), speed);
+      }
+      all[0]->attach(static_cast<int>(peer), lane, std::move(rails[0]));
+      all[peer]->attach(0, lane, std::move(rails[1]));
+    }
+  }
+  fabric.transports.assign(all.begin(), all.end());
+}
+
+void build_lane(verbs::VerbsTransport& sender, verbs::VerbsTransport& receiver, int peer, Lane lane) {
+  const std::string offer = sender.offer(peer, lane);
+  sender.accept(peer, lane, receiver.offer(0, lane));
+  receiver.accept(0, lane, offer);
+  ASSERT_TRUE(test::eventually([&] {
+    const bool is_sender_done = sender.is_proven(peer, lane);
+    return receiver.is_proven(0, lane) && is_sender_done;
+  }));
+}
+
+void connect_verbs(Fabric& fabric, const char* senders_devices, const char* receivers_devices) {
+  fabric.longest_message = longest_message();
+  std::vector<std::shared_ptr<verbs::VerbsTransport>> all;
+  for (Doorbell& doorbell : fabric.doorbells) {
+    VerbsSettings settings = read_settings().verbs;
+    settings.devices = all.empty() ? senders_devices : receivers_devices;
+    auto ports = std::make_shared<verbs::Ports>(settings, [](const std::string&) { return 0; });
+    all.push_back(std::make_shared<verbs::VerbsTransport>(ports, fabric.longest_message, doorbell));
+  }
+  for (const int peer : {1, 2}) {
+    for (const Lane lane : kBothLanes) build_lane(*all[0], *all[static_cast<size_t>(peer)], peer, lane);
+  }
+  fabric.transports.assign(all.begin(), all.end());
+}
+
 constexpr auto kVariants = std::to_array<Variant>({
     {"shm", [](Fabric& fabric) { connect_shm(fabric, {}, false, getpid()); }},
     {"shm_crowded", [](Fabric& fabric) { connect_shm(fabric, {}, true, getpid()); }},
@@ -70,6 +134,21 @@ constexpr auto kVariants = std::to_array<Variant>({
      [](Fabric& fabric) {
        connect_shm(fabric, {false, false, true}, false, getpid());
      }},
+    {"tcp", [](Fabric& fabric) { connect_tcp(fabric, {1}); }, Variant::Medium::kSockets},
+    {"tcp_three_rails",
+     [](Fabric& fabric) {
+       connect_tcp(fabric, {5, 3, 1});
+     },
+     Variant::Medium::kSockets},
+    {"verbs", [](Fabric& fabric) { connect_verbs(fabric, "rxe0", "rxe1"); }, Variant::Medium::kSoftRoce},
+    {"verbs_two_rails", [](Fabric& fabric) { connect_verbs(fabric, "rxe0,rxe1", "rxe1,rxe0"); },
+     Variant::Medium::kSoftRoce},
+    {"verbs_small_device",
+     [](Fabric& fabric) {
+       fabric.spy.emplace().shrink_devices();
+       connect_verbs(fabric, "rxe0", "rxe1");
+     },
+     Variant::Medium::kSoftRoce},
 });
 
 // A message's label is its seed and its size.
@@ -85,13 +164,37 @@ std::vector<std::byte> content_of(Label label) {
 
 class Link : public testing::TestWithParam<size_t> {
  protected:
-  Link() { kVariants[GetParam()].connect(fabric_); }
+  void SetUp() override {
+    if (is_on(Variant::Medium::kSoftRoce) && !test::is_in_guest()) {
+      GTEST_SKIP() << "needs Soft-RoCE devices; verbs.soft_roce runs it";
+    }
+    kVariants[GetParam()].connect(fabric_);
+  }
+
+  static bool is_on(Variant::Medium medium) { return kVariants[GetParam()].medium == medium; }
+
+  Transport& transport(int rank) { return *fabric_.transports[static_cast<size_t>(rank)]; }
+  Inlet& inlet(int rank, Lane lane = Lane::kCollective) { return transport(rank).inlet(0, lane); }
 
   Outlet& outlet(const std::vector<int>& peers, Lane lane = Lane::kCollective) {
-    return fabric_.transports[0]->outlet(peers, lane);
+    if (peers.size() == 1 || transport(0).abilities().fans_out) return transport(0).outlet(peers, lane);
+    std::vector<Outlet*> outlets;
+    for (const int peer : peers) outlets.push_back(&outlet({peer}, lane));
+    return spreads_.try_emplace({peers, lane}, outlets).first->second;
   }
-  Inlet& inlet(int rank, Lane lane = Lane::kCollective) {
-    return fabric_.transports[static_cast<size_t>(rank)]->inlet(0, lane);
+
+  // In shared memory that is at once. A network takes its time, during which the sender pushes what it has queued.
+  bool soon(const std::function<bool()>& condition, Duration patience = 30s) {
+    for (const test::Stopwatch watch; !condition(); std::this_thread::yield()) {
+      if (is_on(Variant::Medium::kMemory) || watch.elapsed() > patience) return false;
+      for (const Lane lane : kBothLanes) {
+        if (fabric_.transports[0]) outlet({1, 2}, lane).settle();
+      }
+    }
+    return true;
+  }
+  bool settles(Outlet& outlet) {
+    return soon([&] { return outlet.settle() == Progress::kDone; });
   }
 
   static bool send(Outlet& outlet, Label label) {
@@ -102,40 +205,69 @@ class Link : public testing::TestWithParam<size_t> {
     return true;
   }
 
-  static testing::AssertionResult receives(Inlet& inlet, Label label) {
-    std::vector<std::byte> landing(label.high);
-    const Message* message = inlet.peek(label.high, label.low % 2 == 0 ? landing.data() : nullptr);
-    if (!message) return testing::AssertionFailure() << "message " << label.low << " is not there";
-    const bool is_right =
-        message->label == label && std::ranges::equal(std::span(message->data, message->bytes), content_of(label));
-    return inlet.release() && is_right ? testing::AssertionSuccess()
-                                       : testing::AssertionFailure() << "message " << label.low << " is wrong";
-  }
-
   // Gives false if the link does not take loans of that memory.
-  static bool lend(Outlet& outlet, std::byte* memory, Label label) {
+  static bool lend(Outlet& outlet, std::byte* memory, Label label, bool is_final = true) {
     std::ranges::copy(content_of(label), memory);
-    if (outlet.offer({memory, label.high}, true) != Outlet::Offer::kAccepted) return false;
+    if (outlet.offer({memory, label.high}, is_final) != Outlet::Offer::kAccepted) return false;
     outlet.commit(label);
     return true;
   }
 
+  static bool is_right(const Message& message, Label label) {
+    const std::vector<std::byte> content = content_of(label);
+    return message.label == label && message.bytes == label.high &&
+           (content.empty() || std::memcmp(message.data, content.data(), content.size()) == 0);
+  }
+
+  // Messages with an even seed are offered a landing.
+  testing::AssertionResult receives(Inlet& inlet, Label label) {
+    const Message* message = nullptr;
+    if (!soon([&] { return message = inlet.peek(label.high, label.low % 2 == 0 ? landing_.data() : nullptr); })) {
+      return testing::AssertionFailure() << "message " << label.low << " is not there";
+    }
+    const bool was_right = is_right(*message, label);
+    return inlet.release() && was_right ? testing::AssertionSuccess()
+                                        : testing::AssertionFailure() << "message " << label.low << " is wrong";
+  }
+
+  // How many fit while nobody reads.
+  int fill(Outlet& outlet, Label label) {
+    int sent = 0;
+    while (sent < 10000 && soon([&] { return send(outlet, label); }, sent < kLinkSlots ? 30s : 100ms)) ++sent;
+    return sent;
+  }
+
+  // Long enough for any link to lend from it, or land in it.
+  static constexpr size_t kBufferBytes = 512 << 10;
+  using SharedMemory = std::unique_ptr<std::byte, hcclResult_t (*)(void*)>;
+  static SharedMemory allocate_shared() {
+    void* memory = nullptr;
+    EXPECT_OK(hcclMemAlloc(&memory, kBufferBytes));
+    return {static_cast<std::byte*>(memory), hcclMemFree};
+  }
+
+  std::vector<std::byte> landing_{kBufferBytes};
   Fabric fabric_;
+  std::map<std::pair<std::vector<int>, Lane>, Spread> spreads_;
 };
 
 TEST_P(Link, KeepsOrderAndAlwaysHasItsSlotsUnderRandomTraffic) {
   std::mt19937_64 random(GetParam());
   const std::array<std::vector<int>, 3> audiences{{{1}, {2}, {1, 2}}};
   std::array<std::deque<Label>, kRanks> unread;
-  for (uint64_t number = 0; number < 20000; ++number) {
+  const uint64_t turns = is_on(Variant::Medium::kSoftRoce) && !test::is_full_run() ? 800 : 20000;
+  for (uint64_t number = 0; number < turns; ++number) {
     if (random() % 5 < 2) {
       const std::vector<int>& peers = audiences[random() % audiences.size()];
       const Label label{number, random() % 16 == 0 ? fabric_.longest_message
                                                    : random() % (fabric_.longest_message + 1) >> random() % 14};
-      if (send(outlet(peers), label)) {
-        for (const int peer : peers) unread[static_cast<size_t>(peer)].push_back(label);
-      } else {
-        ASSERT_GE(unread[static_cast<size_t>(outlet(peers).awaited_peer())].size(), size_t{kLinkSlots});
+      bool is_sent = false;
+      ASSERT_TRUE(soon([&] {
+        is_sent = send(outlet(peers), label);
+        return is_sent || unread[static_cast<size_t>(outlet(peers).awaited_peer())].size() >= size_t{kLinkSlots};
+      }));
+      for (const int peer : peers) {
+        if (is_sent) unread[static_cast<size_t>(peer)].push_back(label);
       }
     } else if (const size_t rank = 1 + random() % 2; unread[rank].empty()) {
       ASSERT_EQ(inlet(static_cast<int>(rank)).peek(0, nullptr), nullptr);
@@ -146,62 +278,104 @@ TEST_P(Link, KeepsOrderAndAlwaysHasItsSlotsUnderRandomTraffic) {
   }
 }
 
+TEST_P(Link, HoldsTwiceAsManyHalfMessagesWhateverWentBefore) {
+  for (const uint64_t earlier : {0U, 7U, 3U}) {
+    for (uint64_t number = 0; number < earlier; ++number) {
+      const Label label{number, std::min<size_t>(fabric_.longest_message, 2200)};
+      ASSERT_TRUE(soon([&] { return send(outlet({1}), label); }) && receives(inlet(1), label));
+    }
+    for (uint64_t number = 0; number < 2 * kLinkSlots; ++number) {
+      ASSERT_TRUE(soon([&] { return send(outlet({1}), {number, fabric_.longest_message / 2}); }));
+    }
+    for (uint64_t number = 0; number < 2 * kLinkSlots; ++number) {
+      ASSERT_TRUE(receives(inlet(1), {number, fabric_.longest_message / 2}));
+    }
+  }
+}
+
 TEST_P(Link, AFullLinkBlocksNoOtherPeerOrLane) {
   const Label label{1, fabric_.longest_message};
-  int sent = 0;
-  while (sent < 10000 && send(outlet({1}), label)) ++sent;
+  const int sent = fill(outlet({1}), label);
   EXPECT_TRUE(sent >= kLinkSlots && sent < 10000);
   EXPECT_EQ(outlet({1}).awaited_peer(), 1);
   EXPECT_TRUE(send(outlet({2}), label) && send(outlet({1}, Lane::kPointToPoint), label));
   EXPECT_TRUE(receives(inlet(1, Lane::kPointToPoint), label));
 }
 
-TEST_P(Link, ASentCopyOutlivesItsSender) {
+TEST_P(Link, ASettledCopyOutlivesItsSender) {
   const Label label{2, fabric_.longest_message};
-  ASSERT_TRUE(send(outlet({1}), label));
+  ASSERT_TRUE(send(outlet({1}), label) && settles(outlet({1})));
   fabric_.transports[0].reset();
   EXPECT_TRUE(receives(inlet(1), label));
 }
 
-TEST_P(Link, RingsOnlyASleeper) {
+TEST_P(Link, WakesOnlyAReceiverThatSleeps) {
   const std::array sleeper{&fabric_.doorbells[1]};
-  ASSERT_TRUE(send(outlet({1}), {1, 8}));
+  ASSERT_TRUE(send(outlet({1}), {1, 8}) && receives(inlet(1), {1, 8}));
   EXPECT_FALSE(Doorbell::sleep(sleeper, {}));
-  sleeper[0]->set_armed(true);
-  ASSERT_TRUE(send(outlet({1}), {2, 8}));
-  EXPECT_TRUE(Doorbell::sleep(sleeper, {}));
+  for (const uint64_t number : {2U, 3U}) {
+    sleeper[0]->set_armed(true);
+    ASSERT_EQ(inlet(1).peek(8, nullptr), nullptr);
+    EXPECT_FALSE(Doorbell::sleep(sleeper, {}));
+    ASSERT_TRUE(settles(outlet({1})) && send(outlet({1}), {number, 8}));
+    EXPECT_TRUE(Doorbell::sleep(sleeper, 30s));
+    sleeper[0]->set_armed(false);
+    ASSERT_TRUE(receives(inlet(1), {number, 8}));
+  }
 }
 
-TEST_P(Link, DeliversLoansAndSettlesOnlyOnceTheyAreRead) {
+TEST_P(Link, WakesASenderThatWaitsForRoom) {
+  const Label label{1, fabric_.longest_message};
+  const int sent = fill(outlet({1}), label);
+  const std::array sleeper{&fabric_.doorbells[0]};
+  sleeper[0]->set_armed(true);
+  ASSERT_FALSE(send(outlet({1}), label));
+  // As far as it gets without the sender's help.
+  for (int read = 0; read < sent && inlet(1).peek(label.high, nullptr); ++read) ASSERT_TRUE(inlet(1).release());
+  EXPECT_TRUE(Doorbell::sleep(sleeper, 30s));
+}
+
+TEST_P(Link, DeliversLoansAndSettlesOnlyOnceItNeedsThemNoMore) {
   const size_t bytes = fabric_.longest_message;
-  void* shared = nullptr;
-  ASSERT_OK(hcclMemAlloc(&shared, bytes));
-  const std::unique_ptr<void, hcclResult_t (*)(void*)> owner(shared, hcclMemFree);
-  std::vector<std::byte> plain(2 * bytes);
-  const std::array places{plain.data(), static_cast<std::byte*>(shared), &plain[bytes]};
+  const SharedMemory shared = allocate_shared();
+  std::vector<std::byte> plain(kBufferBytes);
+  transport(0).expose({plain, {shared.get(), kBufferBytes}});
+  transport(1).expose({{}, landing_});
+  const std::array places{plain.data(), shared.get(), &plain[bytes], shared.get() + bytes};
   Outlet& out = outlet({1});
   for (uint64_t index = 0; index < places.size(); ++index) {
-    ASSERT_EQ(lend(out, places[index], {index, bytes}), bytes >= kShortestLoan);
+    ASSERT_EQ(lend(out, places[index], {index, bytes}, index < 3), bytes >= kShortestLoan);
     if (bytes < kShortestLoan) return;
   }
   for (uint64_t index = 0; index < places.size(); ++index) {
-    inlet(1).peek(bytes, nullptr);  // a reader that cannot take the loan asks for a copy
-    EXPECT_NE(out.settle(), Progress::kDone);
+    if (is_on(Variant::Medium::kMemory)) inlet(1).peek(bytes, nullptr);  // one that cannot take a loan asks for a copy
+    if (out.settle() == Progress::kDone) {
+      for (std::byte* place : places) std::memset(place, 0, bytes);
+    }
     EXPECT_TRUE(receives(inlet(1), {index, bytes}));
   }
-  EXPECT_EQ(out.settle(), Progress::kDone);
+  EXPECT_TRUE(settles(out));
 }
 
-TEST_P(Link, AWithdrawnLoanIsNotTrusted) {
+TEST_P(Link, AWithdrawnLoanIsNeverTakenForGood) {
   const Label label{4, fabric_.longest_message};
-  void* shared = nullptr;
-  ASSERT_OK(hcclMemAlloc(&shared, label.high));
-  const bool is_lent = lend(outlet({1}), static_cast<std::byte*>(shared), label);
-  ASSERT_TRUE(is_lent || send(outlet({1}), label));
-  ASSERT_NE(inlet(1).peek(label.high, nullptr), nullptr);
-  fabric_.transports[0]->withdraw_loans();
-  ASSERT_OK(hcclMemFree(shared));
-  EXPECT_EQ(inlet(1).release(), !is_lent);
+  const SharedMemory shared = allocate_shared();
+  const Transport::Buffers buffers{{shared.get(), kBufferBytes}, {}};
+  transport(0).expose(buffers);
+  const bool is_lent = lend(outlet({1, 2}), shared.get(), label);
+  ASSERT_TRUE(is_lent || send(outlet({1, 2}), label));
+  // One reader has it in hand, and the other has yet to look.
+  ASSERT_TRUE(soon([&] { return inlet(1).peek(label.high, nullptr); }));
+  transport(0).withdraw_loans();
+  transport(0).conceal(buffers);
+  std::memset(shared.get(), 0, label.high);
+  for (const int rank : {1, 2}) {
+    const Message* message = nullptr;
+    soon([&] { return message = inlet(rank).peek(label.high, nullptr); }, 300ms);
+    const bool was_right = message && is_right(*message, label);
+    const bool is_trusted = message && inlet(rank).release();
+    EXPECT_TRUE(is_trusted ? was_right : is_lent) << "rank " << rank;
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Transport, Link, testing::Range<size_t>(0, kVariants.size()),

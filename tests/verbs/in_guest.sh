@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Runs all tests that need RDMA devices, in one boot of Soft-RoCE. Its one argument is the build folder.
+set -euo pipefail
+here=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
+cd "$1"
+
+if [[ -n ${SOFT_ROCE_GUEST:-} ]]; then
+  status=0
+  bin/unit_tests --gtest_filter='Transport/Link.*/verbs*' || status=1
+  bin/verbs_tests || status=1
+  if [[ -n ${TEST_FULL:-} ]]; then
+    bin/api_tests --transports=verbs --gtest_filter='Groups.*:Mismatch.*:Streams.*' || status=1
+  fi
+  exit "$status"
+fi
+
+status=0
+SOFT_ROCE_TIMEOUT=3600 "$here/soft-roce" env ${TEST_FULL:+TEST_FULL=1} bash "$here/in_guest.sh" . || status=$?
+if ((status == 77)) && [[ ${CI:-} == true ]]; then
+  echo "FAILED: CI must be able to boot Soft-RoCE" >&2
+  exit 1
+fi
+exit "$status"

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "support/processes.h"
+#include "verbs/guest.h"
+
+namespace test {
+
+// Ranks as processes that may use only verbs, on rxe0 and rxe1 in turn.
+class VerbsJob : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!is_in_guest()) GTEST_SKIP() << "needs Soft-RoCE devices; verbs.soft_roce runs it";
+  }
+
+  // In a rank.
+  Rank join(Processes& job, int rank, const char* devices = nullptr) const {
+    setenv("HCCL_IB_HCA", devices ? devices : rank % 2 == 0 ? "rxe0" : "rxe1", 1);
+    setenv("HCCL_DEBUG_FILE", log_file(rank).c_str(), 1);
+    return job.join();
+  }
+
+  void run(int ranks, const std::function<void(const Rank&)>& body) const {
+    Processes(ranks, [&](Processes& job, int rank) {
+      const Rank self = join(job, rank);
+      body(self);
+      EXPECT_OK(hcclCommDestroy(self.comm));
+    }).finish();
+  }
+
+  std::string log_of(int rank) const { return read_file(log_file(rank)); }
+
+  // Long enough to be lent.
+  static constexpr size_t kLongCount = 200000;
+
+ private:
+  std::filesystem::path log_file(int rank) const { return logs_.path() / std::to_string(rank); }
+
+  ScratchFolder logs_;
+  ScopedVariable transports_{"HCCL_TRANSPORTS", "verbs"};
+  ScopedVariable log_level_{"HCCL_DEBUG", "INFO"};
+};
+
+}  // namespace test
