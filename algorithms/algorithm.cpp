@@ -12,7 +12,8 @@ const Recipe* Algorithm::recipe_for(Collective collective) const {
 
 std::span<const Algorithm* const> algorithms() {
   static constexpr std::array kAll{&kMeshOneShot, &kMeshTwoShot,     &kRing,     &kBinomialTree,
-                                   &kDoubleTree,  &kHalvingDoubling, &kPairwise, &kBruck};
+                                   &kDoubleTree,  &kHalvingDoubling, &kPairwise, &kBruck,
+                                   &kCirculant,   &kTiered,          &kLeaders,  &kRankRing};
   return kAll;
 }
 
@@ -22,7 +23,8 @@ Schedule make_schedule(const Algorithm& algorithm, Collective collective, const 
   if (ranks == 1) {
     schedule.add({.parts = {{0, Buffer::kInput, Buffer::kOutput}}});
   } else {
-    algorithm.recipe_for(collective)->write(schedule, Group::world(ranks, rank, root));
+    const Hierarchy hierarchy(graph, root, algorithm.layout);
+    algorithm.recipe_for(collective)->write(schedule, Group(hierarchy, rank));
   }
   return schedule;
 }
@@ -31,6 +33,18 @@ Schedule make_transfer_schedule(Collective collective, int rank, int peer) {
   if (peer == rank) return {.steps = {{.parts = {{0, Buffer::kInput, Buffer::kOutput}}}}};
   if (collective == Collective::kSend) return {.steps = {{.parts = {{0, Buffer::kInput}}, .to = {peer}}}};
   return {.steps = {{.from = {{peer}}, .parts = {{0, Buffer::kNone, Buffer::kOutput}}}}};
+}
+
+bool suits_a_mesh(Collective /*collective*/, const Graph& graph) {
+  return graph.ranks() <= (graph.uses_network() ? 32 : 64);
+}
+
+bool suits_flat_schedules(Collective /*collective*/, const Graph& graph) { return graph.ranks() <= 256; }
+
+// With one level it would only repeat the mesh. On one host, levels that are made up gain nothing while a mesh will do.
+bool suits_a_hierarchy(Collective collective, const Graph& graph) {
+  const bool makes_up_levels = graph.uses_network() || !suits_a_mesh(collective, graph);
+  return !Hierarchy(graph, 0, makes_up_levels ? Layout::kNarrowGraph : Layout::kGraph).is_flat();
 }
 
 }  // namespace hccl

@@ -13,7 +13,8 @@ struct Recipe {
   Collective collective;
   // For a group of two or more.
   void (*write)(Schedule&, const Group&);
-  // The most that any of n ranks sends, in units of the call's largest buffer. A fan-out counts once for each peer.
+  // The most that any of n ranks on one level sends, in units of the call's largest buffer. A fan-out counts once for
+  // each peer.
   double (*traffic_bound)(int n);
 };
 
@@ -21,6 +22,7 @@ struct Algorithm {
   std::string_view name;
   std::string_view family;
   std::span<const Recipe> recipes;
+  Layout layout = Layout::kGraph;
   bool sums_in_rank_order = false;  // each element in one step: what HCCL_DETERMINISTIC=strict needs
   bool relays_pieces = false;       // handles pieces of other pairs, whose size AlltoAllV does not tell it
   // Whether the tuner should consider it on this graph without being told to. Null: always.
@@ -31,7 +33,7 @@ struct Algorithm {
 };
 
 extern const Algorithm kMeshOneShot, kMeshTwoShot, kRing, kBinomialTree, kDoubleTree, kHalvingDoubling, kPairwise,
-    kBruck;
+    kBruck, kCirculant, kTiered, kLeaders, kRankRing;
 
 // Being listed here enrols an algorithm in the tuner, HCCL_ALGO, `hccl explain` and the tests.
 std::span<const Algorithm* const> algorithms();
@@ -41,8 +43,15 @@ Schedule make_schedule(const Algorithm& algorithm, Collective collective, const 
 // For Send and Recv. A rank's transfer to itself is one copy.
 Schedule make_transfer_schedule(Collective collective, int rank, int peer);
 
+// Common answers to is_worth_trying. A mesh connects every rank to every other. The schedules of other flat algorithms
+// may grow with the square of the job too, and every rank builds and plays them all.
+bool suits_a_mesh(Collective collective, const Graph& graph);
+bool suits_flat_schedules(Collective collective, const Graph& graph);
+bool suits_a_hierarchy(Collective collective, const Graph& graph);
+
 // Common traffic bounds.
 inline double whole_buffer(int /*n*/) { return 1; }
+inline double once_to_each(int n) { return n - 1; }
 inline double others_shares(int n) { return (n - 1.0) / n; }
 inline double others_shares_twice(int n) { return 2 * others_shares(n); }
 

@@ -1,4 +1,7 @@
-// A member's parent is its index without the lowest set bit, so a subtree is a run of indices and the depth is log n.
+// Among the parts of a region, a part's parent is its index without the lowest set bit. So a subtree is a run of
+// members, and the depth is log n.
+#include <algorithm>
+#include <array>
 #include <bit>
 
 #include "algorithms/algorithm.h"
@@ -9,60 +12,67 @@ namespace {
 
 using enum Buffer;
 
-int subtree_size(const Group& g, int index) {
-  return index == 0 ? g.size() : std::min(index & -index, g.size() - index);
-}
-
-std::vector<int> subtree(const Group& g, int index) {
-  std::vector<int> ranks;
-  for (int k = 0; k < subtree_size(g, index); ++k) ranks.push_back(g[index + k]);
-  return ranks;
-}
-
-// Smallest subtree first.
-std::vector<int> child_indices(const Group& g) {
-  std::vector<int> indices;
-  for (int bit = 1; bit < subtree_size(g, g.index()); bit *= 2) indices.push_back(g.index() + bit);
-  return indices;
-}
-
 TreeNode node(const Group& g) {
-  TreeNode node;
-  if (!g.is_root()) node.parent = g[g.index() & (g.index() - 1)];
-  for (const int child : child_indices(g)) node.children.push_back({g[child], subtree_size(g, child) == 1});
-  return node;
+  return {g, [](int index, int /*count*/) { return index & (index - 1); }};
 }
 
 void reduce(Schedule& s, const Group& g) { s.add(node(g).reduce(0)); }
 void broadcast(Schedule& s, const Group& g) { s.add(node(g).broadcast(0)); }
 
 void all_reduce(Schedule& s, const Group& g) {
-  s.add(node(g).all_reduce_up(0));
-  node(g).add_all_reduce_down(s, 0, kTreeLag);
+  const TreeNode self = node(g);
+  s.add(self.all_reduce_up(0));
+  self.add_all_reduce_down(s, 0, g.hierarchy().uses_network() ? 2 * self.depth : kTreeLag);
+}
+
+// The members that hang from a part other than the first.
+Region subtree(const Region& region, int index) {
+  return {region.part(index).begin, region.part(std::min(index + (index & -index), region.width()) - 1).end};
+}
+
+std::vector<int> ranks_under(const Group& g, int rank) {
+  const int member = Group(g.hierarchy(), rank).index();
+  std::vector<int> ranks;
+  for (const auto& [region, index] : ladder_to(g.hierarchy().top(), member)) {
+    if (index == 0 || region->part(index).begin != member) continue;
+    for (int below = member; below < subtree(*region, index).end; ++below) ranks.push_back(g[below]);
+  }
+  return ranks;
+}
+
+int largest_subtree(const Group& g) {
+  int largest = g.size() / 2;
+  for (const auto& [region, root_index] : ladder_to(g.hierarchy().top(), 0)) {
+    for (int index = 1; index < region->width(); index *= 2)
+      largest = std::max(largest, subtree(*region, index).size());
+  }
+  return largest;
 }
 
 void gather(Schedule& s, const Group& g) {
-  s.bundle = g.size() / 2;
-  for (const int child : child_indices(g)) {
-    s.add({.from = {{g[child]}}, .parts = parts_of(subtree(g, child), kNone, g.is_root() ? kOutput : kScratch)});
+  s.bundle = largest_subtree(g);
+  TreeNode self = node(g);
+  std::ranges::reverse(self.children);
+  for (const TreeNode::Child& child : self.children) {
+    s.add({.from = {{child.rank}},
+           .parts = parts_of(ranks_under(g, child.rank), kNone, g.is_root() ? kOutput : kScratch)});
   }
-  if (g.is_root()) return s.add({.parts = {{g.self(), kInput, kOutput}}});
-  std::vector<Part> parts = parts_of(subtree(g, g.index()), kScratch, kNone);
+  if (!self.parent) return s.add({.parts = {{g.self(), kInput, kOutput}}});
+  std::vector<Part> parts = parts_of(ranks_under(g, g.self()), kScratch, kNone);
   parts.front().read = kInput;
-  s.add({.parts = parts, .to = {*node(g).parent}});
+  s.add({.parts = parts, .to = {*self.parent}});
 }
 
 void scatter(Schedule& s, const Group& g) {
-  s.bundle = g.size() / 2;
-  if (!g.is_root()) {
-    std::vector<Part> parts = parts_of(subtree(g, g.index()), kNone, kScratch);
+  s.bundle = largest_subtree(g);
+  const TreeNode self = node(g);
+  if (self.parent) {
+    std::vector<Part> parts = parts_of(ranks_under(g, g.self()), kNone, kScratch);
     parts.front().write = kOutput;
-    s.add({.from = {{*node(g).parent}}, .parts = parts});
+    s.add({.from = {{*self.parent}}, .parts = parts});
   }
-  std::vector<int> largest_first = child_indices(g);
-  std::ranges::reverse(largest_first);
-  for (const int child : largest_first) {
-    s.add({.parts = parts_of(subtree(g, child), g.is_root() ? kInput : kScratch, kNone), .to = {g[child]}});
+  for (const TreeNode::Child& child : self.children) {
+    s.add({.parts = parts_of(ranks_under(g, child.rank), g.is_root() ? kInput : kScratch, kNone), .to = {child.rank}});
   }
   if (g.is_root()) s.add({.parts = {{g.self(), kInput, kOutput}}});
 }

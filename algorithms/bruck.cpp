@@ -34,6 +34,10 @@ constexpr auto kRecipes = std::to_array<Recipe>({{Collective::kAllToAll, all_to_
 
 }  // namespace
 
-const Algorithm kBruck{.name = "bruck", .family = "bruck", .recipes = kRecipes, .relays_pieces = true};
+const Algorithm kBruck{.name = "bruck",
+                       .family = "bruck",
+                       .recipes = kRecipes,
+                       .relays_pieces = true,
+                       .is_worth_trying = suits_flat_schedules};
 
 }  // namespace hccl

@@ -1,28 +1,48 @@
 #include "algorithms/cost_model.h"
 
+#include <algorithm>
 #include <climits>
-#include <deque>
-#include <unordered_map>
+#include <functional>
+#include <queue>
+#include <utility>
 
 #include "algorithms/slicing.h"
+#include "algorithms/traffic.h"
 
 namespace hccl {
 namespace {
 
-// Nanoseconds, for cores that share a last-level cache. Constants, so that every rank predicts the same.
+// Nanoseconds. Constants, so that every rank predicts the same. The graph adds its links' latency and bandwidth.
 constexpr double kCall = 30;
 constexpr double kStep = 10;
 constexpr double kMessageEnd = 15;  // posting to one peer, or taking from one
-constexpr double kHop = 110;
+constexpr double kHop = 110;        // between cores that share a last-level cache
 constexpr double kContextSwitch = 2800;
 constexpr double kLocalByte = 1 / 250.0;   // read or written in this core's cache
 constexpr double kSharedByte = 1 / 65.0;   // written for another core, or read from one
 constexpr double kConversion = 1 / 150.0;  // of one narrow float to or from fp32
 
+// What a network adds for the CPUs, for each peer that a message goes to.
+struct MediumCost {
+  double send = 0;
+  double receive = 0;
+  double byte = 0;  // at each end
+};
+constexpr MediumCost kTcp{.send = 3000, .receive = 1500, .byte = 0.12};
+constexpr MediumCost kVerbs{.send = 300, .receive = 100, .byte = 0.001};
+
+MediumCost cost_of(Medium medium) {
+  return medium == Medium::kTcp ? kTcp : medium == Medium::kVerbs ? kVerbs : MediumCost{};
+}
+
 class Playback {
  public:
   Playback(std::span<const Schedule> schedules, const Workload& workload, const Machine& machine)
-      : schedules_(schedules), workload_(workload), machine_(machine), ranks_(schedules.size()) {
+      : schedules_(schedules),
+        workload_(workload),
+        machine_(machine),
+        ranks_(schedules.size()),
+        traffic_(*machine.graph) {
     const Slicing slicing(schedules.front(), workload.collective, workload.type, machine.max_message_bytes);
     const size_t piece = std::min(slicing.piece_length(workload.count), workload.count);
     slices_ = static_cast<double>(slicing.slices_in(piece));
@@ -35,9 +55,12 @@ class Playback {
   }
 
   double nanoseconds() {
-    for (bool moved = true; moved;) {
-      moved = false;
-      for (size_t rank = 0; rank < ranks_.size(); ++rank) moved |= advance(rank);
+    // The rank that is furthest behind goes next, so that messages queue for a channel in the order of time.
+    for (int rank = 0; rank < std::ssize(ranks_); ++rank) turns_.emplace(0, rank);
+    while (!turns_.empty()) {
+      const int rank = turns_.top().second;
+      turns_.pop();
+      advance(rank);
     }
     double first_slice = 0;
     double busiest = 0;
@@ -47,23 +70,28 @@ class Playback {
       busiest = std::max(busiest, rank.work);
       all_work += rank.work;
     }
-    // Later slices follow at the pace of the busiest rank, or of the CPUs if ranks share them.
-    const double cpu_share = all_work / machine_.ranks * machine_.ranks_per_cpu;
-    if (!machine_.crowded()) {
-      return kCall + first_slice + (slices_ - 1) * std::max(busiest, round_trip_pace(first_slice));
-    }
-    return kCall + first_slice + cpu_share +
-           (slices_ - 1) * (std::max(busiest, cpu_share) + round_trip_pace(first_slice - busiest));
+    // Later slices follow at the pace of the busiest channel or rank, or of the CPUs if ranks share them.
+    const double cpu_share = machine_.crowded() ? all_work / machine_.ranks * machine_.ranks_per_cpu : 0;
+    const double ranks_pace = machine_.crowded() ? std::max(busiest, cpu_share) + round_trip_pace(first_slice - busiest)
+                                                 : std::max(busiest, round_trip_pace(first_slice));
+    return kCall + first_slice + cpu_share + (slices_ - 1) * std::max(ranks_pace, traffic_.busiest_channel());
   }
 
  private:
   struct Rank {
     size_t step = 0;
+    size_t sources_heard = 0;
+    const Traffic::Link* awaited = nullptr;
     double now = 0;
     double work = 0;
     bool has_sent = false;
-    std::unordered_map<int, std::deque<double>> arrivals;  // by sender
+
+    void spend(double time) {
+      now += time;
+      work += time;
+    }
   };
+  using Turn = std::pair<double, int>;  // time and rank
 
   // A rank that sends and later receives has only as many slices under way as its lag allows.
   double round_trip_pace(double round_trip) const {
@@ -75,6 +103,7 @@ class Playback {
     return is_wide ? info(workload_.type).partial_size : info(workload_.type).size;
   }
 
+  // As if all peers shared memory.
   double work_of(const Step& step, double elements) const {
     const Part& part = step.parts.front();
     double for_each = 0;
@@ -90,41 +119,66 @@ class Playback {
            kMessageEnd * static_cast<double>(step.from.size() + step.to.size()) + elements * for_each;
   }
 
-  bool advance(size_t rank) {
-    Rank& self = ranks_[rank];
-    const std::vector<Step>& steps = schedules_[rank].steps;
-    const size_t first = self.step;
+  // False if a message has yet to be sent.
+  bool receive(int rank, const Step& step, double elements) {
+    Rank& self = ranks_[static_cast<size_t>(rank)];
+    for (; self.sources_heard < step.from.size(); ++self.sources_heard) {
+      const Source& source = step.from[self.sources_heard];
+      Traffic::Link& link = traffic_.link(source.peer, rank);
+      if (!link.has_message()) {
+        self.awaited = &link;
+        return false;
+      }
+      const MediumCost cost = cost_of(link.medium());
+      self.now = std::max(self.now, link.take());
+      self.spend(cost.receive + cost.byte * elements * width(source.form));
+    }
+    return true;
+  }
+
+  void send(int rank, const Step& step, double elements) {
+    Rank& self = ranks_[static_cast<size_t>(rank)];
     // A message waits for its receiver's turn on a CPU.
     const double hop = kHop + (machine_.crowded() ? kContextSwitch * machine_.ranks_per_cpu : 0);
-    for (; self.step < steps.size(); ++self.step) {
+    const double bytes = elements * width(product_of(step));
+    for (const int peer : step.to) {
+      Traffic::Link& link = traffic_.link(rank, peer);
+      const MediumCost cost = cost_of(link.medium());
+      self.spend(cost.send + cost.byte * bytes);
+      traffic_.send(link, self.now, bytes, hop);
+      if (Rank& receiver = ranks_[static_cast<size_t>(peer)]; receiver.awaited == &link) {
+        receiver.awaited = nullptr;
+        turns_.emplace(self.now, peer);
+      }
+    }
+  }
+
+  void advance(int rank) {
+    Rank& self = ranks_[static_cast<size_t>(rank)];
+    const std::vector<Step>& steps = schedules_[static_cast<size_t>(rank)].steps;
+    for (; self.step < steps.size(); ++self.step, self.sources_heard = 0) {
       const Step& step = steps[self.step];
       const auto long_parts =
           std::ranges::count_if(step.parts, [&](const Part& part) { return part.piece < long_pieces_; });
       if (long_parts == 0) continue;
-      if (std::ranges::any_of(step.from, [&](const Source& source) { return self.arrivals[source.peer].empty(); })) {
-        break;
-      }
-      for (const Source& source : step.from) {
-        self.now = std::max(self.now, self.arrivals[source.peer].front());
-        self.arrivals[source.peer].pop_front();
-      }
-      const double work = work_of(step, static_cast<double>(long_parts) * slice_length_);
+      const double elements = static_cast<double>(long_parts) * slice_length_;
+      if (!receive(rank, step, elements)) return;
+      if (!step.to.empty() && !turns_.empty() && turns_.top().first < self.now) return turns_.emplace(self.now, rank);
+
       awaits_answers_ |= self.has_sent && !step.from.empty();
       self.has_sent |= !step.to.empty();
       longest_lag_ = std::max(longest_lag_, step.lag);
-      self.work += work;
-      self.now += work;
-      for (const int peer : step.to) {
-        ranks_[static_cast<size_t>(peer)].arrivals[static_cast<int>(rank)].push_back(self.now + hop);
-      }
+      self.spend(work_of(step, elements));
+      send(rank, step, elements);
     }
-    return self.step != first;
   }
 
   std::span<const Schedule> schedules_;
   Workload workload_;
   Machine machine_;
   std::vector<Rank> ranks_;
+  Traffic traffic_;
+  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns_;
   double slices_ = 1;
   double slice_length_ = 0;
   int long_pieces_ = INT_MAX;

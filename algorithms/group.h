@@ -1,24 +1,22 @@
 #pragma once
 
 #include <algorithm>
-#include <numeric>
+#include <span>
 #include <vector>
+
+#include "algorithms/hierarchy.h"
 
 namespace hccl {
 
-// The ranks that run an algorithm, in order, as one of them sees it. Member 0 is the root, if there is one.
+// The ranks that run an algorithm, in the hierarchy's order, as one of them sees it. Member 0 is the root.
 class Group {
  public:
-  Group(std::vector<int> ranks, int self)
-      : ranks_(std::move(ranks)), index_(static_cast<int>(std::ranges::find(ranks_, self) - ranks_.begin())) {}
+  Group(const Hierarchy& hierarchy, int self)
+      : hierarchy_(hierarchy),
+        ranks_(hierarchy.ranks()),
+        index_(static_cast<int>(std::ranges::find(ranks_, self) - ranks_.begin())) {}
 
-  static Group world(int size, int self, int root) {
-    std::vector<int> ranks(static_cast<size_t>(size));
-    std::iota(ranks.begin(), ranks.end(), 0);
-    std::rotate(ranks.begin(), ranks.begin() + root, ranks.end());
-    return {std::move(ranks), self};
-  }
-
+  const Hierarchy& hierarchy() const { return hierarchy_; }
   int size() const { return static_cast<int>(ranks_.size()); }
   int index() const { return index_; }
   bool is_root() const { return index_ == 0; }
@@ -38,7 +36,8 @@ class Group {
   }
 
  private:
-  std::vector<int> ranks_;
+  const Hierarchy& hierarchy_;
+  std::span<const int> ranks_;
   int index_;
 };
 

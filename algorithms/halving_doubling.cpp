@@ -1,92 +1,102 @@
-// Recursive halving and doubling on a core of 2^k members. Each member beyond the core hands its work to a core
-// member first, and gets its result at the end. The group's order is the ranks', so piece i belongs to member i.
+// Recursive halving and doubling on a cube of 2^k ranks, with the longest messages between the closest. Each rank
+// beyond the cube hands its work to a corner first, and gets its result at the end.
+#include <algorithm>
+#include <array>
 #include <bit>
 
 #include "algorithms/algorithm.h"
+#include "algorithms/cube.h"
 
 namespace hccl {
 namespace {
 
 using enum Buffer;
 
-struct Cube {
-  Cube(const Group& g, int piece_count)
-      : me(g.index()),
-        core(static_cast<int>(std::bit_floor(static_cast<unsigned>(g.size())))),
-        extras(g.size() - core),
-        pieces(piece_count) {}
-
-  bool is_extra() const { return me >= core; }
-  bool has_extra(int member) const { return member < extras; }
-  int twin() const { return me ^ core; }
-
-  // The pieces of the `span` core members around `member`, with those of their extras.
-  std::vector<int> block(int member, int span) const {
-    std::vector<int> found;
-    for (int piece = 0; piece < pieces; ++piece) {
-      if (piece % core / span == member / span) found.push_back(piece);
-    }
-    return found;
+class Cube {
+ public:
+  // With `cuts_freely` there is a piece for each corner, and otherwise for each rank.
+  Cube(Schedule& s, const Group& g, bool cuts_freely)
+      : corners_(lay_cube(g)), cuts_freely_(cuts_freely), self_(g.self()) {
+    while (at(own_).rank != self_ && at(own_).extra != self_) ++own_;
+    if (cuts_freely) s.pieces = size();
+    s.bundle = size() < g.size() ? s.pieces : s.pieces / 2;
   }
-  std::vector<int> all() const { return block(0, core); }
 
-  int me, core, extras, pieces;
+  int size() const { return static_cast<int>(corners_.size()); }
+  const Corner& at(int corner) const { return corners_[static_cast<size_t>(corner)]; }
+  int own() const { return own_; }
+  bool is_extra() const { return at(own_).rank != self_; }
+  bool has_extra() const { return !is_extra() && at(own_).extra; }
+  int extra() const { return at(own_).extra.value_or(self_); }
+  // The other rank on this corner.
+  int twin() const { return is_extra() ? at(own_).rank : extra(); }
+
+  // The pieces of the `span` corners around `corner`.
+  std::vector<int> block(int corner, int span) const {
+    std::vector<int> pieces;
+    for (int index = corner / span * span; index < (corner / span + 1) * span; ++index) {
+      const auto& [rank, extra] = at(index);
+      pieces.push_back(cuts_freely_ ? index : rank);
+      if (extra && !cuts_freely_) pieces.push_back(*extra);
+    }
+    return pieces;
+  }
+  std::vector<int> all() const { return block(0, size()); }
+
+ private:
+  std::vector<Corner> corners_;
+  bool cuts_freely_;
+  int self_;
+  int own_ = 0;
 };
 
-// Leaves each core member's own block summed in `last`.
-void halve(Schedule& s, const Group& g, const Cube& c, Buffer last) {
-  if (c.is_extra()) return s.add({.parts = parts_of(c.all(), kInput, kNone), .to = {g[c.twin()]}});
-  if (c.has_extra(c.me)) s.add({.from = {{g[c.twin()], Form::kInput}}, .parts = parts_of(c.all(), kInput, kScratch)});
-  for (int span = c.core / 2; span >= 1; span /= 2) {
-    const int partner = c.me ^ span;
-    const auto held_by = [&](int member) { return span == c.core / 2 && !c.has_extra(member) ? kInput : kScratch; };
-    s.add({.parts = parts_of(c.block(partner, span), held_by(c.me), kNone), .to = {g[partner]}});
-    s.add({.from = {{g[partner], form_of(held_by(partner))}},
-           .parts = parts_of(c.block(c.me, span), held_by(c.me), span == 1 ? last : kScratch)});
+// Leaves each corner's own block summed in `last`.
+void halve(Schedule& s, const Cube& c, Buffer last) {
+  if (c.is_extra()) return s.add({.parts = parts_of(c.all(), kInput, kNone), .to = {c.twin()}});
+  if (c.has_extra()) s.add({.from = {{c.twin(), Form::kInput}}, .parts = parts_of(c.all(), kInput, kScratch)});
+  for (int span = c.size() / 2; span >= 1; span /= 2) {
+    const int partner = c.own() ^ span;
+    const auto held_by = [&](int corner) { return span == c.size() / 2 && !c.at(corner).extra ? kInput : kScratch; };
+    s.add({.parts = parts_of(c.block(partner, span), held_by(c.own()), kNone), .to = {c.at(partner).rank}});
+    s.add({.from = {{c.at(partner).rank, form_of(held_by(partner))}},
+           .parts = parts_of(c.block(c.own(), span), held_by(c.own()), span == 1 ? last : kScratch)});
   }
 }
 
-// Spreads the core members' blocks of the output, and hands `extra_lacks` to the extra member.
-void double_up(Schedule& s, const Group& g, const Cube& c, const std::vector<int>& extra_lacks) {
-  if (c.is_extra()) return s.add({.from = {{g[c.twin()]}}, .parts = parts_of(extra_lacks, kNone, kOutput)});
-  for (int span = 1; span < c.core; span *= 2) {
-    const int partner = c.me ^ span;
-    s.add({.parts = parts_of(c.block(c.me, span), kOutput, kNone), .to = {g[partner]}});
-    s.add({.from = {{g[partner]}}, .parts = parts_of(c.block(partner, span), kNone, kOutput)});
+// Spreads the corners' blocks of the output, and hands `extra_lacks` to the extra rank.
+void double_up(Schedule& s, const Cube& c, const std::vector<int>& extra_lacks) {
+  if (c.is_extra()) return s.add({.from = {{c.twin()}}, .parts = parts_of(extra_lacks, kNone, kOutput)});
+  for (int span = 1; span < c.size(); span *= 2) {
+    const int partner = c.own() ^ span;
+    s.add({.parts = parts_of(c.block(c.own(), span), kOutput, kNone), .to = {c.at(partner).rank}});
+    s.add({.from = {{c.at(partner).rank}}, .parts = parts_of(c.block(partner, span), kNone, kOutput)});
   }
-  if (c.has_extra(c.me)) s.add({.parts = parts_of(extra_lacks, kOutput, kNone), .to = {g[c.twin()]}});
-}
-
-Cube lay_out(Schedule& s, const Group& g) {
-  const Cube c(g, s.pieces);
-  s.bundle = c.extras > 0 ? s.pieces : s.pieces / 2;
-  return c;
+  if (c.has_extra()) s.add({.parts = parts_of(extra_lacks, kOutput, kNone), .to = {c.twin()}});
 }
 
 void all_reduce(Schedule& s, const Group& g) {
-  s.pieces = Cube(g, 0).core;
-  const Cube c = lay_out(s, g);
-  halve(s, g, c, kOutput);
-  double_up(s, g, c, c.all());
+  const Cube c(s, g, true);
+  halve(s, c, kOutput);
+  double_up(s, c, c.all());
 }
 
 void reduce_scatter(Schedule& s, const Group& g) {
-  const Cube c = lay_out(s, g);
-  halve(s, g, c, c.has_extra(c.me) ? kScratch : kOutput);
-  if (c.is_extra()) s.add({.from = {{g[c.twin()]}}, .parts = {{c.me, kNone, kOutput}}});
-  if (c.has_extra(c.me)) {
-    s.add({.parts = {{c.twin(), kScratch}}, .to = {g[c.twin()]}, .finishes = true});
-    s.add({.parts = {{c.me, kScratch, kOutput}}});
+  const Cube c(s, g, false);
+  halve(s, c, c.has_extra() ? kScratch : kOutput);
+  if (c.is_extra()) s.add({.from = {{c.twin()}}, .parts = {{g.self(), kNone, kOutput}}});
+  if (c.has_extra()) {
+    s.add({.parts = {{c.twin(), kScratch}}, .to = {c.twin()}, .finishes = true});
+    s.add({.parts = {{g.self(), kScratch, kOutput}}});
   }
 }
 
 void all_gather(Schedule& s, const Group& g) {
-  const Cube c = lay_out(s, g);
-  s.add({.parts = {{c.me, kInput, kOutput}}, .to = c.is_extra() ? std::vector{g[c.twin()]} : std::vector<int>{}});
-  if (c.has_extra(c.me)) s.add({.from = {{g[c.twin()]}}, .parts = {{c.twin(), kNone, kOutput}}});
+  const Cube c(s, g, false);
+  s.add({.parts = {{g.self(), kInput, kOutput}}, .to = c.is_extra() ? std::vector{c.twin()} : std::vector<int>{}});
+  if (c.has_extra()) s.add({.from = {{c.twin()}}, .parts = {{c.twin(), kNone, kOutput}}});
   std::vector<int> extra_lacks = c.all();
-  std::erase(extra_lacks, c.me | c.core);
-  double_up(s, g, c, extra_lacks);
+  std::erase(extra_lacks, c.extra());
+  double_up(s, c, extra_lacks);
 }
 
 bool is_cube(int n) { return std::has_single_bit(static_cast<unsigned>(n)); }
@@ -94,12 +104,13 @@ bool is_cube(int n) { return std::has_single_bit(static_cast<unsigned>(n)); }
 constexpr auto kRecipes = std::to_array<Recipe>({
     {Collective::kAllReduce, all_reduce, [](int n) { return others_shares_twice(n) + (is_cube(n) ? 0 : 1); }},
     {Collective::kReduceScatter, reduce_scatter, [](int n) { return is_cube(n) ? others_shares(n) : 1; }},
-    // A member with an extra sends it everything, and in the doubling its blocks may hold two pieces for each member.
+    // A corner with an extra sends it everything, and in the doubling its blocks may hold two pieces for each corner.
     {Collective::kAllGather, all_gather, [](int n) { return others_shares(n) * (is_cube(n) ? 1 : 2.5); }},
 });
 
 }  // namespace
 
-const Algorithm kHalvingDoubling{.name = "rhd", .family = "rhd", .recipes = kRecipes};
+const Algorithm kHalvingDoubling{
+    .name = "rhd", .family = "rhd", .recipes = kRecipes, .is_worth_trying = suits_flat_schedules};
 
 }  // namespace hccl

@@ -68,7 +68,13 @@ void scatter(Schedule& s, const Group& g) {
   s.add({.parts = {{g.self(), kInput, kOutput}}});
 }
 
-double once_to_each(int n) { return n - 1; }
+// Where each piece has one sender and one receiver, any other way moves more bytes.
+bool is_worth_trying(Collective collective, const Graph& graph) {
+  const Collective pattern = info(collective).pattern;
+  const bool is_personal =
+      pattern == Collective::kAllToAll || pattern == Collective::kGather || pattern == Collective::kScatter;
+  return is_personal ? suits_flat_schedules(collective, graph) : suits_a_mesh(collective, graph);
+}
 
 constexpr auto kRecipes = std::to_array<Recipe>({
     {Collective::kAllReduce, all_reduce, once_to_each},
@@ -83,6 +89,10 @@ constexpr auto kRecipes = std::to_array<Recipe>({
 
 }  // namespace
 
-const Algorithm kMeshOneShot{.name = "oneshot", .family = "mesh", .recipes = kRecipes, .sums_in_rank_order = true};
+const Algorithm kMeshOneShot{.name = "oneshot",
+                             .family = "mesh",
+                             .recipes = kRecipes,
+                             .sums_in_rank_order = true,
+                             .is_worth_trying = is_worth_trying};
 
 }  // namespace hccl

@@ -54,6 +54,10 @@ constexpr auto kRecipes = std::to_array<Recipe>({
 
 }  // namespace
 
-const Algorithm kMeshTwoShot{.name = "twoshot", .family = "mesh", .recipes = kRecipes, .sums_in_rank_order = true};
+const Algorithm kMeshTwoShot{.name = "twoshot",
+                             .family = "mesh",
+                             .recipes = kRecipes,
+                             .sums_in_rank_order = true,
+                             .is_worth_trying = suits_a_mesh};
 
 }  // namespace hccl

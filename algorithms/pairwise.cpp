@@ -18,10 +18,16 @@ void all_to_all(Schedule& s, const Group& g) {
   }
 }
 
+// An AlltoAllV cannot be relayed, so it has no other way.
+bool is_worth_trying(Collective collective, const Graph& graph) {
+  return collective == Collective::kAllToAllV || suits_flat_schedules(collective, graph);
+}
+
 constexpr auto kRecipes = std::to_array<Recipe>({{Collective::kAllToAll, all_to_all, others_shares}});
 
 }  // namespace
 
-const Algorithm kPairwise{.name = "pairwise", .family = "pairwise", .recipes = kRecipes};
+const Algorithm kPairwise{
+    .name = "pairwise", .family = "pairwise", .recipes = kRecipes, .is_worth_trying = is_worth_trying};
 
 }  // namespace hccl

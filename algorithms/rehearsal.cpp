@@ -1,10 +1,12 @@
 #include "algorithms/rehearsal.h"
 
+#include <array>
 #include <deque>
 #include <map>
 #include <memory>
 
 #include "algorithms/loans.h"
+#include "algorithms/scratch_map.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -40,6 +42,7 @@ struct Rank {
   bool done = false;
   VectorClock clock;
   std::vector<Loan> loans;
+  ScratchMap scratch;
   std::map<Place, Value> memory;
   std::multimap<Place, std::shared_ptr<Message>> lent;
   std::map<int, std::deque<std::shared_ptr<Message>>> outboxes;
@@ -86,19 +89,21 @@ class Rehearsal {
     return !is(kReduceScatter, kScatter) || piece == rank;
   }
 
-  // Scratch holds one slice at a time.
-  Place place(Buffer buffer, int piece, int slice) const {
-    if (buffer == Buffer::kScratch) return {buffer, piece, 0};
+  Place place(int rank, Buffer buffer, int piece, int slice) {
+    if (buffer == Buffer::kScratch) {
+      return {buffer, static_cast<int>(at(rank).scratch.slot(piece, static_cast<size_t>(slice))), 0};
+    }
     return {scenario_.in_place ? Buffer::kOutput : buffer, piece, slice};
   }
 
   void set_up(int rank) {
     at(rank).clock.resize(ranks_.size());
     at(rank).loans = possible_loans(schedules_[static_cast<size_t>(rank)], reduces_);
+    at(rank).scratch = ScratchMap(schedules_[static_cast<size_t>(rank)]);
     for (int piece = 0; piece < pieces(); ++piece) {
       for (int slice = 0; slice < scenario_.slices && has_input(rank, piece); ++slice) {
         const Form form = reduces_ ? Form::kInput : Form::kResult;
-        at(rank).memory[place(Buffer::kInput, piece, slice)] = {
+        at(rank).memory[place(rank, Buffer::kInput, piece, slice)] = {
             {rank}, piece, slice, form, static_cast<uint64_t>(rank)};
       }
     }
@@ -160,7 +165,7 @@ class Rehearsal {
     if (step.to.size() > 1) self.fanned_out.push_back(sent);
     const Loan loan = self.loans[self.step];
     if (loan.buffer != Buffer::kNone && (loan.safe_in_place || !scenario_.in_place)) {
-      self.lent.emplace(place(loan.buffer, step.parts.front().piece, slice), sent);
+      self.lent.emplace(place(rank, loan.buffer, step.parts.front().piece, slice), sent);
     }
   }
 
@@ -181,7 +186,7 @@ class Rehearsal {
   }
 
   Value read(int rank, const Part& part, int slice) {
-    const auto found = at(rank).memory.find(place(part.read, part.piece, slice));
+    const auto found = at(rank).memory.find(place(rank, part.read, part.piece, slice));
     if (found == at(rank).memory.end() || found->second.slice != slice ||
         (reduces_ && found->second.form != form_of(part.read))) {
       reject("reads piece {} before it is written, or after it is overwritten", part.piece);
@@ -195,8 +200,8 @@ class Rehearsal {
     for (auto next = std::next(operands.begin()); next != operands.end(); ++next) {
       const Value& operand = next->second;
       sum.contributors.insert(sum.contributors.end(), operand.contributors.begin(), operand.contributors.end());
-      sum.order =
-          fingerprint(fmt::format("{}+{}", std::min(sum.order, operand.order), std::max(sum.order, operand.order)));
+      const std::array terms{std::min(sum.order, operand.order), std::max(sum.order, operand.order)};
+      sum.order = fingerprint({reinterpret_cast<const char*>(terms.data()), sizeof terms});
     }
     std::ranges::sort(sum.contributors);
     if (const auto twice = std::ranges::adjacent_find(sum.contributors); twice != sum.contributors.end()) {
@@ -211,8 +216,9 @@ class Rehearsal {
   void write(int rank, const Part& part, int slice, const Value& value) {
     Rank& self = at(rank);
     if (part.write == Buffer::kOutput && !has_output(rank, part.piece)) reject("writes outside the output");
-    const Place target = place(part.write, part.piece, slice);
-    const bool changes_bytes = reduces_ || part.read == Buffer::kNone || place(part.read, part.piece, slice) != target;
+    const Place target = place(rank, part.write, part.piece, slice);
+    const bool changes_bytes =
+        reduces_ || part.read == Buffer::kNone || place(rank, part.read, part.piece, slice) != target;
     for (auto [loan, end] = self.lent.equal_range(target); changes_bytes && loan != end; ++loan) {
       const auto is_past = [&](std::pair<int, int> read) {
         return self.clock[static_cast<size_t>(read.first)] >= read.second;
@@ -233,7 +239,7 @@ class Rehearsal {
   void check_output(int rank) {
     for (int piece = 0; piece < pieces(); ++piece) {
       for (int slice = 0; slice < scenario_.slices && has_output(rank, piece); ++slice) {
-        const auto found = at(rank).memory.find(place(Buffer::kOutput, piece, slice));
+        const auto found = at(rank).memory.find(place(rank, Buffer::kOutput, piece, slice));
         if (found == at(rank).memory.end() || found->second.slice != slice || !is_right(rank, piece, found->second)) {
           reject("rank {} ends with piece {} missing, wrong, or summed in another order", rank, piece);
         }

@@ -1,4 +1,5 @@
 // Each rank talks to its two neighbours only. Pieces follow each other round the ring, so all links are busy at once.
+// Each domain is a run of members, so the ring enters and leaves it once.
 #include "algorithms/algorithm.h"
 
 namespace hccl {
@@ -57,6 +58,11 @@ void reduce(Schedule& s, const Group& g) {
   s.add(step);
 }
 
+// A chain is one step on each rank, however long it is.
+bool is_worth_trying(Collective collective, const Graph& graph) {
+  return info(collective).has_root || suits_flat_schedules(collective, graph);
+}
+
 constexpr auto kRecipes = std::to_array<Recipe>({
     {Collective::kAllReduce, all_reduce, others_shares_twice},
     {Collective::kReduceScatter, reduce_scatter, others_shares},
@@ -67,6 +73,13 @@ constexpr auto kRecipes = std::to_array<Recipe>({
 
 }  // namespace
 
-const Algorithm kRing{.name = "ring", .family = "ring", .recipes = kRecipes};
+const Algorithm kRing{.name = "ring", .family = "ring", .recipes = kRecipes, .is_worth_trying = is_worth_trying};
+
+// To show what laying the ring on the graph gains.
+const Algorithm kRankRing{.name = "rankring",
+                          .family = "rankring",
+                          .recipes = kRecipes,
+                          .layout = Layout::kRankOrder,
+                          .is_worth_trying = [](Collective, const Graph&) { return false; }};
 
 }  // namespace hccl

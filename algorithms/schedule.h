@@ -12,6 +12,7 @@ namespace hccl {
 // A schedule is one rank's part in a collective, with no counts or addresses. Each buffer is a row of numbered
 // pieces: one for each rank, or as many as the algorithm cuts a vector into. A call in place has Input[p] and
 // Output[p] at the same address. The executor runs the steps once for each slice, on that slice of every piece.
+// Scratch has the same pieces. An AlltoAll, which may relay more than that, can number on past the last.
 
 enum class Buffer : uint8_t { kNone, kInput, kOutput, kScratch };
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "algorithms/rehearsal.h"
@@ -9,7 +11,14 @@
 namespace hccl {
 namespace {
 
-Flaw check_step(const Schedule& schedule, const Step& step, int rank, int ranks, bool reduces) {
+bool exists(const Part& part, const Schedule& schedule, Collective collective) {
+  const auto is_callers = [](Buffer buffer) { return buffer == Buffer::kInput || buffer == Buffer::kOutput; };
+  const bool is_relayed = collective == Collective::kAllToAll && !is_callers(part.read) && !is_callers(part.write);
+  return part.piece >= 0 && (part.piece < schedule.pieces || is_relayed);
+}
+
+Flaw check_step(const Schedule& schedule, const Step& step, int rank, int ranks, Collective collective) {
+  const bool reduces = info(collective).reduces;
   if (step.parts.empty() || step.lag < 0) return "has no parts, or a negative lag";
   const auto are_distinct_peers = [&](const std::vector<int>& peers) {
     return std::set(peers.begin(), peers.end()).size() == peers.size() &&
@@ -22,9 +31,7 @@ Flaw check_step(const Schedule& schedule, const Step& step, int rank, int ranks,
 
   for (const Part& part : step.parts) {
     const size_t operands = step.from.size() + (part.read == Buffer::kNone ? 0 : 1);
-    if (part.piece < 0 || part.piece >= schedule.pieces) {
-      return fmt::format("names piece {}, which is none", part.piece);
-    }
+    if (!exists(part, schedule, collective)) return fmt::format("names piece {}, which is none", part.piece);
     if (operands == 0 || (operands > 1 && !reduces)) return fmt::format("has {} operands", operands);
     if (part.write == Buffer::kInput) return "writes the input";
     if (part.write == Buffer::kNone && step.to.empty()) return "drops its result";
@@ -41,11 +48,12 @@ Flaw check_rank(std::span<const Schedule> schedules, int rank, Collective collec
   if (schedule.pieces != schedules.front().pieces || schedule.bundle != schedules.front().bundle) {
     return fmt::format("rank {} cuts the data differently from rank 0", rank);
   }
+  // Half of the shortest slot holds 256 elements, and any slot holds one of each rank.
+  if (schedule.bundle > std::max<int>(256, static_cast<int>(schedules.size()))) return "a bundle may not fit a slot";
   size_t pieces_sent = 0;
   for (size_t index = 0; index < schedule.steps.size(); ++index) {
     const Step& step = schedule.steps[index];
-    if (const Flaw flaw =
-            check_step(schedule, step, rank, static_cast<int>(schedules.size()), info(collective).reduces)) {
+    if (const Flaw flaw = check_step(schedule, step, rank, static_cast<int>(schedules.size()), collective)) {
       return fmt::format("rank {} step {} {}", rank, index, *flaw);
     }
     pieces_sent += step.parts.size() * step.to.size();
@@ -78,11 +86,14 @@ Flaw verify(std::span<const Schedule> schedules, Collective collective, int root
   return std::nullopt;
 }
 
-Flaw verify(const Algorithm& algorithm, Collective collective, int ranks, int root) {
+Flaw verify(const Algorithm& algorithm, Collective collective, const Graph& graph, int root) {
   std::vector<Schedule> schedules;
-  const Graph graph(Graph::one_host(ranks));
-  for (int rank = 0; rank < ranks; ++rank) schedules.push_back(make_schedule(algorithm, collective, graph, rank, root));
-  return verify(schedules, collective, root, algorithm.recipe_for(collective)->traffic_bound(ranks));
+  for (int rank = 0; rank < graph.ranks(); ++rank) {
+    schedules.push_back(make_schedule(algorithm, collective, graph, rank, root));
+  }
+  const bool has_bound = Hierarchy(graph, root, algorithm.layout).is_flat();
+  return verify(schedules, collective, root,
+                has_bound ? algorithm.recipe_for(collective)->traffic_bound(graph.ranks()) : HUGE_VAL);
 }
 
 }  // namespace hccl

@@ -20,6 +20,7 @@ using Flaw = std::optional<std::string>;
 Flaw verify(std::span<const Schedule> schedules, Collective collective, int root, double traffic_bound,
             int link_slots = kLinkSlots);
 
-Flaw verify(const Algorithm& algorithm, Collective collective, int ranks, int root);
+// Holds the algorithm to its recipe's traffic bound where it sees one level.
+Flaw verify(const Algorithm& algorithm, Collective collective, const Graph& graph, int root);
 
 }  // namespace hccl

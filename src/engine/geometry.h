@@ -24,7 +24,10 @@ class Slice {
         longest_(plan.slicing.slice_length()) {}
 
   size_t count() const { return plan_.slicing.slices_in(piece_length_); }
-  void move_to(size_t index) { first_ = index * longest_; }
+  void move_to(size_t index) {
+    index_ = index;
+    first_ = index * longest_;
+  }
   bool is_first() const { return first_ == 0; }
 
   static std::span<const Part> parts(const PlanStep& step) { return step.parts; }
@@ -41,7 +44,7 @@ class Slice {
 
   std::byte* address(Buffer buffer, const Part& part) const {
     const auto piece = static_cast<size_t>(part.piece);
-    if (buffer == Buffer::kScratch) return scratch_ + piece * plan_.scratch_stride;
+    if (buffer == Buffer::kScratch) return scratch_ + plan_.scratch.slot(part.piece, index_) * plan_.scratch_stride;
     const size_t* offsets = pieces(buffer).offsets;
     return user_buffer(call_, buffer) +
            (offsets ? offsets[piece] * plan_.element_bytes : piece * piece_length_ * plan_.piece_stride(buffer)) +
@@ -59,6 +62,7 @@ class Slice {
   size_t piece_length_;
   size_t total_length_;  // pieces are cut off here
   size_t longest_;
+  size_t index_ = 0;
   size_t first_ = 0;
 };
 

@@ -54,11 +54,13 @@ Plan::Plan(const Schedule& schedule, Collective collective, DataType type, Reduc
                         : element_bytes),
       sends_empty_messages(is_point_to_point(collective) || collective == Collective::kAllToAllV),
       copy(device.copy_kernel()),
+      scratch(schedule),
       lane(is_point_to_point(collective) ? Lane::kPointToPoint : Lane::kCollective) {
   const bool reduces = info(collective).reduces;
   const size_t counts_in_buffer = is_cut_freely(collective) ? 1 : static_cast<size_t>(schedule.pieces);
   streaming_count = device.streaming_threshold() / element_bytes / counts_in_buffer;
   scratch_stride = slicing.slice_length() * (reduces ? info(type).partial_size : element_bytes);
+  scratch_bytes = scratch_stride * scratch.slots();
 
   const std::vector<Loan> loans = possible_loans(schedule, reduces);
   for (const Step& step : schedule.steps) {
@@ -74,9 +76,6 @@ Plan::Plan(const Schedule& schedule, Collective collective, DataType type, Reduc
     compiled.loan = loans[steps.size()];
     if (compiled.reduce && compiled.loan.buffer == Buffer::kInput) compiled.loan = {};  // it is scaled on the way
     longest_lag = std::max(longest_lag, compiled.lag);
-    if (std::ranges::count(step.parts, Buffer::kScratch, &Part::write) > 0) {
-      scratch_bytes = scratch_stride * static_cast<size_t>(schedule.pieces);
-    }
     steps.push_back(std::move(compiled));
   }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "algorithms/loans.h"
+#include "algorithms/scratch_map.h"
 #include "algorithms/slicing.h"
 #include "algorithms/tuner.h"
 #include "platform/device.h"
@@ -60,6 +61,7 @@ struct Plan {
   bool sends_empty_messages;         // so that a count of 0 is checked against the peer's too
   CopyKernel copy;
   size_t streaming_count;  // results are streamed from this count on
+  ScratchMap scratch;
   size_t scratch_stride = 0;
   size_t scratch_bytes = 0;
 

@@ -63,7 +63,7 @@ TEST_P(ForcedAlgorithm, BarrierHoldsEveryRankUntilTheLastArrives) {
 
 INSTANTIATE_TEST_SUITE_P(Collectives, ForcedAlgorithm,
                          testing::Values("oneshot", "twoshot", "ring", "binomial", "doubletree", "rhd", "pairwise",
-                                         "bruck"),
+                                         "bruck", "circulant", "tiered", "leaders"),
                          [](const auto& name) { return name.param; });
 
 TEST(Collectives, RunOnEachProtocolAlone) {

@@ -77,7 +77,7 @@ TEST(SizeClass, HoldsTheCountThatStandsForIt) {
 }
 
 TEST(Selection, ReadsNcclsGrammar) {
-  const Selection selection("Ring, TREE;all_reduce:^mesh,ring,tree;Broadcast:doubletree");
+  const Selection selection("Ring, TREE;all_reduce:^mesh,ring,tree,hierarchical,rankring;Broadcast:doubletree");
   EXPECT_THAT(selection.allowed(kAllReduce), testing::ElementsAre(&kHalvingDoubling));
   EXPECT_THAT(selection.allowed(kBroadcast), testing::ElementsAre(&kDoubleTree));
   EXPECT_THAT(selection.allowed(kReduce), testing::ElementsAre(&kRing, &kBinomialTree, &kDoubleTree));

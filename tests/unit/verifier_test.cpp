@@ -1,6 +1,11 @@
 #include "algorithms/verifier.h"
 
+#include <algorithm>
+#include <numeric>
+#include <set>
+
 #include "support/environment.h"
+#include "unit/graphs.h"
 
 namespace hccl {
 namespace {
@@ -20,10 +25,47 @@ TEST_P(EveryAlgorithm, IsProvedRight) {
     for (const int ranks : rank_counts) {
       for (int root = 0; root < (info(recipe.collective).has_root ? ranks : 1); ++root) {
         if (ranks > 8 && root != 0 && root != ranks - 2) continue;
-        ASSERT_EQ(verify(algorithm, recipe.collective, ranks, root), std::nullopt)
+        ASSERT_EQ(verify(algorithm, recipe.collective, Graph(Graph::one_host(ranks)), root), std::nullopt)
             << info(recipe.collective).name << " on " << ranks << " ranks from root " << root;
       }
     }
+  }
+}
+
+void prove_on(const Algorithm& algorithm, const Graph& graph, const std::set<int>& roots) {
+  for (const Recipe& recipe : algorithm.recipes) {
+    for (const int root : info(recipe.collective).has_root ? roots : std::set{0}) {
+      ASSERT_EQ(verify(algorithm, recipe.collective, graph, root), std::nullopt)
+          << info(recipe.collective).name << " from root " << root << " on " << test::outline(graph.top());
+    }
+  }
+}
+
+TEST_P(EveryAlgorithm, IsProvedRightOnGraphsFromEveryRoot) {
+  for (const std::string_view text : {"[2 2 2 2]", "[3 3]", "[1 1 1]", "[1 4]", "[5 1 2]", "[[2 2] [2 2]]",
+                                      "[[3 1] 2 [1]]", "(2 3)", "[(2 2) (1 2)]", "[[(2 1) 2] [1 [1 2]]]"}) {
+    for (const test::Numbering numbering : {test::Numbering::kInOrder, test::Numbering::kShuffled}) {
+      const Graph graph(test::cluster(text, numbering));
+      prove_on(*algorithms()[GetParam()], graph, {graph.order().begin(), graph.order().end()});
+    }
+  }
+}
+
+TEST_P(EveryAlgorithm, IsProvedRightOnLargeGraphs) {
+  // The last has more levels with a fan-out than a link has slots.
+  std::vector<std::string_view> texts{"[2*17]", "[1*20 12]", "[[3*3] [2*5] [9]]",
+                                      "((((((3 1 1) 1 1) 1 1) 1 1) 1 1) 1 1)"};
+  if (test::is_full_run()) texts.insert(texts.end(), {"[4*32]", "[[(2 2)*4]*8]", "[1*70 3*10]", "(((3*3)*3)*3)"});
+  for (const std::string_view text : texts) {
+    const Graph graph(test::cluster(text, test::Numbering::kShuffled));
+    prove_on(*algorithms()[GetParam()], graph, {graph.order().front(), graph.order().back(), 1});
+  }
+}
+
+TEST_P(EveryAlgorithm, IsProvedRightOnRandomGraphs) {
+  for (unsigned seed = 0; seed < (test::is_full_run() ? 300U : 12U); ++seed) {
+    const Graph graph(test::random_cluster(seed));
+    prove_on(*algorithms()[GetParam()], graph, {static_cast<int>(seed) % graph.ranks()});
   }
 }
 
@@ -34,8 +76,7 @@ INSTANTIATE_TEST_SUITE_P(Verifier, EveryAlgorithm, testing::Range<size_t>(0, alg
 Flaw flaw_after(const Algorithm& algorithm, Collective collective,
                 const std::function<void(std::vector<Schedule>&)>& damage) {
   constexpr int kRanks = 4;
-  std::vector<Schedule> schedules;
-  for (int rank = 0; rank < kRanks; ++rank) schedules.push_back(make_schedule(algorithm, collective, Graph(Graph::one_host(kRanks)), rank, 0));
+  std::vector<Schedule> schedules = test::schedules_of(algorithm, collective, Graph(Graph::one_host(kRanks)));
   damage(schedules);
   return verify(schedules, collective, 0, algorithm.recipe_for(collective)->traffic_bound(kRanks));
 }
@@ -95,6 +136,13 @@ TEST(Verifier, RejectsLagsThatReorderALink) {
               Optional(HasSubstr("expects other data")));
 }
 
+TEST(Verifier, RejectsScratchThatIsReadAheadOfItsWriting) {
+  std::vector schedules = test::schedules_of(kTiered, Collective::kReduceScatter, Graph(test::cluster("[2 2]")));
+  ASSERT_EQ(schedules[0].steps[1].parts[0].write, Buffer::kScratch);
+  ++schedules[0].steps[1].lag;
+  EXPECT_THAT(verify(schedules, Collective::kReduceScatter, 0, 1), Optional(HasSubstr("before it is written")));
+}
+
 TEST(Verifier, RejectsAWrongForm) {
   EXPECT_THAT(flaw_after(kRing, Collective::kAllReduce, [](auto& s) { s[3].steps[1].from[0].form = Form::kPartial; }),
               Optional(HasSubstr("rank 3 step 1 expects another form than rank 2 sends")));
@@ -106,10 +154,7 @@ TEST(Verifier, RejectsWhatOnlyWorksOutOfPlace) {
 }
 
 TEST(Verifier, RejectsRightAnswersWithTooMuchTraffic) {
-  std::vector<Schedule> schedules;
-  for (int rank = 0; rank < 4; ++rank) {
-    schedules.push_back(make_schedule(kMeshOneShot, Collective::kAllReduce, Graph(Graph::one_host(4)), rank, 0));
-  }
+  const std::vector schedules = test::schedules_of(kMeshOneShot, Collective::kAllReduce, Graph(Graph::one_host(4)));
   EXPECT_THAT(verify(schedules, Collective::kAllReduce, 0, others_shares_twice(4)),
               Optional(HasSubstr("sends 3.000 buffers")));
 }

@@ -1,0 +1,54 @@
+// The hierarchical algorithm for short messages: the first member of each region leads it, and talks to the leaders of
+// its parts. That is one hop for each level, and few messages.
+#include <array>
+
+#include "algorithms/algorithm.h"
+#include "algorithms/tree.h"
+
+namespace hccl {
+namespace {
+
+using enum Buffer;
+
+int first_part(int /*index*/, int /*count*/) { return 0; }
+
+void reduce(Schedule& s, const Group& g) { s.add(TreeNode(g, first_part).reduce(0)); }
+void broadcast(Schedule& s, const Group& g) { s.add(TreeNode(g, first_part).broadcast(0)); }
+
+// The leaders of the top's parts swap their sums and each adds them all up, which saves the slowest hop one way.
+void all_reduce(Schedule& s, const Group& g) {
+  const Region& top = g.hierarchy().top();
+  const int own = top.index_of_part_with(g.index());
+  const TreeNode node(g, top.part(own), first_part);
+  if (node.parent) {
+    s.add(node.reduce(0));
+    return s.add(node.broadcast(0, 2 * node.depth + 1));
+  }
+
+  const bool is_alone = node.children.empty();
+  Step offer{.from = node.reduce(0).from, .parts = {{0, kInput, is_alone ? kNone : kScratch}}};
+  Step sum{.parts = {{0, is_alone ? kInput : kScratch, kOutput}}, .to = node.broadcast(0).to, .lag = 1};
+  for (int turn = 1; turn < top.width(); ++turn) {
+    const Region& behind = top.part((own + top.width() - turn) % top.width());
+    offer.to.push_back(g[top.part((own + turn) % top.width()).begin]);
+    sum.from.push_back({g[behind.begin], behind.is_member() ? Form::kInput : Form::kPartial});
+  }
+  s.add(offer);
+  s.add(sum);
+}
+
+constexpr auto kRecipes = std::to_array<Recipe>({
+    {Collective::kAllReduce, all_reduce, once_to_each},
+    {Collective::kReduce, reduce, whole_buffer},
+    {Collective::kBroadcast, broadcast, once_to_each},
+});
+
+}  // namespace
+
+const Algorithm kLeaders{.name = "leaders",
+                         .family = "hierarchical",
+                         .recipes = kRecipes,
+                         .layout = Layout::kNarrowGraph,
+                         .is_worth_trying = suits_a_hierarchy};
+
+}  // namespace hccl

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "algorithms/schedule.h"
+
+namespace hccl {
+
+// Where a rank keeps its scratch pieces, in slots of one slice each. Only a piece that its steps name has slots: a ring
+// of as many as the lags of those steps keep in use at once.
+class ScratchMap {
+ public:
+  ScratchMap() = default;
+  explicit ScratchMap(const Schedule& schedule);
+
+  size_t slots() const { return slots_; }
+  size_t slot(int piece, size_t slice) const {
+    const Ring& ring = rings_[static_cast<size_t>(piece)];
+    return ring.first + (slice & ring.mask);
+  }
+
+ private:
+  struct Ring {
+    uint32_t first = 0;
+    uint32_t mask = 0;
+  };
+
+  std::vector<Ring> rings_;
+  uint32_t slots_ = 0;
+};
+
+}  // namespace hccl
