@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <unordered_map>
 
 #include "algorithms/loans.h"
 #include "algorithms/scratch_map.h"
@@ -34,7 +35,11 @@ struct Message {
   std::vector<std::pair<int, int>> reads;  // by which rank, in which of its steps
 };
 
-using Place = std::tuple<Buffer, int, int>;  // buffer, piece, slice
+// A slice of a piece of a buffer.
+using Place = uint64_t;
+Place place_of(Buffer buffer, size_t piece, int slice) {
+  return piece << 32 | static_cast<Place>(slice) << 8 | static_cast<Place>(buffer);
+}
 
 struct Rank {
   int tick = 0;
@@ -43,8 +48,8 @@ struct Rank {
   VectorClock clock;
   std::vector<Loan> loans;
   ScratchMap scratch;
-  std::map<Place, Value> memory;
-  std::multimap<Place, std::shared_ptr<Message>> lent;
+  std::unordered_map<Place, Value> memory;
+  std::unordered_multimap<Place, std::shared_ptr<Message>> lent;
   std::map<int, std::deque<std::shared_ptr<Message>>> outboxes;
   std::deque<std::shared_ptr<Message>> fanned_out;  // slots come back in order, once all have read them
 };
@@ -90,10 +95,9 @@ class Rehearsal {
   }
 
   Place place(int rank, Buffer buffer, int piece, int slice) {
-    if (buffer == Buffer::kScratch) {
-      return {buffer, static_cast<int>(at(rank).scratch.slot(piece, static_cast<size_t>(slice))), 0};
-    }
-    return {scenario_.in_place ? Buffer::kOutput : buffer, piece, slice};
+    if (buffer == Buffer::kScratch)
+      return place_of(buffer, at(rank).scratch.slot(piece, static_cast<size_t>(slice)), 0);
+    return place_of(scenario_.in_place ? Buffer::kOutput : buffer, static_cast<size_t>(piece), slice);
   }
 
   void set_up(int rank) {

@@ -58,9 +58,11 @@ void reduce(Schedule& s, const Group& g) {
   s.add(step);
 }
 
-// A chain is one step on each rank, however long it is.
+// A chain is one step on each rank, however long it is. A long ring takes more planning than all the others together,
+// and moves no fewer bytes than a hierarchy, but only it shares out the sums of a lopsided ReduceScatterV.
 bool is_worth_trying(Collective collective, const Graph& graph) {
-  return info(collective).has_root || suits_flat_schedules(collective, graph);
+  if (collective == Collective::kReduceScatterV) return suits_flat_schedules(collective, graph);
+  return info(collective).has_root || graph.ranks() <= 64;
 }
 
 constexpr auto kRecipes = std::to_array<Recipe>({

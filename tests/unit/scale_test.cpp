@@ -50,6 +50,17 @@ TEST(Scale, ARankHasFewPeersWhicheverAllReducesAreChosen) {
   }
 }
 
+// Every rank builds and plays the schedules of all, so their length counts twice over.
+TEST(Scale, AnAllReduceOnManyRanksHasFewSteps) {
+  for (const char* shape : {"128", "[5*32]", "[8*32]"}) {
+    const Graph graph(cluster(shape));
+    for (const Algorithm* algorithm : worth_trying(kAllReduce, graph)) {
+      EXPECT_LT(make_schedule(*algorithm, kAllReduce, graph, 1, 0).steps.size(), 50U)
+          << algorithm->name << " on " << shape;
+    }
+  }
+}
+
 TEST(Scale, AnAllReduceOnThousandsOfRanksHasShortSchedules) {
   const Graph graph(cluster("[8*512]"));
   for (const Algorithm* algorithm : worth_trying(kAllReduce, graph)) {
