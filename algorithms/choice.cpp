@@ -23,10 +23,11 @@ bool has_stages(const Algorithm& algorithm, Collective collective, const Graph& 
 }  // namespace
 
 Choice fit(Choice choice, const Machine& machine) {
-  // A message may bundle an element for each rank, however short the slice is meant to be.
+  // However short the slice, a message may bundle an element for each rank, or a page of them.
   const size_t shortest = std::bit_ceil(static_cast<size_t>(machine.ranks) * sizeof(uint64_t));
+  const size_t longest_bundle = std::max<size_t>(shortest, 4 << 10);
   // Twice the lag keeps twice as many messages on a link, which holds them if they are half as long.
-  if (machine.max_message_bytes / 2 < shortest) choice.depth = std::min(choice.depth, 1);
+  if (machine.max_message_bytes / 2 < longest_bundle) choice.depth = std::min(choice.depth, 1);
   const size_t longest = machine.max_message_bytes / static_cast<size_t>(std::max(1, choice.depth));
   choice.slice_bytes = std::min(std::max(choice.slice_bytes, shortest), longest);
   return choice;

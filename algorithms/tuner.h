@@ -39,6 +39,7 @@ class Tuner {
         table_(std::move(table)) {}
 
   const Machine& machine() const { return machine_; }
+  const TuningTable& table() const { return table_; }
 
   Choice choose(const Workload& workload, ReduceOp op) const;
 

@@ -1,6 +1,7 @@
 #include "control/session.h"
 
 #include "base/document.h"
+#include "base/text.h"
 #include "topology/host.h"
 
 namespace hccl {
@@ -32,6 +33,12 @@ TuningTable load_table(const Machine& machine, const Session::Request& request) 
 
 Tuner make_tuner(const Machine& machine, const Session::Request& request) {
   return {machine, Selection(request.settings.algorithms), request.settings.strict_order, load_table(machine, request)};
+}
+
+// The roster compared the files, but `hccl tune` may have replaced one since. Ranks that cut a call differently could
+// take each other's slices for their own.
+std::string digest_of_table(const Tuner& tuner, const Settings& settings) {
+  return settings.tuning_file.empty() ? "" : std::to_string(fingerprint(tuner.table().text(tuner.machine())));
 }
 
 // In the graph's order, so that the ring crosses each slow link once.
@@ -85,6 +92,7 @@ std::shared_ptr<Session> Session::establish(Exchange& exchange, const Request& r
   // These outlive the catch, so that peers hear the reason before they see this rank go.
   std::optional<Doors> doors;
   std::shared_ptr<Session> session;
+  std::vector<std::string> digests;
   try {
     const Settings& settings = request.settings;
     if (settings.unreadable) throw Error(*settings.unreadable);
@@ -96,9 +104,12 @@ std::shared_ptr<Session> Session::establish(Exchange& exchange, const Request& r
     session = std::make_shared<Session>(request, std::move(roster), std::move(*doors));
     session->context_.owner = session;
     session->connect_to_neighbour(request.patience);
-    exchange.all_gather("");
+    digests = exchange.all_gather(digest_of_table(session->tuner_, settings));
   } catch (...) {
     throw exchange.withdraw(current_error());
+  }
+  if (std::ranges::count(digests, digests.front()) != std::ssize(digests)) {
+    throw Error(hcclInvalidUsage, "{} changed while the ranks were reading it; try again", request.settings.tuning_file);
   }
   const Machine& machine = session->tuner_.machine();
   log(LogLevel::kInfo,

@@ -82,8 +82,8 @@ TEST(Choice, IsCutToWhatTheLinksHold) {
   EXPECT_EQ(describe(fit({&kRing, 1 << 30, 1}, machine)), "ring, slice 128K, depth 1");
   EXPECT_EQ(describe(fit({&kRing, 128 << 10, 2}, machine)), "ring, slice 64K, depth 2");
   EXPECT_EQ(describe(fit({&kRing, 1, 0}, machine)), "ring, slice 128, depth 0");
-  machine.max_message_bytes = 128;
-  EXPECT_EQ(describe(fit({&kRing, 128, 2}, machine)), "ring, slice 128, depth 1");
+  machine.max_message_bytes = 4 << 10;
+  EXPECT_EQ(describe(fit({&kRing, 8 << 10, 2}, machine)), "ring, slice 4K, depth 1");
 }
 
 TEST(Choice, VariesOnlyInWhatMakesADifference) {
