@@ -112,7 +112,8 @@ void Search::end_heat(int lead_to_win) {
   if (heat_ != Heat::kAlgorithms) return;
 
   standings_ = {{defender, 1 / winning_ratio}};
-  for (const Rival& rival : rivals_) standings_.push_back({rival.choice.algorithm, median(rival.ratios) / winning_ratio});
+  for (const Rival& rival : rivals_)
+    standings_.push_back({rival.choice.algorithm, median(rival.ratios) / winning_ratio});
   double closest = kCloseBehind;
   for (const Standing& standing : standings_) {
     if (standing.algorithm == champion_.algorithm || standing.slowness >= closest) continue;

@@ -47,8 +47,11 @@ std::optional<Collective> collective_named(std::string_view name) {
 
 std::optional<DataType> type_named(std::string_view name) {
   using enum DataType;
-  constexpr std::array<std::pair<std::string_view, DataType>, 5> kAliases{
-      {{"half", kFloat16}, {"float", kFloat32}, {"double", kFloat64}, {"f8e4m3", kFloat8e4m3}, {"f8e5m2", kFloat8e5m2}}};
+  constexpr std::array<std::pair<std::string_view, DataType>, 5> kAliases{{{"half", kFloat16},
+                                                                           {"float", kFloat32},
+                                                                           {"double", kFloat64},
+                                                                           {"f8e4m3", kFloat8e4m3},
+                                                                           {"f8e5m2", kFloat8e5m2}}};
   const std::string wanted = lower_case(name);
   for (const auto& [alias, type] : kAliases) {
     if (alias == wanted) return type;

@@ -50,7 +50,8 @@ void Study::resume(uint64_t call) {
 
 void Study::rest_after(uint64_t call) {
   search_.reset();
-  rest_factor_ = best_ == best_before_search_ ? std::clamp(2 * rest_factor_, kShortestRest, kLongestRest) : kShortestRest;
+  rest_factor_ =
+      best_ == best_before_search_ ? std::clamp(2 * rest_factor_, kShortestRest, kLongestRest) : kShortestRest;
   rests_until_ = call + 1 + rest_factor_ * (call + 1 - searches_since_);
 }
 

@@ -25,7 +25,9 @@ std::vector<const Algorithm*> Tuner::allowed(const Workload& workload, ReduceOp 
 
 std::vector<const Algorithm*> Tuner::contenders(const Workload& workload, ReduceOp op) const {
   std::vector<const Algorithm*> found = allowed(workload, op);
-  const auto is_hopeless = [&](const Algorithm* algorithm) { return !is_worth_trying(*algorithm, workload.collective); };
+  const auto is_hopeless = [&](const Algorithm* algorithm) {
+    return !is_worth_trying(*algorithm, workload.collective);
+  };
   if (!std::ranges::all_of(found, is_hopeless)) std::erase_if(found, is_hopeless);
   return found;
 }
@@ -58,7 +60,8 @@ std::vector<double> Tuner::class_costs(std::span<const Algorithm* const> algorit
 }
 
 std::optional<Choice> Tuner::look_up(const Workload& workload, ReduceOp op) const {
-  const size_t bytes = tuned_count(workload.count) * bytes_per_count(workload.collective, workload.type, machine_.ranks);
+  const size_t bytes =
+      tuned_count(workload.count) * bytes_per_count(workload.collective, workload.type, machine_.ranks);
   const std::optional<Choice> listed = table_.find(workload.collective, workload.type, bytes);
   if (!listed || std::ranges::count(allowed(workload, op), listed->algorithm) == 0) return std::nullopt;
   return fit(*listed, machine_);

@@ -91,7 +91,8 @@ void tune(const TuneOptions& options) {
   if (!options.checks) unsetenv("HCCL_TUNING_FILE");
 
   const JoinedJob job;
-  if (job.ranks() == 1) reject("one rank has nothing to tune; start the real job, as in: hccl run -n 8 -- hccl tune ...");
+  if (job.ranks() == 1)
+    reject("one rank has nothing to tune; start the real job, as in: hccl run -n 8 -- hccl tune ...");
   const std::vector<Sweep::Series> all = scope.series_for(job.ranks());
   const std::optional<OutputFile> file = options.checks ? std::nullopt : open_output(job, options.output);
   Sweep sweep(job, all, options.seconds);
@@ -110,7 +111,9 @@ Command::Action set_up(CLI::App& app) {
   app.add_option("-d,--datatypes", options->types, "Such as float32,bfloat16 [float32]")->delimiter(',');
   app.add_option("-b,--minbytes", options->least_bytes, "The first size")->capture_default_str();
   app.add_option("-e,--maxbytes", options->most_bytes, "No size is larger")->capture_default_str();
-  app.add_option("-f,--stepfactor", options->factor, "Between sizes")->check(CLI::Range(2, 1024))->capture_default_str();
+  app.add_option("-f,--stepfactor", options->factor, "Between sizes")
+      ->check(CLI::Range(2, 1024))
+      ->capture_default_str();
   app.add_option("-t,--seconds", options->seconds, "Start no round of measurements after this long")
       ->check(CLI::Range(0.001, 1e6))
       ->capture_default_str();

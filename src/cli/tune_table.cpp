@@ -13,7 +13,8 @@ size_t first_count_of(const Sweep::Series& series, size_t index) {
   if (index == 0) return series.front().count <= kLatencyBound ? 0 : tuned_count(series.front().count);
   if (index == series.size()) return 2 * tuned_count(series.back().count);
   const size_t upper = tuned_count(series[index].count);
-  const double middle = std::sqrt(static_cast<double>(tuned_count(series[index - 1].count)) * static_cast<double>(upper));
+  const double middle =
+      std::sqrt(static_cast<double>(tuned_count(series[index - 1].count)) * static_cast<double>(upper));
   return std::min(upper, least_count_in(size_class(static_cast<size_t>(middle)) + 1));
 }
 

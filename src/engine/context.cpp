@@ -9,7 +9,8 @@ Context::Context(const Resources& resources)
     : resources_(resources),
       may_spin_(!resources.tuner.machine().crowded()),
       transfers_(static_cast<size_t>(ranks()) * 2),
-      online_tuner_(resources.tunes_online ? std::make_unique<OnlineTuner>(resources.tuner, resources.rank) : nullptr) {}
+      online_tuner_(resources.tunes_online ? std::make_unique<OnlineTuner>(resources.tuner, resources.rank) : nullptr) {
+}
 
 Context::~Context() = default;
 
@@ -37,7 +38,8 @@ Plan& Context::plan_for(const Call& call) {
   if (!is_point_to_point(call.collective)) {
     choice = resources_.tuner.choose(workload_of(call), call.op);
     const bool is_plain = choice == plain_choice(*choice.algorithm, resources_.tuner.machine());
-    log_choice(resources_.rank, call, fmt::format("uses {}", is_plain ? std::string(choice.algorithm->name) : describe(choice)));
+    log_choice(resources_.rank, call,
+               fmt::format("uses {}", is_plain ? std::string(choice.algorithm->name) : describe(choice)));
   }
   plan = &plan_for(call, choice);
   return *plan;

@@ -18,7 +18,8 @@ Study& OnlineTuner::study_of(const Call& call) {
   log_choice(rank_, call, fmt::format("starts with {}", describe(start)));
   const int ranks = tuner_.machine().ranks;
   return studies_
-      .try_emplace(Context::key_of(call), start, ranks > 1 ? tuner_.search_space(workload, call.op) : std::vector<Choice>(),
+      .try_emplace(Context::key_of(call), start,
+                   ranks > 1 ? tuner_.search_space(workload, call.op) : std::vector<Choice>(),
                    workload.count * bytes_per_count(call.collective, call.type, ranks))
       .first->second;
 }

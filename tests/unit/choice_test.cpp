@@ -20,11 +20,13 @@ Machine three_levels() {
     return domain;
   };
   const auto over = [](Level level, std::vector<Domain> parts) {
-    return Domain{level, "", {1000, 5}, Wiring::kSwitch, level > Level::kHost ? Medium::kTcp : Medium::kShm, std::move(parts)};
+    return Domain{level,           "", {1000, 5}, Wiring::kSwitch, level > Level::kHost ? Medium::kTcp : Medium::kShm,
+                  std::move(parts)};
   };
   const Domain large = over(Level::kHost, {ranks(Level::kNuma, {1, 6}), ranks(Level::kNuma, {3})});
-  const Domain top = over(Level::kCluster, {over(Level::kSwitch, {ranks(Level::kHost, {0, 4}), ranks(Level::kHost, {7})}),
-                                            over(Level::kSwitch, {large, ranks(Level::kHost, {2, 5})})});
+  const Domain top =
+      over(Level::kCluster, {over(Level::kSwitch, {ranks(Level::kHost, {0, 4}), ranks(Level::kHost, {7})}),
+                             over(Level::kSwitch, {large, ranks(Level::kHost, {2, 5})})});
   return {8, 1, 128 << 10, std::make_shared<const Graph>(top)};
 }
 
@@ -59,7 +61,8 @@ TEST_P(EveryDepth, IsProvedRightWithTheLongestSliceThatFits) {
       for (int depth = 0; depth <= Choice::kGreatestDepth; ++depth) {
         const Choice choice = fit({&algorithm, SIZE_MAX, depth}, machine);
         ASSERT_EQ(choice.depth, depth);
-        for (int root = 0; root < (info(recipe.collective).has_root ? machine.ranks : 1); root += 1 + machine.ranks / 2) {
+        for (int root = 0; root < (info(recipe.collective).has_root ? machine.ranks : 1);
+             root += 1 + machine.ranks / 2) {
           ASSERT_EQ(flaw_of(choice, recipe.collective, machine, root), std::nullopt)
               << info(recipe.collective).name << " by " << describe(choice) << " on " << machine.ranks << " ranks of "
               << machine.graph->top().parts.size() << " parts, from root " << root;

@@ -81,7 +81,7 @@ TEST_F(OnlineTuning, WorksInGroupsOnStreamsFromOneThread) {
   for (int group = 0; group < kCallsToSettle / 2; ++group) {
     std::vector<std::vector<int>> buffers(2 * kRanks, std::vector<int>(kCount, group));
     ASSERT_OK(hcclGroupStart());
-    for (int index = 0; std::vector<int>& buffer : buffers) {
+    for (int index = 0; std::vector<int> & buffer : buffers) {
       ASSERT_OK(hcclAllReduce(buffer.data(), buffer.data(), kCount, hcclInt32, hcclSum, world[index++ % kRanks],
                               group % 2 == 0 ? stream : nullptr));
     }
@@ -167,7 +167,8 @@ TEST_F(OnlineTuning, ReportsAMismatchInTheCallThatEndsARound) {
   world.run([&](const Rank& self) {
     char byte = 0;
     for (size_t call = 1; call < round; ++call) hcclBcast(&byte, 1, hcclInt8, 0, self.comm, nullptr);
-    EXPECT_NE(self.rank == 0 ? hcclBcast(&byte, 1, hcclInt8, 0, self.comm, nullptr) : test::checked_sum(self), hcclSuccess);
+    EXPECT_NE(self.rank == 0 ? hcclBcast(&byte, 1, hcclInt8, 0, self.comm, nullptr) : test::checked_sum(self),
+              hcclSuccess);
     EXPECT_THAT(hcclGetLastError(nullptr), testing::HasSubstr("mismatched calls"));
   });
   for (int rank = 0; rank < kRanks; ++rank) hcclCommAbort(world.take(rank));
@@ -201,7 +202,8 @@ TEST(TuningFile, IsRefusedByAnotherJobButIgnoredByASplit) {
     for (const bool is_whole : {true, false}) {
       hcclComm_t part = nullptr;
       ASSERT_OK(hcclCommSplit(self.comm, is_whole ? 0 : self.rank / 2, -self.rank, &part, nullptr));
-      const Choice choice = context_of(part).resources().tuner.choose({Collective::kAllReduce, DataType::kFloat32, 8}, {});
+      const Choice choice =
+          context_of(part).resources().tuner.choose({Collective::kAllReduce, DataType::kFloat32, 8}, {});
       EXPECT_EQ(choice.slice_bytes == 4 << 10, is_whole);
       EXPECT_OK(hcclCommDestroy(part));
     }

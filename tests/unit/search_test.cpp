@@ -87,7 +87,9 @@ TEST(Search, FindsTheBestAlgorithmSliceAndDepthThroughNoise) {
 }
 
 TEST(Search, KeepsTheIncumbentAmongEquals) {
-  EXPECT_GE(successes_in_200(kDefault, [](const Choice&) { return 1.0; }, kDefault), 190);
+  EXPECT_GE(successes_in_200(
+                kDefault, [](const Choice&) { return 1.0; }, kDefault),
+            190);
 }
 
 TEST(Search, TriesTheSlicesOfACloseSecond) {
@@ -99,7 +101,8 @@ TEST(Search, TriesTheSlicesOfACloseSecond) {
 }
 
 TEST(Search, SpendsLittleOnTheHopeless) {
-  const Outcome outcome = search(kDefault, [](const Choice& choice) { return choice.algorithm == &kRing ? 1 : 10; }, 1);
+  const Outcome outcome = search(
+      kDefault, [](const Choice& choice) { return choice.algorithm == &kRing ? 1 : 10; }, 1);
   for (const auto& [choice, trials] : outcome.trials) {
     if (choice.algorithm == &kRing) continue;
     EXPECT_EQ(choice, (Choice{choice.algorithm, 128 << 10}));
