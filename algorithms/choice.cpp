@@ -53,8 +53,9 @@ std::vector<Choice> variations(const Algorithm& algorithm, const Workload& workl
   const bool varies_depth = has_stages(algorithm, workload.collective, *machine.graph);
   for (int depth = varies_depth ? 0 : 1; depth <= (varies_depth ? Choice::kGreatestDepth : 1); ++depth) {
     add({&algorithm, plain.slice_bytes, depth});
-    for (size_t bytes = plain.slice_bytes / 2; bytes >= kShortestSliceToTry; bytes /= 2)
+    for (size_t bytes = plain.slice_bytes / 2; bytes >= kShortestSliceToTry; bytes /= 2) {
       add({&algorithm, bytes, depth});
+    }
   }
   return found;
 }

@@ -19,7 +19,7 @@ struct Choice {
   // stages before the next one starts.
   int depth = 1;
 
-  auto operator<=>(const Choice&) const = default;
+  auto operator<=>(const Choice&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
 // With the longest slices, and the algorithm's own lags.

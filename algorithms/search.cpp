@@ -75,7 +75,7 @@ void Search::line_up() {
   }
   if (round_.empty()) return;
   round_.push_back(champion_);
-  std::ranges::rotate(round_, round_.begin() + static_cast<ptrdiff_t>(rounds_ % round_.size()));
+  std::rotate(round_.begin(), round_.begin() + static_cast<ptrdiff_t>(rounds_ % round_.size()), round_.end());
 }
 
 void Search::report(std::span<const double> times) {
@@ -112,8 +112,9 @@ void Search::end_heat(int lead_to_win) {
   if (heat_ != Heat::kAlgorithms) return;
 
   standings_ = {{defender, 1 / winning_ratio}};
-  for (const Rival& rival : rivals_)
+  for (const Rival& rival : rivals_) {
     standings_.push_back({rival.choice.algorithm, median(rival.ratios) / winning_ratio});
+  }
   double closest = kCloseBehind;
   for (const Standing& standing : standings_) {
     if (standing.algorithm == champion_.algorithm || standing.slowness >= closest) continue;

@@ -47,8 +47,9 @@ Machine this_host(const ExplainOptions& options, const Settings& settings) {
 Machine read_machine(ExplainOptions& options, const Settings& settings) {
   const bool is_cluster = options.cluster.is_given() || (options.ranks == 0 && !settings.topology_file.empty());
   if (!is_cluster) return this_host(options, settings);
-  if (options.ranks > 0)
+  if (options.ranks > 0) {
     reject("--ranks describes a job on this host; for a cluster, use --hosts and --ranks-per-host");
+  }
   options.cluster.default_to(settings.topology_file);
   const std::shared_ptr<const Graph> graph = options.cluster.graph();
   if (graph->ranks() > kMostRanksToCost) {
@@ -79,8 +80,9 @@ void print_candidates(std::span<const Candidate> candidates) {
   fmt::print("{:<14}{:<14}{:>6}{:>7}{:>14}\n", "algorithm", "family", "slice", "depth", "predicted us");
   for (const Candidate& candidate : candidates) {
     std::string remark = candidate.excluded_by.empty() ? "" : fmt::format("  excluded by {}", candidate.excluded_by);
-    if (&candidate == &candidates.front())
+    if (&candidate == &candidates.front()) {
       remark = candidate.is_from_table ? "  chosen by HCCL_TUNING_FILE" : "  chosen";
+    }
     fmt::print("{:<14}{:<14}{:>6}{:>7}{:>14}{}\n", candidate.algorithm->name, candidate.algorithm->family,
                size_text(candidate.slice_bytes), candidate.depth,
                std::isnan(candidate.microseconds) ? "-" : fmt::format("{:.2f}", candidate.microseconds), remark);
@@ -102,8 +104,9 @@ void explain(ExplainOptions& options) {
   fmt::print("{} with count {} of {}, on {} ranks ({:.4g} for each CPU)\n", info(workload.collective).name,
              workload.count, info(workload.type).name, machine.ranks, machine.ranks_per_cpu);
   for (const Trait& trait : summarise(machine)) {
-    if (machine.graph->uses_network() && !trait.key.starts_with("ranks"))
+    if (machine.graph->uses_network() && !trait.key.starts_with("ranks")) {
       fmt::print("{}: {}\n", trait.key, trait.value);
+    }
   }
   fmt::print("\n");
   print_candidates(tuner.candidates(workload, op));

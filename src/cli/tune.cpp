@@ -91,8 +91,9 @@ void tune(const TuneOptions& options) {
   if (!options.checks) unsetenv("HCCL_TUNING_FILE");
 
   const JoinedJob job;
-  if (job.ranks() == 1)
+  if (job.ranks() == 1) {
     reject("one rank has nothing to tune; start the real job, as in: hccl run -n 8 -- hccl tune ...");
+  }
   const std::vector<Sweep::Series> all = scope.series_for(job.ranks());
   const std::optional<OutputFile> file = options.checks ? std::nullopt : open_output(job, options.output);
   Sweep sweep(job, all, options.seconds);

@@ -19,7 +19,7 @@ void race(Sweep& sweep, const Choice& own, std::vector<Choice>& forced) {
   for (size_t round = 1; round <= (sweep.is_dear() ? kRoundsOfDearCalls : kRounds) && sweep.has_time(); ++round) {
     std::vector<Choice> entrants = forced;
     if (std::ranges::count(forced, own) == 0) entrants.push_back(own);
-    std::ranges::rotate(entrants, entrants.begin() + static_cast<ptrdiff_t>(round % entrants.size()));
+    std::rotate(entrants.begin(), entrants.begin() + static_cast<ptrdiff_t>(round % entrants.size()), entrants.end());
     sweep.time_round(entrants);
 
     std::ranges::stable_sort(forced, {}, [&](const Choice& choice) { return median_of(sweep, choice); });
