@@ -1,5 +1,7 @@
 #include "algorithms/tuner.h"
 
+#include <cmath>
+
 #include "support/environment.h"
 
 namespace hccl {
@@ -44,6 +46,18 @@ TEST(Tuner, StrictOrderBeatsAForcedAlgorithmOnlyWhereOrderMatters) {
   EXPECT_EQ(choice({kAllReduce, DataType::kFloat32, 1 << 22}, kEight, "ring", true), "twoshot");
   EXPECT_EQ(choice({kAllReduce, DataType::kInt32, 1 << 22}, kEight, "ring", true), "ring");
   EXPECT_EQ(choice({kAllGather, DataType::kFloat32, 1 << 22}, kEight, "ring", true), "ring");
+}
+
+TEST(Tuner, NeitherCostsNorTriesWhatIsNotWorthItUnlessNothingElseIsLeft) {
+  const Workload workload{kAllReduce, DataType::kFloat32, 2};
+  const Machine large = one_host(80, 1, 8 << 10);
+  ASSERT_FALSE(kMeshOneShot.is_worth_trying(kAllReduce, *large.graph));
+  EXPECT_TRUE(std::isnan(cost(kMeshOneShot, workload, large)));
+  EXPECT_THAT(Tuner(large, Selection(), false).search_space(workload, ReduceOp::kSum),
+              testing::Each(testing::Field(&Choice::algorithm, testing::Ne(&kMeshOneShot))));
+  EXPECT_EQ(choice(workload, large, "oneshot,ring"), "ring");
+  EXPECT_EQ(choice(workload, large, "oneshot"), "oneshot");
+  EXPECT_THAT(choice(workload, large, "", true), testing::AnyOf("oneshot", "twoshot"));
 }
 
 TEST(Tuner, SpreadsTheSumsOfALopsidedReduceScatter) {
