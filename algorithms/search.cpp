@@ -12,7 +12,7 @@ constexpr double kRout = 1.4;
 // A sequential test: among equals, few rivals get this far ahead before they fall this far behind.
 constexpr int kLeadToWin = 5;
 constexpr int kLeadToLose = -3;
-constexpr int kLeadToWinOnPoints = 2;
+constexpr int kLeadToWinOnPoints = 3;
 constexpr size_t kMostRounds = 15;
 constexpr double kCloseBehind = 1.15;
 

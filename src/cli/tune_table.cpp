@@ -33,8 +33,9 @@ std::string describe_result(const Sweep& sweep, const Workload& workload, const 
     return found == sweep.samples().end() ? "" : fmt::format("{:.2f} us", 1e6 * median(found->second));
   };
   const std::string remark = sweep.samples().empty() ? "the only choice"
-                             : best == usual         ? "the default"
-                                             : fmt::format("in place of {} {}", usual.algorithm->name, time_of(usual));
+                             : best == usual
+                                 ? "the default"
+                                 : fmt::format("the default, {}, took {}", usual.algorithm->name, time_of(usual));
   return fmt::format("{:<14}{:<9}{:>9}  {:<36}{:>14}  {}", info(workload.collective).name, info(workload.type).name,
                      size_text(sweep.bytes_of(workload)), describe(best), time_of(best), remark);
 }

@@ -55,7 +55,7 @@ TEST(Tuner, NeitherCostsNorTriesWhatIsNotWorthItUnlessNothingElseIsLeft) {
   EXPECT_TRUE(std::isnan(cost(kMeshOneShot, workload, large)));
   EXPECT_THAT(Tuner(large, Selection(), false).search_space(workload, ReduceOp::kSum),
               testing::Each(testing::Field(&Choice::algorithm, testing::Ne(&kMeshOneShot))));
-  EXPECT_EQ(choice(workload, large, "oneshot,ring"), "ring");
+  EXPECT_EQ(choice(workload, large, "oneshot,binomial"), "binomial");
   EXPECT_EQ(choice(workload, large, "oneshot"), "oneshot");
   EXPECT_THAT(choice(workload, large, "", true), testing::AnyOf("oneshot", "twoshot"));
 }
