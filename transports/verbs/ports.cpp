@@ -89,7 +89,8 @@ std::vector<Candidate> open_ports(const PortFilter& filter, const VerbsSettings&
         attempt(fmt::format("{}:{}", name, number), [&] {
           const std::optional<size_t> place = filter.place_of(name, number);
           if (!place) throw Error(hcclSystemError, "HCCL_IB_HCA={} leaves it out", settings.devices);
-          found.push_back({Port(device, static_cast<uint8_t>(number), settings), distance(name), *place});
+          found.push_back(
+              {Port(device, static_cast<uint8_t>(number), settings), count > 1 ? distance(name) : 0, *place});
         });
       }
     });
