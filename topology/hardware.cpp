@@ -59,8 +59,9 @@ std::optional<Component> component_for(hwloc_obj_t object, int cache_level) {
 
 void add(const Hardware& host, hwloc_obj_t object, int cache_level, std::vector<Component>& siblings) {
   std::vector<Component> parts;
-  for (hwloc_obj_t child = object->memory_first_child; child; child = child->next_sibling)
+  for (hwloc_obj_t child = object->memory_first_child; child; child = child->next_sibling) {
     add(host, child, cache_level, parts);
+  }
   // hwloc puts a NUMA node beside the caches and devices that are local to it. People draw it around them.
   std::vector<Component>& local = parts.empty() ? parts : parts.front().parts;
   for (hwloc_obj_t first : {object->first_child, object->io_first_child}) {

@@ -163,7 +163,7 @@ Site Site::load(const std::string& path) {
     map->allow_only({"speed", "latency", "nics", "inside"});
     defaults = read_host(*map, {});
   }
-  if (!top.find("hosts") && !top.find("switches")) return Site(defaults, read_wiring(top));
+  if (!top.find("hosts") && !top.find("switches")) return {defaults, read_wiring(top)};
   return {PartReader(defaults).read_group(top), path};
 }
 

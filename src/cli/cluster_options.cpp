@@ -67,8 +67,9 @@ std::shared_ptr<const Graph> ClusterOptions::graph() const {
     const auto host = static_cast<int>(is_block ? rank / ranks_per_host_ : rank % hosts);
     Placement place{is_block ? host * ranks_per_host_ : host, names[static_cast<size_t>(host)]};
     place.outside = transport_ == "verbs" ? Medium::kVerbs : Medium::kTcp;
-    for (const auto& [name, speed] : described.host(place.host_name).host->nic_speeds)
+    for (const auto& [name, speed] : described.host(place.host_name).host->nic_speeds) {
       place.nics.push_back({name, speed});
+    }
     ranks.push_back(std::move(place));
   }
   return std::make_shared<const Graph>(assemble(ranks, described));

@@ -89,8 +89,9 @@ void simulate(SimulateOptions& options) {
   if (settings.unreadable) throw Error(*settings.unreadable);
   options.cluster.default_to(settings.topology_file);
   const std::shared_ptr<const Graph> graph = options.cluster.graph();
-  if (graph->ranks() < 2)
+  if (graph->ranks() < 2) {
     reject("describe two or more ranks, as with --hosts 8 --ranks-per-host 8, or --topology FILE");
+  }
   std::vector<Workload> workloads;
   for (const std::string& size : options.sizes.empty() ? std::vector<std::string>(1) : options.sizes) {
     workloads.push_back(read_workload(options, size, graph->ranks()));
@@ -145,7 +146,7 @@ void add_assumptions(CLI::App& app, simulation::Assumptions& assumed) {
       ->capture_default_str();
 }
 
-Command::Action set_up(CLI::App& app) {
+Command::Action set_up_simulate(CLI::App& app) {
   const auto options = std::make_shared<SimulateOptions>();
   app.add_option("collective", options->collective, "allreduce, allgather, broadcast, ...")->required();
   app.add_option("bytes,-b,--bytes", options->sizes, "Sizes of the call's largest buffer, such as 1K,4M")
@@ -174,7 +175,8 @@ Command::Action set_up(CLI::App& app) {
   };
 }
 
-const Command kSimulate("simulate", "Time the library's schedules on a described cluster, with SimGrid", set_up);
+const Command kSimulate("simulate", "Time the library's schedules on a described cluster, with SimGrid",
+                        set_up_simulate);
 
 }  // namespace
 }  // namespace hccl::cli

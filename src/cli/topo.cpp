@@ -106,7 +106,7 @@ void show(TopoOptions& options) {
   if (job.rank() == 0) print("graph", job.session().context().resources().tuner.machine().graph->top(), options.format);
 }
 
-Command::Action set_up(CLI::App& app) {
+Command::Action set_up_topo(CLI::App& app) {
   const auto options = std::make_shared<TopoOptions>();
   app.add_option("-f,--format", options->format, "A tree, JSON or Graphviz")
       ->transform(CLI::IsMember({"tree", "json", "dot", "graphviz"}, CLI::ignore_case))
@@ -118,7 +118,7 @@ Command::Action set_up(CLI::App& app) {
   };
 }
 
-const Command kTopo("topo", "Show this host, the job under a launcher, or a described cluster", set_up);
+const Command kTopo("topo", "Show this host, the job under a launcher, or a described cluster", set_up_topo);
 
 }  // namespace
 }  // namespace hccl::cli

@@ -28,8 +28,9 @@ std::string shape(const Domain& domain) {
 // One rank for each name.
 std::vector<Placement> ranks_on(const std::vector<std::string>& hosts) {
   std::vector<Placement> ranks;
-  for (const std::string& host : hosts)
+  for (const std::string& host : hosts) {
     ranks.push_back({static_cast<int>(std::ranges::find(hosts, host) - hosts.begin()), host});
+  }
   return ranks;
 }
 
@@ -106,8 +107,9 @@ TEST(Units, AreReadInAnyCaseUnlessAmbiguous) {
   for (const char* text : {"100", "Gbit/s", "100 Gb/s", "10 GBps", "0 GB/s", "-1 GB/s", "1e99 GB/s", "1,5 GB/s", ""}) {
     EXPECT_THROW(parse_speed(text), Error) << text;
   }
-  for (const char* text : {"1500ns", "1.5 US", "1.5 \u00b5s", "0.0015 ms"})
+  for (const char* text : {"1500ns", "1.5 US", "1.5 \u00b5s", "0.0015 ms"}) {
     EXPECT_DOUBLE_EQ(parse_duration(text), 1500);
+  }
   for (const char* text : {"5", "-1 us", "1 h", "nan s"}) EXPECT_THROW(parse_duration(text), Error) << text;
 }
 

@@ -32,8 +32,9 @@ class Writer {
         brief.short_parts += piece == whole_pieces_ ? 1 : 0;
       }
       if (script_.length(brief, 0) == 0) continue;  // as the executor does
-      for (const Source& source : step.from)
+      for (const Source& source : step.from) {
         brief.inputs.push_back({connection(source.peer, rank), width(source.form)});
+      }
       for (const int peer : step.to) brief.outputs.push_back({connection(rank, peer), width(product_of(step))});
       script_.messages += brief.outputs.size();
       script_.longest_lag = std::max(script_.longest_lag, brief.lag);

@@ -28,8 +28,9 @@ class Zone final : public routing::NetZoneImpl {
   explicit Zone(const Fabric::Layout& layout) : NetZoneImpl("job") {
     for (int rank = 0; rank < layout.ranks; ++rank) hosts_.push_back(create_host(std::to_string(rank), {1})->seal());
     std::vector<s4u::Link*> links;
-    for (const double speed : layout.bytes_per_ns)
+    for (const double speed : layout.bytes_per_ns) {
       links.push_back(create_link(std::to_string(links.size()), {speed})->seal());
+    }
     for (const Fabric::Route& route : layout.routes) {
       Links& its = routes_[{host(route.from)->get_netpoint(), host(route.to)->get_netpoint()}];
       for (const uint32_t link : route.links) its.push_back(links[link]->get_impl());
