@@ -70,5 +70,5 @@ shows '"rings" is no algorithm for AllReduce'
 expect 1 hccl simulate allreduce 1K --hosts 2 --message-cost 5
 shows '"5" is no time'
 
-ldd "$build/bin/hccl" "$build/lib/libhccl.so" >output
+ldd "$build/bin/hccl" >output
 shows simgrid 0
