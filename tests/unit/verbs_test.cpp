@@ -292,7 +292,7 @@ TEST_F(Verbs, OutOfLockedMemoryBothEndsFallBackOrBothFail) {
   getrlimit(RLIMIT_MEMLOCK, &before);
   const rlimit low{32 << 10, before.rlim_max};
   ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &low), 0);
-  const auto explains = testing::ContainsRegex("needs [0-9]+ KiB of locked memory, and the limit is 32 KiB.*ulimit -l");
+  const auto explains = testing::ContainsRegex("needs [0-9]+ KiB of locked memory .* limit is 32 KiB.*ulimit -l");
   for (int* const error_number : {&host_.registration_error, &host_.queue_error}) {
     *error_number = ENOMEM;
     const std::string log = log_of_job("tcp,verbs", [](const test::Rank& self) { EXPECT_OK(checked_sum(self)); });

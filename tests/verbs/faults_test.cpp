@@ -72,27 +72,25 @@ TEST_F(Faults, SurvivorsNameAKilledRankAndTakeTheirBuffersBack) {
 // With seven retries Soft-RoCE tries for ever, so only hccl's own deadline can end the call.
 TEST_F(Faults, APulledCableIsAnErrorOnBothRanks) {
   const ScopedVariable timeout("HCCL_IB_TIMEOUT", "14");
-  for (const auto& [retries, reason] : {std::pair("7", "no answer"), {"5", "RDMA over rxe"}}) {
-    const ScopedVariable retry_count("HCCL_IB_RETRY_CNT", retries);
-    Processes job(2, [&, words = reason](Processes& own, int rank) {
-      EXPECT_TRUE(fails_with(sum_until_failure(own, join(own, rank), kLongCount), hcclRemoteError,
-                             {"the link to rank", words}));
-    });
-    job.await(kRunning);
-    const PulledCable cable;
-    job.finish();
-  }
+  Processes job(2, [&](Processes& own, int rank) {
+    EXPECT_TRUE(fails_with(sum_until_failure(own, join(own, rank), kLongCount), hcclRemoteError,
+                           {"the link to rank", "no answer"}));
+  });
+  job.await(kRunning);
+  const PulledCable cable;
+  job.finish();
 }
 
 TEST_F(Faults, ARankThatOnlyWaitsNoticesAPulledCable) {
-  const ScopedVariable timeout("HCCL_IB_TIMEOUT", "14");
+  const ScopedVariable timeout("HCCL_IB_TIMEOUT", "17");
+  const ScopedVariable retries("HCCL_IB_RETRY_CNT", "3");
   Processes job(2, [&](Processes& own, int rank) {
     const Rank self = join(own, rank);
     ASSERT_OK(checked_sum(self));
     own.meet();
     own.announce(kRunning);
     if (rank == 1) return own.await(kDone);
-    EXPECT_TRUE(fails_with(checked_sum(self), hcclRemoteError, {"the link to rank 1"}));
+    EXPECT_TRUE(fails_with(checked_sum(self), hcclRemoteError, {"the link to rank 1", "retry counter exceeded"}));
     own.announce(kDone);
   });
   job.await(kRunning);

@@ -5,6 +5,7 @@ here=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 cd "$1"
 
 if [[ -n ${SOFT_ROCE_GUEST:-} ]]; then
+  export HWLOC_PLUGINS_PATH='' HWLOC_SYNTHETIC='core:2 pu:1' # each rank would spend seconds on the emulated hardware
   status=0
   bin/unit_tests --gtest_filter='Transport/Link.*/verbs*' || status=1
   bin/verbs_tests || status=1

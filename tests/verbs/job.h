@@ -10,6 +10,8 @@ class VerbsJob : public testing::Test {
  protected:
   void SetUp() override {
     if (!is_in_guest()) GTEST_SKIP() << "needs Soft-RoCE devices; verbs.soft_roce runs it";
+    // Loading the drivers takes the emulated machine long, so the ranks inherit them.
+    hccl::verbs::library().free_device_list(hccl::verbs::library().get_device_list(nullptr));
   }
 
   // In a rank.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
+#include <fstream>
 #include <system_error>
 #include <vector>
 
@@ -18,6 +19,14 @@ ibv_context* open_context(ibv_device& device) {
   ibv_context* const context = library().open_device(&device);
   if (!context) throw system_error("open it", errno);
   return context;
+}
+
+size_t kibibytes_pinned() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmPin:";) continue;
+  size_t pinned = 0;
+  status >> pinned;
+  return pinned;
 }
 
 // Tables have holes, and reading one fails in a way that depends on the driver.
@@ -89,15 +98,16 @@ Error pinning_error(std::string_view action, size_t bytes, int error_number) {
   if (error_number != ENOMEM && error_number != EPERM) return system_error(action, error_number);
   rlimit limit{};
   getrlimit(RLIMIT_MEMLOCK, &limit);
-  const std::string advice =
-      limit.rlim_cur == RLIM_INFINITY
-          ? "unlimited, so the device or the host has run out"
-          : fmt::format("{} KiB for the whole process: raise it with `ulimit -l unlimited`", limit.rlim_cur >> 10);
+  const std::string advice = limit.rlim_cur == RLIM_INFINITY
+                                 ? "unlimited, so the device or the host has run out"
+                                 : fmt::format("{} KiB: raise it with `ulimit -l unlimited`", limit.rlim_cur >> 10);
+  const std::string message = std::generic_category().message(error_number);
   return {hcclSystemError,
-          "cannot {}: {}. It needs {} KiB of locked memory, and the limit is {}",
+          "cannot {}: {}. It needs {} KiB of locked memory beside the {} KiB in use, and the limit is {}",
           action,
-          std::generic_category().message(error_number),
+          message,
           divide_up(bytes, 1024),
+          kibibytes_pinned(),
           advice};
 }
 

@@ -52,19 +52,27 @@ void VerbsTransport::accept(int peer, Lane lane, std::string_view peers_offer) {
   handshakes_.at({peer, lane})->accept(peers_offer);
 }
 
+void VerbsTransport::report_rails(int peer, const Circuit& circuit, size_t ports_of_peer) {
+  std::string names;
+  for (const auto& rail : circuit.rails()) names += (names.empty() ? "" : ", ") + rail->port().name;
+  log(LogLevel::kInfo, "RDMA to rank {} goes through {}", peer, names);
+  const size_t nearest = ports_->describe().size();
+  if (circuit.rails().size() >= nearest || std::exchange(has_warned_of_rails_, true)) return;
+  log(LogLevel::kWarn,
+      "this rank has {} RDMA ports and rank {} has {}; using the {} in common ({}). Check the cables, or choose the "
+      "ports with HCCL_IB_HCA",
+      nearest, peer, ports_of_peer, circuit.rails().size(), names);
+}
+
 bool VerbsTransport::is_proven(int peer, Lane lane) {
   const auto handshake = handshakes_.find({peer, lane});
-  if (handshake == handshakes_.end()) return rails(peer, lane) > 0;
+  if (handshake == handshakes_.end()) {
+    const std::lock_guard lock(mutex_);
+    return links_.contains({peer, lane});
+  }
   std::optional<Circuit> circuit = handshake->second->prove(Clock::now());
   if (!circuit) return false;
-
-  const size_t nearest = ports_->describe().size();
-  if (circuit->rails().size() < nearest && !std::exchange(has_warned_of_rails_, true)) {
-    log(LogLevel::kWarn,
-        "this rank has {} RDMA ports and rank {} has {}; using the {} that they have in common. HCCL_IB_HCA chooses "
-        "them, and HCCL_DEBUG=INFO lists them",
-        nearest, peer, handshake->second->ports_of_peer(), circuit->rails().size());
-  }
+  report_rails(peer, *circuit, handshake->second->ports_of_peer());
   handshakes_.erase(handshake);
   auto built = std::make_unique<Link>(peer, std::move(*circuit), *registry_);
   const std::lock_guard lock(mutex_);
@@ -82,8 +90,6 @@ VerbsTransport::Link& VerbsTransport::link(int peer, Lane lane) {
   const std::lock_guard lock(mutex_);
   return *links_.at({peer, lane});
 }
-
-size_t VerbsTransport::rails(int peer, Lane lane) { return link(peer, lane).circuit.rails().size(); }
 
 Inlet& VerbsTransport::inlet(int peer, Lane lane) { return link(peer, lane).inlet; }
 

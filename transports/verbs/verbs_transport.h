@@ -11,6 +11,7 @@
 namespace hccl::verbs {
 
 class Channels;
+class Circuit;
 class Handshake;
 class Registry;
 
@@ -31,9 +32,6 @@ class VerbsTransport final : public Transport, Doorbell::Watch {
   bool is_proven(int peer, Lane lane);
   void discard(int peer, Lane lane) noexcept;
 
-  // Of a lane that is proven.
-  size_t rails(int peer, Lane lane);
-
   // See Links::are_quiet().
   bool is_quiet() noexcept;
 
@@ -50,6 +48,7 @@ class VerbsTransport final : public Transport, Doorbell::Watch {
   using Key = std::pair<int, Lane>;
   struct Link;
 
+  void report_rails(int peer, const Circuit& circuit, size_t ports_of_peer);
   Link& link(int peer, Lane lane);
   void set_armed(bool armed) noexcept override;
   void add_events(std::pmr::vector<pollfd>& events) override;
