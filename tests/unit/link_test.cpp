@@ -327,7 +327,7 @@ TEST_P(Link, WakesOnlyAReceiverThatSleeps) {
 TEST_P(Link, WakesASenderThatWaitsForRoom) {
   const Label label{1, fabric_.longest_message};
   const int sent = fill(outlet({1}), label);
-  const std::array sleeper{&fabric_.doorbells[0]};
+  const std::array sleeper{&fabric_.doorbells.front()};
   sleeper[0]->set_armed(true);
   ASSERT_FALSE(send(outlet({1}), label));
   // As far as it gets without the sender's help.

@@ -99,7 +99,8 @@ TEST_F(Faults, ARankThatOnlyWaitsNoticesAPulledCable) {
   job.finish();
 }
 
-TEST_F(Faults, AStoppedRankIsNoBrokenLink) {
+TEST_F(Faults, AStoppedRankIsSleptOnAndIsNoBrokenLink) {
+  const Spy spy;
   const ScopedVariable timeout("HCCL_IB_TIMEOUT", "14");
   Processes job(2, [&](Processes& own, int rank) {
     const Rank self = join(own, rank);
@@ -107,13 +108,30 @@ TEST_F(Faults, AStoppedRankIsNoBrokenLink) {
     own.meet();
     own.announce(kRunning);
     if (rank == 1) own.await(kDone);
-    EXPECT_OK(checked_sum(self, kLongCount));
+    const int naps_before = spy.looks_for_events;
+    const Stopwatch watch;
+    EXPECT_OK(checked_sum(self));
+    // A few for each review, of which there are ten a second.
+    if (rank == 0) {
+      EXPECT_THAT(spy.looks_for_events - naps_before, AllOf(testing::Gt(0), testing::Lt(watch.elapsed() / 10ms)));
+    }
   });
   job.await(kRunning);
   job.signal(1, SIGSTOP);
   std::this_thread::sleep_for(4500ms);  // past the deadline of 3.5 s
   job.announce(kDone);
   job.signal(1, SIGCONT);
+}
+
+TEST_F(Faults, AMessageWithAnImpossibleLengthEndsTheLink) {
+  Spy spy;
+  run(2, [&](const Rank& self) {
+    ASSERT_OK(checked_sum(self));
+    spy.garbles_headers = self.rank == 0;
+    hcclResult_t result = hcclSuccess;
+    for (int turn = 0; turn < 3 && result == hcclSuccess; ++turn) result = checked_sum(self);
+    EXPECT_TRUE(fails_with(result, hcclRemoteError, {"impossible header"}));
+  });
 }
 
 TEST_F(Faults, ReceivesThatWaitForEachOtherAreADeadlock) {
@@ -129,8 +147,9 @@ TEST_F(Faults, PortsThatCannotReachEachOtherFallBackToTcp) {
   Spy spy;
   spy.unroutable = "rxe1";
   run(2, [](const Rank& self) { EXPECT_OK(checked_sum(self)); });
-  for (const int rank : {0, 1})
+  for (const int rank : {0, 1}) {
     EXPECT_THAT(log_of(rank), AllOf(HasSubstr("cannot connect rxe1:1"), HasSubstr("over tcp")));
+  }
 }
 
 TEST_F(Faults, UnequalPortsUseThoseInCommonWithOneWarning) {

@@ -2,12 +2,17 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
+#include <bit>
 #include <cerrno>
 #include <cstdlib>
 #include <string_view>
+#include <utility>
 
 #include "verbs/library.h"
+#include "verbs/protocol.h"
 
 namespace test {
 
@@ -40,6 +45,10 @@ class Spy {
     library.dereg_mr = [](ibv_mr* registration) {
       --current->live_registrations;
       return current->real_.dereg_mr(registration);
+    };
+    library.get_cq_event = [](ibv_comp_channel* channel, ibv_cq** completions, void** owner) {
+      ++current->looks_for_events;
+      return current->real_.get_cq_event(channel, completions, owner);
     };
     library.modify_qp = [](ibv_qp* queue_pair, ibv_qp_attr* state, int mask) {
       const bool is_cut = state->qp_state == IBV_QPS_RTR && queue_pair->context->device->name == current->unroutable;
@@ -74,11 +83,13 @@ class Spy {
   }
 
   bool refuses_callers_buffers = false;
+  bool garbles_headers = false;
   std::string_view unroutable;  // a device
 
   std::array<std::atomic<size_t>, 2> bytes_through{};  // each device
   std::atomic<size_t> bytes_read = 0;
   std::atomic<size_t> inline_requests = 0;
+  std::atomic<int> looks_for_events = 0;
   std::atomic<int> live_registrations = 0;
   std::atomic<int> callers_registrations = 0;
 
@@ -88,6 +99,9 @@ class Spy {
       const size_t bytes = work->num_sge > 0 ? work->sg_list->length : 0;
       EXPECT_LE(bytes, current->longest_request_);
       current->bytes_through[std::string_view(queue_pair->context->device->name) == "rxe1" ? 1 : 0] += bytes;
+      if (current->garbles_headers && work->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && bytes > 0) {
+        std::bit_cast<hccl::verbs::Header*>(work->sg_list->addr)->bytes = UINT32_MAX;
+      }
       if (work->opcode == IBV_WR_RDMA_READ) current->bytes_read += bytes;
       if ((work->send_flags & IBV_SEND_INLINE) != 0) ++current->inline_requests;
     }

@@ -10,13 +10,16 @@ if [[ -n ${SOFT_ROCE_GUEST:-} ]]; then
   bin/unit_tests --gtest_filter='Transport/Link.*/verbs*' || status=1
   bin/verbs_tests || status=1
   if [[ -n ${TEST_FULL:-} ]]; then
-    bin/api_tests --transports=verbs --gtest_filter='Groups.*:Mismatch.*:Streams.*' || status=1
+    bin/api_tests --transports=verbs --gtest_filter='Groups.*:Mismatch.*:Deadlock.*:Streams.*:Teardown.*:*RunsManySlices/ring' ||
+      status=1
+    bin/faults_tests --transports=verbs --gtest_filter='Liveness.*:Fork.*-*SurvivorsName*:*TakenBack*' || status=1
   fi
   exit "$status"
 fi
 
 status=0
-SOFT_ROCE_TIMEOUT=3600 "$here/soft-roce" env ${TEST_FULL:+TEST_FULL=1} bash "$here/in_guest.sh" . || status=$?
+if [[ -n ${TEST_FULL:-} ]]; then export SOFT_ROCE_TIMEOUT=3600; fi
+"$here/soft-roce" env ${TEST_FULL:+TEST_FULL=1} bash "$here/in_guest.sh" . || status=$?
 if ((status == 77)) && [[ ${CI:-} == true ]]; then
   echo "FAILED: CI must be able to boot Soft-RoCE" >&2
   exit 1

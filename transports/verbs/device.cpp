@@ -57,8 +57,9 @@ Device::Device(ibv_device& device)
     throw Error(hcclSystemError, "its queues hold {} requests and {} completions, and a link needs {} and {}",
                 limits_.max_qp_wr, limits_.max_cqe, kReceiveDepth, 2 * kReceiveDepth);
   }
-  if (limits_.max_qp_rd_atom < 1 || limits_.max_qp_init_rd_atom < 1)
+  if (limits_.max_qp_rd_atom < 1 || limits_.max_qp_init_rd_atom < 1) {
     throw Error(hcclSystemError, "it has no RDMA read");
+  }
 }
 
 Port::Port(std::shared_ptr<const Device> its_device, uint8_t its_number, const VerbsSettings& settings)

@@ -127,8 +127,9 @@ void Handshake::give_up() const {
 }
 
 std::optional<Circuit> Handshake::prove(Time now) {
-  if (theirs_.ports.empty())
+  if (theirs_.ports.empty()) {
     throw Error(hcclRemoteError, "the peer made no RDMA offer; use one hccl release on all ranks");
+  }
   if (!(leads() ? lead(now) : follow())) return std::nullopt;
   Rails working;
   for (size_t index = 0; index < rails_.size(); ++index) {
