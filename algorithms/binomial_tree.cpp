@@ -43,8 +43,9 @@ std::vector<int> ranks_under(const Group& g, int rank) {
 int largest_subtree(const Group& g) {
   int largest = g.size() / 2;
   for (const auto& [region, root_index] : ladder_to(g.hierarchy().top(), 0)) {
-    for (int index = 1; index < region->width(); index *= 2)
+    for (int index = 1; index < region->width(); index *= 2) {
       largest = std::max(largest, subtree(*region, index).size());
+    }
   }
   return largest;
 }

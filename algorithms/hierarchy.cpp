@@ -55,7 +55,8 @@ Region Hierarchy::lay(const Domain& domain, bool has_root) {
   for (const Domain& part : domain.parts) parts.push_back(&part);
   // Turning keeps the neighbours of parts that are wired as a ring.
   if (has_root) {
-    std::ranges::rotate(parts, std::ranges::find_if(parts, [&](const Domain* part) { return holds(*part, root_); }));
+    const auto with_root = std::ranges::find_if(parts, [&](const Domain* part) { return holds(*part, root_); });
+    std::rotate(parts.begin(), with_root, parts.end());
   }
   return lay_parts(parts, has_root);
 }

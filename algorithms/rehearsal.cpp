@@ -95,8 +95,9 @@ class Rehearsal {
   }
 
   Place place(int rank, Buffer buffer, int piece, int slice) {
-    if (buffer == Buffer::kScratch)
+    if (buffer == Buffer::kScratch) {
       return place_of(buffer, at(rank).scratch.slot(piece, static_cast<size_t>(slice)), 0);
+    }
     return place_of(scenario_.in_place ? Buffer::kOutput : buffer, static_cast<size_t>(piece), slice);
   }
 

@@ -33,8 +33,9 @@ int most_parcels_in_a_message(const Group& g) {
 // uses.
 int most_uneven_levels(const Region& region) {
   int most = 0;
-  for (const Region& part : region.parts)
+  for (const Region& part : region.parts) {
     most = std::max(most, most_uneven_levels(part) + (region.size() % part.size() == 0 ? 0 : 1));
+  }
   return most;
 }
 
@@ -57,14 +58,16 @@ class Relay {
     std::vector<Parcel> kept;
     for (const Parcel& parcel : held_) {
       const int distance = (region.delegate(parcel.receiver) - g_.index() + g_.size()) % g_.size();
-      if (distance == 0)
+      if (distance == 0) {
         kept.push_back(parcel);
-      else
+      } else {
         parts_by_distance[distance].push_back(parcel.place);
+      }
     }
     held_ = std::move(kept);
-    for (auto& [distance, parts] : parts_by_distance)
+    for (auto& [distance, parts] : parts_by_distance) {
       s_.add({.parts = std::move(parts), .to = {g_.ahead(distance)}, .lag = lag});
+    }
   }
 
   // In place, a parcel for this rank finds its place free: the input there has left by the same level's send().
@@ -78,8 +81,9 @@ class Relay {
       }
     }
     std::ranges::sort(held_, {}, [](const Parcel& parcel) { return std::pair(parcel.receiver, parcel.sender); });
-    for (auto& [distance, parts] : parts_by_distance)
+    for (auto& [distance, parts] : parts_by_distance) {
       s_.add({.from = {{g_.behind(distance)}}, .parts = std::move(parts), .lag = lag});
+    }
   }
 
  private:

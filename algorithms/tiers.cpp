@@ -30,8 +30,9 @@ struct Holding {
 // `holdings` may name a member several times.
 int most_held(const Region& region, std::span<const Holding> holdings) {
   std::vector<int> loads(static_cast<size_t>(region.size()));
-  for (const auto& [member, pieces] : holdings)
+  for (const auto& [member, pieces] : holdings) {
     loads[static_cast<size_t>(region.delegate(member) - region.begin)] += pieces;
+  }
   std::vector<Holding> held;
   for (int member = region.begin; const int load : loads) {
     if (load > 0) held.push_back({member, load});
@@ -62,10 +63,11 @@ Tiers::Tiers(const Group& g, const Region& top, std::vector<int> owners) {
       ++piece;
     }
     for (auto& [distance, pieces] : pieces_by_distance) {
-      if (distance == 0)
+      if (distance == 0) {
         tier.pieces = std::move(pieces);
-      else
+      } else {
         tier.errands.push_back({g.ahead(distance), std::move(pieces)});
+      }
     }
     for (int turn = 1; turn < region->width(); ++turn) {
       const Region& part = region->part((own + turn) % region->width());
@@ -78,8 +80,9 @@ void Tiers::add_way_up(Schedule& s) const {
   for (int lag = 0; lag < levels(); ++lag) {
     const Tier& tier = tiers_[static_cast<size_t>(levels() - 1 - lag)];
     const Buffer held = tier.is_alone_in_part ? kInput : kScratch;
-    for (const Errand& errand : tier.errands)
+    for (const Errand& errand : tier.errands) {
       s.add({.parts = parts_of(errand.pieces, held, kNone), .to = {errand.rank}, .lag = lag});
+    }
     if (tier.pieces.empty()) continue;
     s.add({.from = {tier.delegates.rbegin(), tier.delegates.rend()},
            .parts = parts_of(tier.pieces, held, lag + 1 == levels() ? kOutput : kScratch),
@@ -97,8 +100,9 @@ void Tiers::add_way_down(Schedule& s, int lag) const {
       if (turn == 0 || !fans_out) s.add({.parts = parts_of(tier.pieces, kOutput, kNone), .lag = lag + depth});
       s.steps.back().to.push_back(tier.delegates[turn].peer);
     }
-    for (auto errand = tier.errands.rbegin(); errand != tier.errands.rend(); ++errand) {
-      s.add({.from = {{errand->rank}}, .parts = parts_of(errand->pieces, kNone, kOutput), .lag = lag + depth + 1});
+    for (size_t turn = tier.errands.size(); turn-- > 0;) {
+      const Errand& errand = tier.errands[turn];
+      s.add({.from = {{errand.rank}}, .parts = parts_of(errand.pieces, kNone, kOutput), .lag = lag + depth + 1});
     }
   }
 }

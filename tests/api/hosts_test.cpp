@@ -73,8 +73,9 @@ TEST(Hosts, GiveEveryRankTheSameBits) {
       constexpr size_t kCount = 1000;
       std::mt19937 random(static_cast<unsigned>(self.rank));
       std::vector<float> sums(kCount);
-      for (float& value : sums)
+      for (float& value : sums) {
         value = std::ldexp(static_cast<float>(random() % 2001) - 1000, static_cast<int>(random() % 30));
+      }
       ASSERT_OK(hcclAllReduce(sums.data(), sums.data(), kCount, hcclFloat32, hcclSum, self.comm, nullptr));
       std::vector<float> first(kCount);
       ASSERT_OK(hcclBroadcast(sums.data(), first.data(), kCount, hcclFloat32, 0, self.comm, nullptr));

@@ -26,10 +26,11 @@ Domain read(std::istream& text, bool is_in_host) {
       domain.parts.insert(domain.parts.end(), copies, part);
     }
   }
-  if (is_in_host)
+  if (is_in_host) {
     domain.level = Level::kCache;
-  else
+  } else {
     domain.uplink = kUplink;
+  }
   return domain;
 }
 
@@ -55,8 +56,9 @@ Domain cluster(std::string_view text, Numbering numbering) {
   Domain top = read(stream, false);
   std::vector<std::pair<size_t, Domain*>> ranks;
   find_ranks(top, ranks);
-  if (numbering == Numbering::kRoundRobin)
+  if (numbering == Numbering::kRoundRobin) {
     std::ranges::stable_sort(ranks, {}, [](const auto& rank) { return rank.first; });
+  }
   if (numbering == Numbering::kShuffled) std::ranges::shuffle(ranks, std::mt19937(ranks.size()));
   for (int number = 0; const auto& [place, rank] : ranks) rank->rank = number++;
   return top;
@@ -85,8 +87,9 @@ std::vector<int> ranks_in(const Domain& domain) {
 std::vector<hccl::Schedule> schedules_of(const hccl::Algorithm& algorithm, hccl::Collective collective,
                                          const hccl::Graph& graph, int root) {
   std::vector<hccl::Schedule> schedules;
-  for (int rank = 0; rank < graph.ranks(); ++rank)
+  for (int rank = 0; rank < graph.ranks(); ++rank) {
     schedules.push_back(make_schedule(algorithm, collective, graph, rank, root));
+  }
   return schedules;
 }
 
