@@ -37,7 +37,7 @@ sed -E 's/rank [0-9]+/rank/' output >described
 # shellcheck disable=SC2016
 HCCL_TOPO_FILE=site.yaml HCCL_TRANSPORTS=shm,tcp expect 0 hccl run -n 4 -- sh -c 'HCCL_HOSTID=h$HCCL_RANK exec hccl topo'
 sed -E 's/rank [0-9]+/rank/' output | diff described - || fail "the job's graph differs"
-[[ $(grep -oE 'rank [0-9]+' output | tr -d 'rank \n') == 0132 ]] || fail "the ranks are not in the order of the ring"
+[[ $(grep -oE 'rank [0-9]+' output | tr -dc 0-9) == 0132 ]] || fail "the ranks are not in the order of the ring"
 
 # shellcheck disable=SC2016
 HCCL_TOPO_FILE=site.yaml HCCL_TRANSPORTS=shm,tcp expect 1 hccl run -n 2 -- sh -c 'HCCL_HOSTID=h${HCCL_RANK}0 exec hccl topo'
