@@ -25,6 +25,7 @@ struct Algorithm {
   Layout layout = Layout::kGraph;
   bool sums_in_rank_order = false;  // each element in one step: what HCCL_DETERMINISTIC=strict needs
   bool relays_pieces = false;       // handles pieces of other pairs, whose size AlltoAllV does not tell it
+  bool repeats_sums = false;        // several ranks finish the same sum from partial ones
   // Whether the tuner should consider it on this graph without being told to. Null: always.
   bool (*is_worth_trying)(Collective, const Graph&) = nullptr;
 

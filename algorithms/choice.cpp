@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "algorithms/rounding.h"
 #include "algorithms/slicing.h"
 
 namespace hccl {
@@ -70,6 +71,14 @@ Schedule make_schedule(const Choice& choice, Collective collective, const Graph&
   // Without their lags, the steps keep the order in which they run when there is only one slice.
   if (choice.depth == 0) std::ranges::stable_sort(schedule.steps, {}, &Step::lag);
   for (Step& step : schedule.steps) step.lag *= choice.depth;
+  return schedule;
+}
+
+Schedule make_schedule(const Choice& choice, Collective collective, DataType type, const Machine& machine, int rank, int root) {
+  Schedule schedule = make_schedule(choice, collective, *machine.graph, rank, root);
+  if (machine.rounds_for_networks && info(collective).reduces && info(type).partial_size > info(type).size) {
+    round_for_networks(schedule, *choice.algorithm, *machine.graph, rank);
+  }
   return schedule;
 }
 

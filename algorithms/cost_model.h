@@ -14,6 +14,7 @@ struct Machine {
   double ranks_per_cpu = 1;
   size_t max_message_bytes = 0;
   std::shared_ptr<const Graph> graph;
+  bool rounds_for_networks = false;
 
   bool crowded() const { return ranks_per_cpu > 1; }
 };

@@ -49,6 +49,7 @@ const Algorithm kLeaders{.name = "leaders",
                          .family = "hierarchical",
                          .recipes = kRecipes,
                          .layout = Layout::kNarrowGraph,
+                         .repeats_sums = true,
                          .is_worth_trying = suits_a_hierarchy};
 
 }  // namespace hccl

@@ -214,6 +214,7 @@ class Rehearsal {
     }
     if (sum.form == Form::kResult && product_of(step) != Form::kResult) reject("reopens a finished sum");
     sum.form = product_of(step);
+    if (sum.form == Form::kRounded) sum.order = ~sum.order;
     if (sum.form == Form::kResult && std::ssize(sum.contributors) != size()) reject("finishes a sum that lacks ranks");
     return sum;
   }

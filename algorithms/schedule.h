@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -17,7 +18,12 @@ namespace hccl {
 enum class Buffer : uint8_t { kNone, kInput, kOutput, kScratch };
 
 // How far a reduction has come, which decides how wide its elements are. Scratch holds partial sums.
-enum class Form : uint8_t { kInput, kPartial, kResult };
+enum class Form : uint8_t {
+  kInput,
+  kPartial,
+  kRounded,  // a partial sum in the element type
+  kResult,
+};
 
 struct Source {
   int peer;
@@ -38,6 +44,7 @@ struct Step {
   std::vector<int> to{};
   int lag = 0;            // runs this many slices behind, so that its messages have had time to arrive
   bool finishes = false;  // completes a reduction, as any step that writes the output does
+  std::optional<Form> sends_as{};  // see rounding.h
 };
 
 struct Schedule {
@@ -55,6 +62,7 @@ constexpr Form form_of(Buffer buffer) {
 // What a step of a reducing collective writes and sends.
 inline Form product_of(const Step& step) {
   const Part& part = step.parts.front();
+  if (step.sends_as) return *step.sends_as;
   if (step.finishes || part.write == Buffer::kOutput) return Form::kResult;
   const size_t operands = step.from.size() + (part.read == Buffer::kNone ? 0 : 1);
   if (operands > 1 || part.write == Buffer::kScratch) return Form::kPartial;

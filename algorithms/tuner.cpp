@@ -44,7 +44,7 @@ Workload Tuner::class_of(Workload workload) const {
 double Tuner::cost(const Choice& choice, const Workload& workload) const {
   std::vector<Schedule> schedules;
   for (int rank = 0; rank < machine_.ranks; ++rank) {
-    schedules.push_back(make_schedule(choice, workload.collective, *machine_.graph, rank, 0));
+    schedules.push_back(make_schedule(choice, workload.collective, workload.type, machine_, rank, 0));
   }
   return predict_microseconds(schedules, workload, sliced_as(choice, machine_));
 }

@@ -18,7 +18,6 @@
 #include "base/text.h"
 
 namespace hccl {
-std::vector<std::string> describe_unknown_variables(); // TEMP
 namespace {
 
 using Value = std::string_view;
@@ -113,6 +112,10 @@ void parse_deterministic(Settings& settings, Value value) {
   settings.strict_order = one_of<bool>(value, {{"strict", true}, {"true", false}, {"false", false}});
 }
 
+void parse_partial_sums(Settings& settings, Value value) {
+  settings.rounds_for_networks = one_of<bool>(value, {{"fp32", false}, {"narrow", true}});
+}
+
 void parse_blocking(Settings& settings, Value value) { settings.blocking = integer(value, 0, 1) == 1; }
 
 void parse_single_copy(Settings& settings, Value value) {
@@ -139,6 +142,7 @@ constexpr auto kSpecs = std::to_array<SettingSpec>({
     {"DETERMINISTIC", "true",
      "`strict` sums in rank order, whatever the message size. `true` and `false` both give the same bits on each run.",
      parse_deterministic},
+    {"PARTIAL_SUMS", "fp32", "How unfinished sums of 16-bit and 8-bit floats cross a network. `narrow` saves bytes, and rounds at each such hop.", parse_partial_sums},
     {"BUFFSIZE", "4", "Target size of a rank's shared-memory pool, in MiB. `NCCL_BUFFSIZE` is in bytes.",
      [](Settings& settings, Value value) {
        settings.pool_bytes = static_cast<size_t>(integer(value, 1, 1 << 20)) << 20;

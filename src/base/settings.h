@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -56,6 +57,7 @@ struct Settings {
   std::string algorithms;  // the tuner knows the names, and reads this
   Protocols protocols;
   bool strict_order = false;
+  bool rounds_for_networks = false;
   Transports transports;
   std::string interfaces;
   int address_family = 0;  // AF_UNSPEC: both
@@ -91,6 +93,9 @@ struct SettingSpec {
 };
 
 std::span<const SettingSpec> setting_specs();
+
+// A line for each HCCL_ variable that is no setting.
+std::vector<std::string> describe_unknown_variables();
 
 // Reads the environment, and the config file that it names.
 Settings read_settings();

@@ -31,7 +31,7 @@ struct ExplainOptions {
 };
 
 Machine machine_on(const std::shared_ptr<const Graph>& graph, double ranks_per_cpu, const Settings& settings) {
-  return {graph->ranks(), ranks_per_cpu, link_limits(*graph, settings).message_bytes, graph};
+  return {graph->ranks(), ranks_per_cpu, link_limits(*graph, settings).message_bytes, graph, settings.rounds_for_networks};
 }
 
 Machine this_host(const ExplainOptions& options, const Settings& settings) {

@@ -46,6 +46,7 @@ std::vector<Member::Shared> Member::shared_settings(const Settings& settings) {
   return {shared_setting("HCCL_ALGO", settings.algorithms, Selection(settings.algorithms).canonical()),
           shared_setting("HCCL_PROTO", names_of(settings.protocols)),
           shared_setting("HCCL_DETERMINISTIC", settings.strict_order ? "strict" : "not strict"),
+          shared_setting("HCCL_PARTIAL_SUMS", settings.rounds_for_networks ? "narrow" : "fp32"),
           shared_setting("HCCL_BUFFSIZE", fmt::format("{} bytes", settings.pool_bytes)),
           // Verbs is each rank's own affair, as some may have no device.
           shared_setting("HCCL_TRANSPORTS", fmt::format("{} shm, {} tcp", allowed.shm ? "with" : "without", allowed.tcp ? "with" : "without")),

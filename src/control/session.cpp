@@ -16,7 +16,7 @@ size_t room_for_results(const Roster& roster, int rank) {
 Machine describe_machine(const Roster& roster, const Session::Request& request) {
   auto graph = std::make_shared<const Graph>(assemble(roster.placements(), request.settings.topology_file));
   return {roster.size(), std::max(roster.ranks_per_cpu(), request.least_ranks_per_cpu),
-          link_limits(*graph, request.settings).message_bytes, graph};
+          link_limits(*graph, request.settings).message_bytes, graph, request.settings.rounds_for_networks};
 }
 
 TuningTable load_table(const Machine& machine, const Session::Request& request) {

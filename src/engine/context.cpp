@@ -53,7 +53,7 @@ Plan& Context::plan_for(const Call& call, const Choice& choice) {
     const Machine machine = sliced_as(choice, resources_.tuner.machine());
     const Schedule schedule = is_point_to_point(call.collective)
                                   ? make_transfer_schedule(call.collective, rank, call.root)
-                                  : make_schedule(choice, call.collective, *machine.graph, rank, call.root);
+                                  : make_schedule(choice, call.collective, call.type, machine, rank, call.root);
     found = plans_.try_emplace(shape, schedule, call.collective, call.type, call.op, rank, machine, resources_.device)
                 .first;
   }

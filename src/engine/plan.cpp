@@ -34,7 +34,7 @@ PlanStep compile_reduction(const Step& step, DataType type, ReduceOp op, int ran
   }
   const Form product = as_sent(product_of(step));
   compiled.width = width_of(product);
-  compiled.reduction.finishes = product == Form::kResult;
+  compiled.reduction.finishes = product == Form::kResult || product == Form::kRounded;
   const bool is_lone_rank = sources.size() == 1 && sources.front().form == Form::kInput && product == Form::kResult;
   const bool is_copy = sources.size() == 1 && (sources.front().form == product || (is_lone_rank && !scales));
   if (!is_copy) compiled.reduce = device.reduce_kernel(type, op);
@@ -67,7 +67,7 @@ Plan::Plan(const Schedule& schedule, Collective collective, DataType type, Reduc
     PlanStep compiled = reduces ? compile_reduction(step, type, op, rank, device) : compile_copy(step, type);
     compiled.reduction.operands = compiled.operands.data();
     compiled.reduction.operand_count = compiled.operands.size();
-    compiled.reduction.ranks = machine.ranks;
+    compiled.reduction.ranks = step.sends_as ? 1 : machine.ranks;  // only a whole sum is averaged
     compiled.parts = step.parts;
     compiled.writes = std::ranges::count(step.parts, Buffer::kNone, &Part::write) < std::ssize(step.parts);
     compiled.stores_message = compiled.writes && !compiled.reduce && step.parts.size() == 1;

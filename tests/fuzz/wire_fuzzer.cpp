@@ -7,6 +7,8 @@
 
 #include "control/communicator_table.h"
 #include "control/rendezvous.h"
+#include "verbs/offer.h"
+#include "verbs/protocol.h"
 
 namespace hccl {
 namespace {
@@ -108,7 +110,12 @@ void data(std::string_view bytes) {
   }
 }
 
-constexpr std::array kParsers{handshake, frames, unique_id, facts, contact, health_note, lane_note, data};
+void verbs_offer(std::string_view bytes) {
+  const verbs::Offer offer = verbs::parse_offer(bytes);
+  require(verbs::pair_ports(offer.ports, offer.ports).size() <= verbs::kMostRails);
+}
+
+constexpr std::array kParsers{handshake, frames, unique_id, facts, contact, health_note, lane_note, data, verbs_offer};
 
 }  // namespace
 }  // namespace hccl

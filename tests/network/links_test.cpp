@@ -20,18 +20,22 @@ constexpr double kLongBytes = kLongCount * sizeof(int);
 
 void plug_second_rail(int host) { Cluster::plug(host, "eth1", "second", fmt::format("10.2.0.{}/24", host + 1)); }
 
-// What one long sum sends through each of this host's interfaces, in units of its size.
-std::vector<double> traffic_of_a_sum(const Rank& self, const std::vector<std::string>& interfaces) {
+// What a call of kLongBytes sends through each of this host's interfaces, in units of its size.
+std::vector<double> traffic_of(const Rank& self, const std::vector<std::string>& interfaces, const std::function<hcclResult_t()>& call) {
   EXPECT_OK(hcclBarrier(self.comm, nullptr));
   std::vector<double> traffic;
   for (const std::string& name : interfaces) traffic.push_back(-static_cast<double>(Cluster::bytes_sent_on(name)));
   EXPECT_OK(hcclBarrier(self.comm, nullptr));
-  EXPECT_OK(checked_sum(self, kLongCount));
+  EXPECT_OK(call());
   EXPECT_OK(hcclBarrier(self.comm, nullptr));
   for (size_t index = 0; index < interfaces.size(); ++index) {
     traffic[index] = (traffic[index] + static_cast<double>(Cluster::bytes_sent_on(interfaces[index]))) / kLongBytes;
   }
   return traffic;
+}
+
+std::vector<double> traffic_of_a_sum(const Rank& self, const std::vector<std::string>& interfaces) {
+  return traffic_of(self, interfaces, [&] { return checked_sum(self, kLongCount); });
 }
 
 TEST(Hosts, OfUnequalSizeRunEveryCollective) {
@@ -54,6 +58,24 @@ TEST(Hosts, NumberedRoundRobinSendNoMoreThanTheyMust) {
     for (const auto& [algorithm, expected] : {std::pair("", 1.5), {"ring", 1.75}, {"rankring", 3.5}}) {
       const ScopedVariable forced("HCCL_ALGO", algorithm);
       cluster.run_job(8, [least = expected](const Rank& self) { EXPECT_NEAR(traffic_of_a_sum(self, {"eth0"})[0], least * 1.05, least * 0.06); });
+    }
+  });
+}
+
+TEST(Hosts, SendPartialSumsOfNarrowFloatsWideUnlessToldOtherwise) {
+  Cluster::with(2, [](Cluster& cluster) {
+    cluster.plug_all();
+    for (const auto& [width, expected] : {std::pair("fp32", 1.5), {"narrow", 1.0}}) {
+      const ScopedVariable setting("HCCL_PARTIAL_SUMS", width);
+      const ScopedVariable forced("HCCL_ALGO", "tiered");
+      cluster.run_job(4, [least = expected](const Rank& self) {
+        constexpr std::array<uint16_t, 4> kInputs{0x4380, 0x3f80, 0x3f80, 0x4000};  // 256, 1, 1 and 2
+        std::vector<uint16_t> values(2 * kLongCount, kInputs.at(static_cast<size_t>(self.rank)));
+        const auto average = [&] { return hcclAllReduce(values.data(), values.data(), values.size(), hcclBfloat16, hcclAvg, self.comm, nullptr); };
+        EXPECT_NEAR(traffic_of(self, {"eth0"}, average)[0], least * 1.05, least * 0.06);
+        // The average is 65, also if host 0's 257 is rounded to 256.
+        EXPECT_EQ(std::ranges::count(values, 0x4282), std::ssize(values));
+      });
     }
   });
 }

@@ -16,7 +16,6 @@
 #include "topology/host.h"
 #include "verbs/ports.h"
 
-namespace hccl { std::vector<std::string> describe_unknown_variables(); } // TEMP
 namespace hccl::cli {
 namespace {
 

@@ -36,7 +36,7 @@ Choice Simulator::choose(const Workload& workload) const {
 
 std::optional<Simulator::Result> Simulator::time(const Choice& choice, const Workload& workload) const {
   const auto schedule_of = [&](int rank) {
-    return make_schedule(choice, workload.collective, *believed_.graph, rank, 0);
+    return make_schedule(choice, workload.collective, workload.type, believed_, rank, 0);
   };
   const std::optional<Script> script =
       Script::write(schedule_of, workload, sliced_as(choice, believed_), options_.most_messages);
