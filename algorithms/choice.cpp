@@ -74,7 +74,8 @@ Schedule make_schedule(const Choice& choice, Collective collective, const Graph&
   return schedule;
 }
 
-Schedule make_schedule(const Choice& choice, Collective collective, DataType type, const Machine& machine, int rank, int root) {
+Schedule make_schedule(const Choice& choice, Collective collective, DataType type, const Machine& machine, int rank,
+                       int root) {
   Schedule schedule = make_schedule(choice, collective, *machine.graph, rank, root);
   if (machine.rounds_for_networks && info(collective).reduces && info(type).partial_size > info(type).size) {
     round_for_networks(schedule, *choice.algorithm, *machine.graph, rank);

@@ -38,7 +38,8 @@ Machine sliced_as(const Choice& choice, Machine machine);
 
 Schedule make_schedule(const Choice& choice, Collective collective, const Graph& graph, int rank, int root);
 // The same as it runs for `type`.
-Schedule make_schedule(const Choice& choice, Collective collective, DataType type, const Machine& machine, int rank, int root);
+Schedule make_schedule(const Choice& choice, Collective collective, DataType type, const Machine& machine, int rank,
+                       int root);
 
 // As in "ring, slice 64K, depth 1".
 std::string describe(const Choice& choice);

@@ -42,8 +42,8 @@ struct Step {
   std::vector<Source> from{};
   std::vector<Part> parts{};
   std::vector<int> to{};
-  int lag = 0;            // runs this many slices behind, so that its messages have had time to arrive
-  bool finishes = false;  // completes a reduction, as any step that writes the output does
+  int lag = 0;                     // runs this many slices behind, so that its messages have had time to arrive
+  bool finishes = false;           // completes a reduction, as any step that writes the output does
   std::optional<Form> sends_as{};  // see rounding.h
 };
 

@@ -61,7 +61,8 @@ int main() {
   check(hcclAllReduce(worst.data(), worst.data(), worst.size(), hcclFloat64, hcclMax, comm, nullptr));
   if (rank == 0) {
     fmt::print("{} ranks: init {:.2f} s, then AllReduces of 8 B and 4 MiB {:.2f} s\n", ranks, worst[0], worst[1]);
-    fmt::print("each rank: {:.2f} MiB after init, {:.2f} MiB and {} descriptors after them\n", worst[2], worst[3], worst[4]);
+    fmt::print("each rank: {:.2f} MiB after init, {:.2f} MiB and {} descriptors after them\n", worst[2], worst[3],
+               worst[4]);
   }
   check(hcclCommDestroy(comm));
 }

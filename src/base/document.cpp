@@ -40,7 +40,9 @@ std::string read_bounded(const std::string& path) {
 // Builds the tree from the parser's events, so that a limit stops it at once.
 class Field::Builder final : public YAML::EventHandler {
  public:
-  explicit Builder(const std::string& path) : open_(1) { open_.front().field.file_ = std::make_shared<std::string>(path); }
+  explicit Builder(const std::string& path) : open_(1) {
+    open_.front().field.file_ = std::make_shared<std::string>(path);
+  }
 
   Field take() {
     Field& holder = open_.front().field;

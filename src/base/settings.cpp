@@ -72,7 +72,8 @@ void parse_transports(Settings& settings, Value value) {
   Transports& allowed = settings.transports = {false, false, false};
   bool has_pcie = false;  // for device memory
   for (const Value name : split(value, ',')) {
-    *one_of<bool*>(name, {{"shm", &allowed.shm}, {"tcp", &allowed.tcp}, {"verbs", &allowed.verbs}, {"pcie", &has_pcie}}) = true;
+    *one_of<bool*>(
+        name, {{"shm", &allowed.shm}, {"tcp", &allowed.tcp}, {"verbs", &allowed.verbs}, {"pcie", &has_pcie}}) = true;
   }
   if (!allowed.shm && !allowed.tcp && !allowed.verbs) reject("include shm, tcp or verbs");
 }
@@ -137,12 +138,16 @@ constexpr SettingSpec also_nccl(Value name, Value fallback, Value meaning, Setti
 }
 
 constexpr auto kSpecs = std::to_array<SettingSpec>({
-    also_nccl("ALGO", "", "Algorithms that the tuner may choose from, as `[collective:][^]name,name;...`.", text<&Settings::algorithms>),
+    also_nccl("ALGO", "", "Algorithms that the tuner may choose from, as `[collective:][^]name,name;...`.",
+              text<&Settings::algorithms>),
     also_nccl("PROTO", "ll,ll128,simple", "Protocols that links may use; a leading `^` excludes.", parse_protocols),
     {"DETERMINISTIC", "true",
      "`strict` sums in rank order, whatever the message size. `true` and `false` both give the same bits on each run.",
      parse_deterministic},
-    {"PARTIAL_SUMS", "fp32", "How unfinished sums of 16-bit and 8-bit floats cross a network. `narrow` saves bytes, and rounds at each such hop.", parse_partial_sums},
+    {"PARTIAL_SUMS", "fp32",
+     "How unfinished sums of 16-bit and 8-bit floats cross a network. `narrow` saves bytes, and rounds at each such "
+     "hop.",
+     parse_partial_sums},
     {"BUFFSIZE", "4", "Target size of a rank's shared-memory pool, in MiB. `NCCL_BUFFSIZE` is in bytes.",
      [](Settings& settings, Value value) {
        settings.pool_bytes = static_cast<size_t>(integer(value, 1, 1 << 20)) << 20;
@@ -153,7 +158,8 @@ constexpr auto kSpecs = std::to_array<SettingSpec>({
     {"TOPO_FILE", "", "A file with what cannot be discovered: switches, wiring and link speeds.",
      text<&Settings::topology_file>},
     {"CONFIG_FILE", "", "A YAML file of settings.", read_elsewhere},
-    {"TRANSPORTS", "shm,verbs,tcp", "Allowed transports. Each pair of ranks takes the first that works, in this order.", parse_transports},
+    {"TRANSPORTS", "shm,verbs,tcp", "Allowed transports. Each pair of ranks takes the first that works, in this order.",
+     parse_transports},
     also_nccl("SHM_DISABLE", "0", "1 takes `shm` out of `HCCL_TRANSPORTS`.", parse_disable<&Transports::shm>),
     also_nccl("IB_DISABLE", "0", "1 takes `verbs` out of `HCCL_TRANSPORTS`.", parse_disable<&Transports::verbs>),
     {"SINGLE_COPY", "auto", "Whether peers read large plain buffers by cross-memory attach: `auto`, `on` or `off`.",
@@ -165,28 +171,40 @@ constexpr auto kSpecs = std::to_array<SettingSpec>({
     {"EXEC_TIMEOUT", "1800", "Seconds that a call may make no progress; 0 is for ever.",
      [](Settings& settings, Value value) { settings.exec_timeout = seconds(value, true); }},
     also_nccl("COMM_BLOCKING", "", "0 or 1; overrides `blocking` in the config struct.", parse_blocking),
-    also_nccl("COMM_ID", "", "`host:port` or `[ipv6]:port` where rank 0 listens during init, in place of a passed id.", text<&Settings::root_address>),
+    also_nccl("COMM_ID", "", "`host:port` or `[ipv6]:port` where rank 0 listens during init, in place of a passed id.",
+              text<&Settings::root_address>),
     {"JOB_TOKEN", "", "A text that ranks must share to be admitted through `HCCL_COMM_ID` or a launcher.",
      text<&Settings::job_token>},
-    also_nccl("SOCKET_IFNAME", "", "Interfaces for TCP: a list of prefixes; a leading `^` excludes, `=` means exact names.", text<&Settings::interfaces>),
+    also_nccl("SOCKET_IFNAME", "",
+              "Interfaces for TCP: a list of prefixes; a leading `^` excludes, `=` means exact names.",
+              text<&Settings::interfaces>),
     also_nccl("SOCKET_FAMILY", "", "`AF_INET` or `AF_INET6`. Unset, both are tried.", parse_socket_family),
     {"HOST_SOCKET_PORT_RANGE", "", "Ports to listen on, as `first-last`. Unset, any free one.", parse_ports},
     also_nccl("IB_HCA", "", "RDMA devices, as `[^][=]name[:port],...`.", verbs_text<&VerbsSettings::devices>),
-    also_nccl("IB_GID_INDEX", "-1", "The GID to use on RoCE; -1 chooses by the next three.", verbs_number<&VerbsSettings::gid_index, -1, 255>),
+    also_nccl("IB_GID_INDEX", "-1", "The GID to use on RoCE; -1 chooses by the next three.",
+              verbs_number<&VerbsSettings::gid_index, -1, 255>),
     also_nccl("IB_ADDR_FAMILY", "AF_INET", "The preferred family of the GID.", parse_gid_family),
-    also_nccl("IB_ROCE_VERSION_NUM", "2", "The preferred RoCE version, 1 or 2.", verbs_number<&VerbsSettings::roce_version, 1, 2>),
-    also_nccl("IB_ADDR_RANGE", "", "The subnet of the GID, as `address/bits`.", verbs_text<&VerbsSettings::address_range>),
-    also_nccl("IB_TC", "0", "Traffic class: four times the DSCP, plus the ECN bits.", verbs_number<&VerbsSettings::traffic_class, 0, 255>),
+    also_nccl("IB_ROCE_VERSION_NUM", "2", "The preferred RoCE version, 1 or 2.",
+              verbs_number<&VerbsSettings::roce_version, 1, 2>),
+    also_nccl("IB_ADDR_RANGE", "", "The subnet of the GID, as `address/bits`.",
+              verbs_text<&VerbsSettings::address_range>),
+    also_nccl("IB_TC", "0", "Traffic class: four times the DSCP, plus the ECN bits.",
+              verbs_number<&VerbsSettings::traffic_class, 0, 255>),
     also_nccl("IB_SL", "0", "Service level.", verbs_number<&VerbsSettings::service_level, 0, 15>),
-    also_nccl("IB_TIMEOUT", "20", "A packet is sent again after 4.096 µs times 2 to this power; 0 is never.", verbs_number<&VerbsSettings::timeout_exponent, 0, 31>),
-    also_nccl("IB_RETRY_CNT", "7", "How often it is sent again, from 0 to 7.", verbs_number<&VerbsSettings::retries, 0, 7>),
+    also_nccl("IB_TIMEOUT", "20", "A packet is sent again after 4.096 µs times 2 to this power; 0 is never.",
+              verbs_number<&VerbsSettings::timeout_exponent, 0, 31>),
+    also_nccl("IB_RETRY_CNT", "7", "How often it is sent again, from 0 to 7.",
+              verbs_number<&VerbsSettings::retries, 0, 7>),
     also_nccl("HOSTID", "", "Ranks with different values count as being on different hosts.", text<&Settings::host_id>),
     {"RANK", "", "This process's rank, for `hcclCommInitFromEnv`. `hccl run` sets it.", read_elsewhere},
     {"WORLD_SIZE", "", "The number of ranks, for `hcclCommInitFromEnv`. `hccl run` sets it.", read_elsewhere},
     {"JOB_ID", "", "A name that tells this job from others on the host, for `hcclCommInitFromEnv`. `hccl run` sets it.",
      read_elsewhere},
-    also_nccl("DEBUG", "", "`none`, `version`, `warn`, `info` or `trace`, to stdout. Unset, warnings and errors go to stderr.", parse_debug),
-    also_nccl("DEBUG_FILE", "", "File for the log; `%h` is the host and `%p` the process id.", text<&Settings::log_file>),
+    also_nccl("DEBUG", "",
+              "`none`, `version`, `warn`, `info` or `trace`, to stdout. Unset, warnings and errors go to stderr.",
+              parse_debug),
+    also_nccl("DEBUG_FILE", "", "File for the log; `%h` is the host and `%p` the process id.",
+              text<&Settings::log_file>),
 });
 
 // An empty variable counts as unset.
@@ -206,7 +224,8 @@ bool read_variable(Settings& settings, const std::string& variable, SettingSpec:
 
 const SettingSpec& nearest_to(std::string_view name) {
   const std::string wanted = lower_case(name);
-  return *std::ranges::min_element(kSpecs, {}, [&](const SettingSpec& spec) { return edit_distance(wanted, lower_case(spec.name)); });
+  return *std::ranges::min_element(
+      kSpecs, {}, [&](const SettingSpec& spec) { return edit_distance(wanted, lower_case(spec.name)); });
 }
 
 // By the index of their spec. Each has been shown to parse.
@@ -262,7 +281,8 @@ std::vector<std::string> describe_unknown_variables() {
     if (!assignment.starts_with("HCCL_")) continue;
     const std::string_view name = assignment.substr(5, assignment.find('=') - 5);
     if (const SettingSpec& nearest = nearest_to(name); nearest.name != name) {
-      lines.push_back(fmt::format("HCCL_{} is not a setting and has no effect; the nearest is HCCL_{}", name, nearest.name));
+      lines.push_back(
+          fmt::format("HCCL_{} is not a setting and has no effect; the nearest is HCCL_{}", name, nearest.name));
     }
   }
   return lines;

@@ -31,7 +31,8 @@ struct ExplainOptions {
 };
 
 Machine machine_on(const std::shared_ptr<const Graph>& graph, double ranks_per_cpu, const Settings& settings) {
-  return {graph->ranks(), ranks_per_cpu, link_limits(*graph, settings).message_bytes, graph, settings.rounds_for_networks};
+  return {graph->ranks(), ranks_per_cpu, link_limits(*graph, settings).message_bytes, graph,
+          settings.rounds_for_networks};
 }
 
 Machine this_host(const ExplainOptions& options, const Settings& settings) {
@@ -58,7 +59,7 @@ Machine read_machine(ExplainOptions& options, const Settings& settings) {
   return machine_on(graph, options.cpus > 0 ? graph->ranks_on_a_host() / options.cpus : 1, settings);
 }
 
-Workload read_workload(const ExplainOptions& options, int ranks) {
+Workload workload_to_explain(const ExplainOptions& options, int ranks) {
   const Collective collective = read_collective(options.collective, Collective::kBarrier);
   if (only_synchronises(collective)) return {collective, DataType::kUint8, 1};
   if (options.bytes.empty()) reject("give the size of the call, as in: hccl explain {} 4M", options.collective);
@@ -93,7 +94,7 @@ void explain(ExplainOptions& options) {
   const Settings settings = apply_settings();
   if (settings.unreadable) throw Error(*settings.unreadable);
   const Machine machine = read_machine(options, settings);
-  const Workload workload = read_workload(options, machine.ranks);
+  const Workload workload = workload_to_explain(options, machine.ranks);
   const ReduceOp op = read_operator(options.op);
   if (is_bitwise(op) && info(workload.type).is_float) {
     reject("bitwise {} needs an integer type; give one with -d", name_of(op));
@@ -118,7 +119,7 @@ void explain(ExplainOptions& options) {
   }
 }
 
-Command::Action set_up(CLI::App& app) {
+Command::Action set_up_explain(CLI::App& app) {
   const auto call = std::make_shared<ExplainOptions>();
   app.add_option("collective", call->collective, "allreduce, allgather, broadcast, ...")->required();
   app.add_option("bytes,-b,--bytes", call->bytes, "Size of the call's largest buffer, such as 4M");
@@ -134,7 +135,8 @@ Command::Action set_up(CLI::App& app) {
   };
 }
 
-const Command kExplain("explain", "Show the algorithms for a call, their predicted costs and the choice", set_up);
+const Command kExplain("explain", "Show the algorithms for a call, their predicted costs and the choice",
+                       set_up_explain);
 
 }  // namespace
 }  // namespace hccl::cli

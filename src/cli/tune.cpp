@@ -104,7 +104,7 @@ void tune(const TuneOptions& options) {
   sweep.print(fmt::format("Wrote {}; name it in HCCL_TUNING_FILE", options.output));
 }
 
-Command::Action set_up(CLI::App& app) {
+Command::Action set_up_tune(CLI::App& app) {
   const auto options = std::make_shared<TuneOptions>();
   app.add_option("-o,--output", options->output, "The table that rank 0 writes");
   app.add_flag("--check", options->checks, "Write nothing: compare the job's choices with each algorithm, forced");
@@ -124,7 +124,7 @@ Command::Action set_up(CLI::App& app) {
   };
 }
 
-const Command kTune("tune", "Measure this job's best choices, and write a table for HCCL_TUNING_FILE", set_up);
+const Command kTune("tune", "Measure this job's best choices, and write a table for HCCL_TUNING_FILE", set_up_tune);
 
 }  // namespace
 }  // namespace hccl::cli

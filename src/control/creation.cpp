@@ -46,7 +46,8 @@ hcclResult_t init_rank(hcclComm_t& handle, int rank, int ranks, std::span<const 
     add_init(handle, rank, ranks, Rendezvous::from_id(ids.front()), apply_settings(), read_config(config));
     for (const hcclUniqueId& spare : ids.subspan(1)) {
       const Rendezvous unused = Rendezvous::from_id(spare);
-      if (rank == 0 && unused.ticket != Rendezvous::from_id(ids.front()).ticket) RootExchange::dismiss(unused, read_settings());
+      if (rank == 0 && unused.ticket != Rendezvous::from_id(ids.front()).ticket)
+        RootExchange::dismiss(unused, read_settings());
     }
   });
 }
@@ -94,7 +95,8 @@ hcclResult_t split(hcclComm_t parent, int color, int key, hcclComm_t& handle, co
       const Session::Request request{exchange.rank(),
                                      settings,
                                      {Clock::now() + settings.connect_timeout, communicator.aborted()},
-                                     context.resources().tuner.machine().ranks_per_cpu, true};
+                                     context.resources().tuner.machine().ranks_per_cpu,
+                                     true};
       handle =
           CommunicatorTable::add(std::make_unique<Communicator>(Session::establish(exchange, request), its_config));
     });

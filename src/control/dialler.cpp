@@ -28,8 +28,10 @@ Dialler::Dialler(std::vector<Route> routes, const Secret& secret, int callee)
 bool Dialler::has_connected() const { return std::ranges::any_of(attempts_, &Attempt::has_knocked); }
 
 void Dialler::add_waits(Poller& poller) const {
-  for (const Attempt& attempt : attempts_) poller.watch(attempt.stream.socket(), attempt.has_knocked ? POLLIN : POLLOUT);
-  if (next_route_ < routes_.size()) poller.wake_by(attempts_.empty() ? Time() : last_start_ + head_start(has_connected()));
+  for (const Attempt& attempt : attempts_)
+    poller.watch(attempt.stream.socket(), attempt.has_knocked ? POLLIN : POLLOUT);
+  if (next_route_ < routes_.size())
+    poller.wake_by(attempts_.empty() ? Time() : last_start_ + head_start(has_connected()));
 }
 
 void Dialler::start_next() {
@@ -83,7 +85,8 @@ std::string Dialler::report() const {
   for (size_t index = 0; index < std::min(routes_.size(), kShown); ++index) {
     lines.push_back(fmt::format("{} ({})", routes_[index].to.to_string(), outcomes_[index]));
   }
-  return lines.empty() ? "no address" : fmt::format("{}{}", fmt::join(lines, ", "), routes_.size() > kShown ? ", ..." : "");
+  return lines.empty() ? "no address"
+                       : fmt::format("{}{}", fmt::join(lines, ", "), routes_.size() > kShown ? ", ..." : "");
 }
 
 }  // namespace hccl

@@ -58,7 +58,8 @@ void Doors::open_rdma_ports(const Settings& settings, const CpuSet& cpus) {
 Contact Doors::open_for(const Roster& roster, int rank, const Settings& settings, const Address& proven) {
   const Member& self = roster[rank];
   const std::vector<int> in_sight = ranks_in_sight(roster, rank);
-  const auto lowest = std::ranges::find_if(in_sight, [&](int other) { return other >= rank || is_same_user(roster[other]); });
+  const auto lowest =
+      std::ranges::find_if(in_sight, [&](int other) { return other >= rank || is_same_user(roster[other]); });
   Contact contact{lowest == in_sight.end() ? rank : std::min(*lowest, rank)};
 
   const auto looks_like_us = [&](int other) { return roster[other].user == self.user; };
@@ -67,7 +68,8 @@ Contact Doors::open_for(const Roster& roster, int rank, const Settings& settings
   if (roster.size() == 1 || (is_one_host && settings.transports.shm) || !has_network) return contact;
 
   interfaces = usable_interfaces(settings);
-  std::ranges::stable_partition(interfaces, [&](const Interface& i) { return i.address.is_same_host(proven) && !proven.is_loopback(); });
+  std::ranges::stable_partition(
+      interfaces, [&](const Interface& i) { return i.address.is_same_host(proven) && !proven.is_loopback(); });
   listener = Listener::on_interfaces(settings, Listener::ports_in(settings.ports));
   if (settings.transports.verbs) open_rdma_ports(settings, self.budget.cpus);
 

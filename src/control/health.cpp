@@ -15,7 +15,8 @@ constexpr Duration kStale = 3 * kReviewPeriod;
 
 }  // namespace
 
-Health::Health(int rank, int next_rank, const Roster& roster, Duration timeout, Switchboard& switchboard, const Doorbell& engine)
+Health::Health(int rank, int next_rank, const Roster& roster, Duration timeout, Switchboard& switchboard,
+               const Doorbell& engine)
     : rank_(rank),
       next_rank_(next_rank),
       roster_(roster),
@@ -73,8 +74,10 @@ void Health::report_absence(int peer, Signature call) {
     case Departure::kUnreachable: what = "has exited or destroyed its communicator; see its output"; break;
   }
   if (const std::string routes = switchboard_.why_unreached(peer); !routes.empty()) {
-    return fail(Error(hcclRemoteError, "{} cannot finish: {} has exited or destroyed its communicator, or the network does not reach it at {}",
-                      call.describe(), roster_.describe(peer), routes));
+    return fail(
+        Error(hcclRemoteError,
+              "{} cannot finish: {} has exited or destroyed its communicator, or the network does not reach it at {}",
+              call.describe(), roster_.describe(peer), routes));
   }
   fail(Error(hcclRemoteError, "{} cannot finish: {} {}", call.describe(), roster_.describe(peer), what));
 }

@@ -12,7 +12,8 @@ class Health final : public Supervisor, public Switchboard::Observer {
  public:
   enum class Departure : uint8_t { kNone, kDestroyed, kAborted, kVanished, kUnreachable };
 
-  Health(int rank, int next_rank, const Roster& roster, Duration timeout, Switchboard& switchboard, const Doorbell& engine);
+  Health(int rank, int next_rank, const Roster& roster, Duration timeout, Switchboard& switchboard,
+         const Doorbell& engine);
 
   // Says goodbye. An abort also ends this rank's own calls, but leaves peers to finish with what it has sent.
   void leave(Departure how) noexcept;

@@ -24,7 +24,8 @@ uint8_t prefix_bits_of(const ifaddrs& entry) {
   if (!entry.ifa_netmask) return 0;
   const auto count = [](const auto& mask) {
     const auto bytes = std::bit_cast<std::array<uint8_t, sizeof mask>>(mask);
-    return std::accumulate(bytes.begin(), bytes.end(), 0, [](int sum, uint8_t byte) { return sum + std::popcount(byte); });
+    return std::accumulate(bytes.begin(), bytes.end(), 0,
+                           [](int sum, uint8_t byte) { return sum + std::popcount(byte); });
   };
   return static_cast<uint8_t>(entry.ifa_addr->sa_family == AF_INET
                                   ? count(reinterpret_cast<const sockaddr_in*>(entry.ifa_netmask)->sin_addr)
@@ -48,7 +49,8 @@ double speed_of(const std::string& name) {
 bool is_allowed(const ifaddrs& entry, const Settings& settings) {
   const int family = entry.ifa_addr ? entry.ifa_addr->sa_family : AF_UNSPEC;
   if (family != AF_INET && family != AF_INET6) return false;
-  return (entry.ifa_flags & IFF_UP) != 0 && (settings.address_family == AF_UNSPEC || settings.address_family == family) &&
+  return (entry.ifa_flags & IFF_UP) != 0 &&
+         (settings.address_family == AF_UNSPEC || settings.address_family == family) &&
          (settings.interfaces.empty() || interface_matches(entry.ifa_name, settings.interfaces));
 }
 
@@ -75,15 +77,18 @@ std::vector<Interface> usable_interfaces(const Settings& settings) {
     if (!is_allowed(*entry, settings)) continue;
     const Address address(entry->ifa_addr,
                           entry->ifa_addr->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
-    const bool is_last_resort = address.is_loopback() || address.is_link_local() || (entry->ifa_flags & IFF_RUNNING) == 0 ||
+    const bool is_last_resort = address.is_loopback() || address.is_link_local() ||
+                                (entry->ifa_flags & IFF_RUNNING) == 0 ||
                                 (!names_them && interface_matches(entry->ifa_name, kVirtualBridges));
     // An alias such as eth0:1 is the same NIC.
     const std::string name(split(entry->ifa_name, ':').front());
     found.push_back({name, address, prefix_bits_of(*entry), is_last_resort, is_last_resort ? 0 : speed_of(name)});
   }
   if (found.empty()) {
-    reject("no interface that is up and has an address matches HCCL_SOCKET_IFNAME={} and HCCL_SOCKET_FAMILY; see `ip address`",
-           settings.interfaces);
+    reject(
+        "no interface that is up and has an address matches HCCL_SOCKET_IFNAME={} and HCCL_SOCKET_FAMILY; see `ip "
+        "address`",
+        settings.interfaces);
   }
 
   std::ranges::stable_sort(found, {}, [](const Interface& interface) {

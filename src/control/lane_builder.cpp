@@ -32,7 +32,12 @@ constexpr int kMostDiallings = 5;
 
 LaneBuilder::LaneBuilder(int rank, const Roster& roster, std::span<const Interface> interfaces, bool may_use_tcp,
                          Links& links, Messenger send)
-    : rank_(rank), roster_(roster), interfaces_(interfaces), may_use_tcp_(may_use_tcp), links_(links), send_(std::move(send)) {}
+    : rank_(rank),
+      roster_(roster),
+      interfaces_(interfaces),
+      may_use_tcp_(may_use_tcp),
+      links_(links),
+      send_(std::move(send)) {}
 
 void LaneBuilder::on_connected(int peer, std::optional<Route> route) {
   connected_[peer] = route;
@@ -73,9 +78,11 @@ void LaneBuilder::leave_verbs(Key key, Work& work, const Error& reason) {
   links_.verbs()->discard(key.first, key.second);
   work.stage = Stage::kTcp;
   if (!may_use_tcp_) {
-    throw Error(reason.code(), "cannot reach {} over verbs, and HCCL_TRANSPORTS rules out tcp: {}", roster_.describe(key.first), reason.what());
+    throw Error(reason.code(), "cannot reach {} over verbs, and HCCL_TRANSPORTS rules out tcp: {}",
+                roster_.describe(key.first), reason.what());
   }
-  warn_once("verbs", fmt::format("rank {} uses TCP to {}, because verbs failed: {}", rank_, roster_.describe(key.first), reason.what()));
+  warn_once("verbs", fmt::format("rank {} uses TCP to {}, because verbs failed: {}", rank_, roster_.describe(key.first),
+                                 reason.what()));
   begin_tcp(key, work);
 }
 
@@ -91,8 +98,11 @@ void LaneBuilder::dial_rails(Key key, Work& work) {
   const size_t ours = nics_of(interfaces_).size();
   const size_t theirs = nics_of(contact.interfaces).size();
   if (ours != theirs && !rails.empty()) {
-    warn_once("rails", fmt::format("rank {} has {} network interfaces but {} has {}; using the {} in common. HCCL_SOCKET_IFNAME chooses them",
-                                   rank_, ours, roster_.describe(key.first), theirs, rails.size()));
+    warn_once(
+        "rails",
+        fmt::format(
+            "rank {} has {} network interfaces but {} has {}; using the {} in common. HCCL_SOCKET_IFNAME chooses them",
+            rank_, ours, roster_.describe(key.first), theirs, rails.size()));
   }
   std::erase_if(rails, [&](const Route& rail) {
     return std::ranges::any_of(dead_rails_, [&](const Address& dead) { return dead.is_same_host(rail.to); });
@@ -111,14 +121,16 @@ void LaneBuilder::advance_dialling(Key key, Work& work) {
     auto& [rail, dialler] = *entry;
     if (std::optional<Dialler::Success> success = dialler.advance()) {
       work.dialled.emplace_back(std::move(success->stream), rail);
-    } else if (rail.to.is_same_host(proven) || dialler.has_connected() ? !dialler.has_failed()
-                                                                       : !dialler.has_failed() && Clock::now() < work.patience_ends) {
+    } else if (rail.to.is_same_host(proven) || dialler.has_connected()
+                   ? !dialler.has_failed()
+                   : !dialler.has_failed() && Clock::now() < work.patience_ends) {
       continue;
     } else {
       report = dialler.report();
       if (!rail.to.is_same_host(proven) && !dialler.was_cut_off()) {
         dead_rails_.push_back(rail.to);
-        warn_once("rail", fmt::format("rank {} cannot reach {} at {}, and goes on without that rail", rank_, roster_.describe(key.first), report));
+        warn_once("rail", fmt::format("rank {} cannot reach {} at {}, and goes on without that rail", rank_,
+                                      roster_.describe(key.first), report));
       }
     }
     work.dialling.erase(entry);
@@ -128,7 +140,8 @@ void LaneBuilder::advance_dialling(Key key, Work& work) {
   if (work.attempts < kMostDiallings) return dial_rails(key, work);
   // If the peer has just gone, its control connection will say so first.
   work.patience_ends = Clock::now() + kRailPatience;
-  work.failure = Error(hcclRemoteError, "cannot open a data connection to {} at {}; check for a firewall", roster_.describe(key.first), report);
+  work.failure = Error(hcclRemoteError, "cannot open a data connection to {} at {}; check for a firewall",
+                       roster_.describe(key.first), report);
 }
 
 void LaneBuilder::claim_rails(Key key, Work& work) {
@@ -208,7 +221,8 @@ void LaneBuilder::on_note(int peer, std::string_view note) {
 void LaneBuilder::add_waits(Poller& poller) const {
   for (const auto& [key, work] : work_) {
     if (work.stage == Stage::kProving) poller.wake_by(Clock::now() + kProofPeriod);
-    if (work.failure || (!work.dialling.empty() && Clock::now() < work.patience_ends)) poller.wake_by(work.patience_ends);
+    if (work.failure || (!work.dialling.empty() && Clock::now() < work.patience_ends))
+      poller.wake_by(work.patience_ends);
     for (const auto& [rail, dialler] : work.dialling) dialler.add_waits(poller);
   }
 }

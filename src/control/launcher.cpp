@@ -101,7 +101,8 @@ Rendezvous meeting_place(const Launcher& launcher, int rank, int ranks, const Se
   if (const std::string master(variable("MASTER_ADDR")); !master.empty()) {
     return Rendezvous::on_host(master, job_name(launcher, master), settings);
   }
-  if (const std::optional<ManagedJob> job = kind == "SLURM_PROCID" ? std::nullopt : ask_process_manager(rank, settings)) {
+  if (const std::optional<ManagedJob> job =
+          kind == "SLURM_PROCID" ? std::nullopt : ask_process_manager(rank, settings)) {
     return Rendezvous::on_host(job->first_host, job->name, settings);
   }
   const std::string first = first_slurm_host(variable("SLURM_STEP_NODELIST"));

@@ -10,7 +10,8 @@ Listener::Listener(const Address& address) : socket_(listen_at(address, SOCK_STR
 
 std::vector<uint16_t> Listener::ports_in(PortRange range) {
   std::vector<uint16_t> ports;
-  for (unsigned port = range.first; port > 0 && port <= range.last; ++port) ports.push_back(static_cast<uint16_t>(port));
+  for (unsigned port = range.first; port > 0 && port <= range.last; ++port)
+    ports.push_back(static_cast<uint16_t>(port));
   return ports;
 }
 
@@ -20,7 +21,8 @@ Listener Listener::on_interfaces(const Settings& settings, std::span<const uint1
   if (!settings.interfaces.empty() || settings.address_family != AF_UNSPEC) listener.allowed_ = interfaces;
 
   // One socket serves all interfaces and both families, so that a rank has one port.
-  const bool has_ipv6 = std::ranges::any_of(interfaces, [](const Interface& i) { return i.address.family() == AF_INET6; });
+  const bool has_ipv6 =
+      std::ranges::any_of(interfaces, [](const Interface& i) { return i.address.family() == AF_INET6; });
   const bool is_confined = interfaces.size() == 1 && interfaces.front().address.is_loopback();
   const Address address = is_confined ? interfaces.front().address : Address::any(has_ipv6 ? AF_INET6 : AF_INET);
   if (ports.empty()) listener.socket_ = listen_at(address, SOCK_STREAM);

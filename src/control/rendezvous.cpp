@@ -79,7 +79,8 @@ Rendezvous Rendezvous::on_host(const std::string& host, std::string_view job_nam
   constexpr uint16_t kChoices = 9000;
   constexpr size_t kMostPorts = 32;
   const auto first = static_cast<uint16_t>(kLowest + fingerprint(job_name) % kChoices);
-  std::vector<uint16_t> ports = Listener::ports_in(settings.ports.first > 0 ? settings.ports : PortRange{first, static_cast<uint16_t>(first + 3)});
+  std::vector<uint16_t> ports = Listener::ports_in(
+      settings.ports.first > 0 ? settings.ports : PortRange{first, static_cast<uint16_t>(first + 3)});
   ports.resize(std::min(ports.size(), kMostPorts));
   return {resolve_root(host, ports, settings), ticket_for(job_name, settings), Opening::kOnInterfaces};
 }
@@ -121,7 +122,8 @@ Rendezvous Rendezvous::from_id(const hcclUniqueId& id) {
     const auto magic = reader.get<uint32_t>();
     Rendezvous rendezvous{{}, reader.get<Secret>(), reader.get<Opening>()};
     while (Reader(reader).get<uint8_t>() != AF_UNSPEC) rendezvous.addresses.push_back(Address::read(reader));
-    if (magic != kMagic || rendezvous.opening > Opening::kOnInterfaces || rendezvous.addresses.empty()) throw Malformed();
+    if (magic != kMagic || rendezvous.opening > Opening::kOnInterfaces || rendezvous.addresses.empty())
+      throw Malformed();
     return rendezvous;
   } catch (const Malformed&) {
     reject("the unique id did not come from hcclGetUniqueId; make it on one rank and copy all its bytes to the others");

@@ -16,7 +16,8 @@ using namespace std::chrono_literals;
 constexpr Duration kGrace = 1s;
 
 std::vector<Route> routes_to_root(const Rendezvous& rendezvous, const Settings& settings) {
-  if (rendezvous.addresses.size() == 1 && !rendezvous.addresses.front().is_link_local()) return {{rendezvous.addresses.front()}};
+  if (rendezvous.addresses.size() == 1 && !rendezvous.addresses.front().is_link_local())
+    return {{rendezvous.addresses.front()}};
   return routes_to(rendezvous.addresses, usable_interfaces(settings));
 }
 
@@ -74,11 +75,13 @@ void RootExchange::join() {
     if (try_to_join(dialler)) return;
     if (dialler.refusal() == Verdict::kNoCommonProtocol) {
       has_verdict_ = true;
-      throw Error(hcclInvalidUsage, "the root shares no protocol version with rank {}; use one hccl release on all ranks", rank_);
+      throw Error(hcclInvalidUsage,
+                  "the root shares no protocol version with rank {}; use one hccl release on all ranks", rank_);
     }
     if (dialler.refusal() && has_one_place && dialler.has_failed()) {
       has_verdict_ = true;
-      throw Error(hcclInvalidUsage, "another job is at {}; check the unique id, HCCL_COMM_ID and HCCL_JOB_TOKEN", dialler.report());
+      throw Error(hcclInvalidUsage, "another job is at {}; check the unique id, HCCL_COMM_ID and HCCL_JOB_TOKEN",
+                  dialler.report());
     }
     const bool is_late = Clock::now() >= patience_.deadline;
     if (is_open_already && (is_late || !dialler.was_cut_off())) {

@@ -1,8 +1,8 @@
 #include "control/roster.h"
 
+#include <unistd.h>
 #include <fstream>
 #include <map>
-#include <unistd.h>
 
 #include "algorithms/selection.h"
 #include "base/document.h"
@@ -49,10 +49,10 @@ std::vector<Member::Shared> Member::shared_settings(const Settings& settings) {
           shared_setting("HCCL_PARTIAL_SUMS", settings.rounds_for_networks ? "narrow" : "fp32"),
           shared_setting("HCCL_BUFFSIZE", fmt::format("{} bytes", settings.pool_bytes)),
           // Verbs is each rank's own affair, as some may have no device.
-          shared_setting("HCCL_TRANSPORTS", fmt::format("{} shm, {} tcp", allowed.shm ? "with" : "without", allowed.tcp ? "with" : "without")),
+          shared_setting("HCCL_TRANSPORTS", fmt::format("{} shm, {} tcp", allowed.shm ? "with" : "without",
+                                                        allowed.tcp ? "with" : "without")),
           shared_setting("HCCL_TUNE", settings.tunes_online ? "online" : "off"),
-          shared_file("HCCL_TUNING_FILE", settings.tuning_file),
-          shared_file("HCCL_TOPO_FILE", settings.topology_file),
+          shared_file("HCCL_TUNING_FILE", settings.tuning_file), shared_file("HCCL_TOPO_FILE", settings.topology_file),
           // A release fixes the schedules, the tuner's constants and the layout of shared memory.
           shared_setting("the hccl release", HCCL_RELEASE)};
 }
@@ -81,16 +81,11 @@ std::string Member::encode() const {
 
 Member Member::decode(std::string_view text) {
   Reader reader(text);
-  Member member{reader.get<Secret>(),
-                reader.get<uint64_t>(),
-                reader.get<int32_t>(),
-                reader.get<uint32_t>(),
-                reader.get<uint64_t>(),
-                std::string(reader.text()),
-                std::string(reader.text()),
-                reader.get<CpuBudget>(),
-                reader.get<Position>(),
-                {}};
+  Member member{reader.get<Secret>(),       reader.get<uint64_t>(),
+                reader.get<int32_t>(),      reader.get<uint32_t>(),
+                reader.get<uint64_t>(),     std::string(reader.text()),
+                std::string(reader.text()), reader.get<CpuBudget>(),
+                reader.get<Position>(),     {}};
   while (!reader.at_end()) {
     member.shared.push_back({std::string(reader.text()), std::string(reader.text()), reader.get<uint64_t>()});
   }
@@ -118,7 +113,8 @@ void Roster::add_contacts(const std::vector<std::string>& texts, Transports allo
   for (int rank = 1; rank < size(); ++rank) {
     if (share_memory(0, rank) || (contact(0).port != 0 && contact(rank).port != 0)) continue;
     throw Error(hcclInvalidUsage, "{} cannot share memory with {}; {}", describe(0), describe(rank),
-                allowed.tcp ? "run them as one user, or give them different values of HCCL_HOSTID" : "add tcp to HCCL_TRANSPORTS");
+                allowed.tcp ? "run them as one user, or give them different values of HCCL_HOSTID"
+                            : "add tcp to HCCL_TRANSPORTS");
   }
 }
 

@@ -59,7 +59,9 @@ class Roster {
   // On the machine of `rank`.
   int ranks_on(int rank, const CpuSet& cpus) const;
 
-  bool share_memory(int rank, int other) const { return may_share_memory_ && contact(rank).host == contact(other).host; }
+  bool share_memory(int rank, int other) const {
+    return may_share_memory_ && contact(rank).host == contact(other).host;
+  }
   // In order, with `rank` itself.
   std::vector<int> sharing_memory_with(int rank) const;
   std::vector<Placement> placements() const;

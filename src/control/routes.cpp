@@ -29,7 +29,8 @@ std::vector<Route> routes_to(std::span<const Address> addresses, std::span<const
     if (routes.size() == before) routes.push_back({address});
   }
   const auto is_here = [&](const Address& address) { return address.is_loopback() || is_among(address, own); };
-  std::ranges::stable_sort(routes, {}, [&](const Route& route) { return std::pair(route.to.is_link_local(), is_here(route.to)); });
+  std::ranges::stable_sort(routes, {},
+                           [&](const Route& route) { return std::pair(route.to.is_link_local(), is_here(route.to)); });
   return routes;
 }
 
@@ -40,7 +41,8 @@ Address routed_source(const Address& to) {
   socklen_t length = sizeof source;
   auto* const address = reinterpret_cast<sockaddr*>(&source);
   // Connecting a datagram socket sends nothing.
-  const bool is_routed = connect(descriptor, to.get(), to.length()) == 0 && getsockname(descriptor, address, &length) == 0;
+  const bool is_routed =
+      connect(descriptor, to.get(), to.length()) == 0 && getsockname(descriptor, address, &length) == 0;
   if (descriptor >= 0) close(descriptor);
   return is_routed ? Address(address, length) : Address();
 }
@@ -49,7 +51,9 @@ std::vector<Route> rails_to(std::span<const Interface> theirs, uint16_t port, st
                             const SourceFinder& source_for) {
   constexpr double kSpeedWhenUnknown = 1.25;  // 10 Gbit/s
   constexpr double kSlowestShare = 1 / 8.0;   // below it, a rail adds more delay than bandwidth
-  const auto speed_of = [&](const Interface& nic) { return nic.bytes_per_ns > 0 ? nic.bytes_per_ns : kSpeedWhenUnknown; };
+  const auto speed_of = [&](const Interface& nic) {
+    return nic.bytes_per_ns > 0 ? nic.bytes_per_ns : kSpeedWhenUnknown;
+  };
 
   std::vector<Route> rails;
   std::set<std::string_view> used_here;
@@ -61,7 +65,8 @@ std::vector<Route> rails_to(std::span<const Interface> theirs, uint16_t port, st
       const Address source = by_subnet ? Address() : source_for(to);
       const auto here = std::ranges::find_if(own, [&](const Interface& candidate) {
         return !candidate.is_last_resort && !used_here.contains(candidate.name) &&
-               (by_subnet ? candidate.address.shares_prefix(to, candidate.prefix_bits) : candidate.address.is_same_host(source));
+               (by_subnet ? candidate.address.shares_prefix(to, candidate.prefix_bits)
+                          : candidate.address.is_same_host(source));
       });
       if (here == own.end()) continue;
       rails.push_back({to, here->address, std::min(speed_of(*here), speed_of(there))});
@@ -70,7 +75,8 @@ std::vector<Route> rails_to(std::span<const Interface> theirs, uint16_t port, st
     }
   }
   std::ranges::stable_sort(rails, std::greater(), &Route::speed);
-  while (rails.size() > tcp::kMostRails || (!rails.empty() && rails.back().speed < rails.front().speed * kSlowestShare)) {
+  while (rails.size() > tcp::kMostRails ||
+         (!rails.empty() && rails.back().speed < rails.front().speed * kSlowestShare)) {
     rails.pop_back();
   }
   return rails;

@@ -77,8 +77,10 @@ void Session::connect_to_neighbour(const Patience& patience) {
     const bool has_left = health_.has_left(next_rank_);
     if (has_left || Clock::now() >= patience.deadline) {
       if (const std::string routes = switchboard_.why_unreached(next_rank_); !routes.empty()) {
-        throw Error(hcclRemoteError, "cannot reach {} at {}; check that it runs and that the hosts share a network, or set HCCL_SOCKET_IFNAME",
-                    roster_.describe(next_rank_), routes);
+        throw Error(
+            hcclRemoteError,
+            "cannot reach {} at {}; check that it runs and that the hosts share a network, or set HCCL_SOCKET_IFNAME",
+            roster_.describe(next_rank_), routes);
       }
       throw Error(hcclRemoteError, "{} {}", roster_.describe(next_rank_),
                   has_left ? "has exited during init; see its output"
@@ -109,11 +111,13 @@ std::shared_ptr<Session> Session::establish(Exchange& exchange, const Request& r
     throw exchange.withdraw(current_error());
   }
   if (std::ranges::count(digests, digests.front()) != std::ssize(digests)) {
-    throw Error(hcclInvalidUsage, "{} changed while the ranks were reading it; try again", request.settings.tuning_file);
+    throw Error(hcclInvalidUsage, "{} changed while the ranks were reading it; try again",
+                request.settings.tuning_file);
   }
   const Machine& machine = session->tuner_.machine();
   log(LogLevel::kInfo,
-      "rank {} of {}: Init COMPLETE, sharing memory with {} others, {:.4g} ranks for each CPU, messages of up to {} bytes",
+      "rank {} of {}: Init COMPLETE, sharing memory with {} others, {:.4g} ranks for each CPU, messages of up to {} "
+      "bytes",
       request.rank, machine.ranks, session->roster_.sharing_memory_with(request.rank).size() - 1, machine.ranks_per_cpu,
       machine.max_message_bytes);
   return session;

@@ -19,7 +19,8 @@ std::string gather_bytes(Context& context, std::string_view mine) {
 
 }  // namespace
 
-SplitExchange::SplitExchange(Context& parent, const Address& proven, int color, int key) : parent_(parent), proven_(proven) {
+SplitExchange::SplitExchange(Context& parent, const Address& proven, int color, int key)
+    : parent_(parent), proven_(proven) {
   const std::string all = gather_bytes(parent, encode(color, key));
   Reader reader(all);
   std::vector<std::pair<int, int>> keyed;

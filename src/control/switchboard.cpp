@@ -33,7 +33,8 @@ Switchboard::Switchboard(int rank, const Roster& roster, const Settings& setting
       endpoint_(std::move(doors.endpoint)),
       interfaces_(std::move(doors.interfaces)),
       reception_(std::move(doors.listener), roster.job_id(), rank),
-      lanes_(rank, roster, interfaces_, settings.transports.tcp, links, [this](int peer, std::string_view note) { send(peer, note); }),
+      lanes_(rank, roster, interfaces_, settings.transports.tcp, links,
+             [this](int peer, std::string_view note) { send(peer, note); }),
       wished_(static_cast<size_t>(roster.size())),
       has_connected_(static_cast<size_t>(roster.size())) {}
 
@@ -113,7 +114,8 @@ Poller Switchboard::wait() {
     reception_.add_waits(poller);
   }
   for (const Connection& connection : connections_) poller.watch(connection.line.socket());
-  for (const auto& [peer, state] : dialling_) state.dialler ? state.dialler->add_waits(poller) : poller.wake_by(state.due);
+  for (const auto& [peer, state] : dialling_)
+    state.dialler ? state.dialler->add_waits(poller) : poller.wake_by(state.due);
   lanes_.add_waits(poller);
   poller.wait();
   return poller;
@@ -197,7 +199,8 @@ bool Switchboard::dial_local(int peer, Dialling& state) {
 }
 
 bool Switchboard::dial_remote(int peer, Dialling& state) {
-  if (!state.dialler) state.dialler.emplace(routes_to(roster_.contact(peer).addresses(), interfaces_), roster_.job_id(), peer);
+  if (!state.dialler)
+    state.dialler.emplace(routes_to(roster_.contact(peer).addresses(), interfaces_), roster_.job_id(), peer);
   if (std::optional<Dialler::Success> success = state.dialler->advance()) {
     state.dialler.reset();
     greet({Line::remote(std::move(success->stream)), peer, true, success->route}, state);
@@ -220,7 +223,8 @@ void Switchboard::greet(Connection connection, Dialling& state) {
 // With the lock held, so that no announcement is missed. False if it must be tried again: the kernel limits the
 // descriptors that all of a user's processes have in flight, and many ranks may be connecting at once.
 bool Switchboard::send_hello(Line& line, int peer) {
-  const int error_number = line.send(encode(Hello{roster_.job_id(), rank_, peer}), links_.shm().descriptors_for_peers());
+  const int error_number =
+      line.send(encode(Hello{roster_.job_id(), rank_, peer}), links_.shm().descriptors_for_peers());
   if (error_number == ETOOMANYREFS || error_number == EPIPE || error_number == ECONNRESET) return false;
   if (error_number != 0) throw system_error("greet a peer", error_number);
   for (const std::string& note : announcements_) line.send(note);

@@ -27,7 +27,8 @@ class Switchboard final : public Connector {
     virtual void on_error(const Error& error) noexcept = 0;
   };
 
-  Switchboard(int rank, const Roster& roster, const Settings& settings, Doors doors, Links& links, const Doorbell& engine);
+  Switchboard(int rank, const Roster& roster, const Settings& settings, Doors doors, Links& links,
+              const Doorbell& engine);
   ~Switchboard() override { stop(); }
   Switchboard(const Switchboard&) = delete;
   Switchboard& operator=(const Switchboard&) = delete;

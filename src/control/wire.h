@@ -26,9 +26,7 @@ class Writer {
   Writer& put(const T& value) {
     return append({reinterpret_cast<const char*>(&value), sizeof value});
   }
-  Writer& put(std::string_view text) {
-    return put(static_cast<uint32_t>(text.size())).append(text);
-  }
+  Writer& put(std::string_view text) { return put(static_cast<uint32_t>(text.size())).append(text); }
   Writer& put(const Error& error) {
     constexpr size_t kLongestText = 1000;
     return put(static_cast<uint32_t>(error.code())).put(std::string_view(error.what()).substr(0, kLongestText));

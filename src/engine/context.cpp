@@ -1,5 +1,7 @@
 #include "engine/context.h"
 
+#include <numeric>
+
 #include "base/log.h"
 #include "engine/online_tuner.h"
 

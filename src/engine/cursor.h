@@ -12,7 +12,11 @@ class Cursor {
 
   // `plan` is connected. Both it and `call` outlive the cursor.
   Cursor(Plan& plan, const Call& call, Signature signature, std::byte* scratch) noexcept
-      : plan_(plan), call_(call), scratch_(scratch), expected_(signature.label()), must_settle_(plan.abilities.queues_messages) {}
+      : plan_(plan),
+        call_(call),
+        scratch_(scratch),
+        expected_(signature.label()),
+        must_settle_(plan.abilities.queues_messages) {}
 
   // Gives up on a message after `looks` looks for it. Never done after a fault.
   Progress advance(unsigned looks) noexcept;

@@ -143,11 +143,12 @@ TEST(Deadlock, OfReceivesInACircle) {
 
 TEST(Deadlock, OfLongSendsThatCross) {
   constexpr size_t kCount = 16 << 20;  // more than a socket buffers
-  expect_caught(2,
-                [](const Rank& self, auto& buffer) {
-                  return hcclSend(buffer.data(), kCount, hcclFloat32, 1 - self.rank, self.comm, nullptr);
-                },
-                {"deadlock", "group sends and receives"}, [](int) { return kCount; });
+  expect_caught(
+      2,
+      [](const Rank& self, auto& buffer) {
+        return hcclSend(buffer.data(), kCount, hcclFloat32, 1 - self.rank, self.comm, nullptr);
+      },
+      {"deadlock", "group sends and receives"}, [](int) { return kCount; });
 }
 
 TEST(Deadlock, OfAReceiveAgainstACollective) {

@@ -71,7 +71,9 @@ void unique_id(std::string_view bytes) {
   for (const Address& address : Rendezvous::from_id(id).addresses) address.to_string();
 }
 
-void facts(std::string_view bytes) { Roster({std::string(bytes), std::string(bytes.substr(0, bytes.size() - 1))}).ranks_per_cpu(); }
+void facts(std::string_view bytes) {
+  Roster({std::string(bytes), std::string(bytes.substr(0, bytes.size() - 1))}).ranks_per_cpu();
+}
 
 void contact(std::string_view bytes) {
   const Contact own = session_of_rank_zero().roster().contact(0);
@@ -87,7 +89,8 @@ void health_note(std::string_view bytes) { session_of_rank_zero().health().on_no
 void lane_note(std::string_view bytes) {
   Session& session = session_of_rank_zero();
   Doorbell doorbell;
-  Links links(0, session.roster(), session.context().resources().tuner.machine(), session.settings(), nullptr, doorbell);
+  Links links(0, session.roster(), session.context().resources().tuner.machine(), session.settings(), nullptr,
+              doorbell);
   LaneBuilder lanes(0, session.roster(), {}, true, links, [](int, std::string_view) {});
   lanes.on_connected(1, std::nullopt);
   lanes.on_rail(FrameStream(socket_with("")), bytes);

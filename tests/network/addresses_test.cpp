@@ -42,7 +42,8 @@ TEST(WrongAddress, AHostsOwnNameMayBeLoopbackOrUnknown) {
     cluster.plug_all();
     for (const bool is_listed : {true, false}) {
       cluster.start(4, [&](Processes& job, int rank) {
-        Cluster::set_hosts_file((is_listed ? fmt::format("127.0.1.1 host{}\n", rank % 2) : "") + (rank % 2 == 1 ? "10.1.0.1 host0\n" : ""));
+        Cluster::set_hosts_file((is_listed ? fmt::format("127.0.1.1 host{}\n", rank % 2) : "") +
+                                (rank % 2 == 1 ? "10.1.0.1 host0\n" : ""));
         expect_job_works(job.join());
         expect_job_works_at("host0:4000", rank, 4);
       });
@@ -138,8 +139,10 @@ TEST_F(AddressFamily, DualStackMeetsEitherFamilyAndIpv6TurnedOff) {
     for (const bool keeps_ipv4 : {true, false}) {
       Cluster::with(2, [&](Cluster& cluster) {
         cluster.plug_all();
-        for (const int host : {0, 1}) Cluster::run_on(host, fmt::format("ip address add fd00::{}/64 dev eth0 nodad", host + 1));
-        Cluster::run_on(single, keeps_ipv4 ? "echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6" : "ip -4 address flush dev eth0");
+        for (const int host : {0, 1})
+          Cluster::run_on(host, fmt::format("ip address add fd00::{}/64 dev eth0 nodad", host + 1));
+        Cluster::run_on(
+            single, keeps_ipv4 ? "echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6" : "ip -4 address flush dev eth0");
         cluster.run_job(4, expect_job_works);
       });
     }
@@ -164,8 +167,10 @@ TEST(PortRange, SkipsPortsInUseAndNamesAFullRange) {
     cluster.plug_all();
     // As a firewall would: only the range is open between the hosts.
     for (const int host : {0, 1}) {
-      Cluster::run_on(host, "ip rule add pref 10 ipproto tcp dport 5000-5003 lookup main; ip rule add pref 11 ipproto tcp sport 5000-5003 lookup main;"
-                            "ip rule add pref 12 ipproto tcp prohibit");
+      Cluster::run_on(host,
+                      "ip rule add pref 10 ipproto tcp dport 5000-5003 lookup main; ip rule add pref 11 ipproto tcp "
+                      "sport 5000-5003 lookup main;"
+                      "ip rule add pref 12 ipproto tcp prohibit");
     }
     const ScopedVariable ports("HCCL_HOST_SOCKET_PORT_RANGE", "5000-5003");
     for (int restart = 0; restart < 2; ++restart) {

@@ -39,7 +39,8 @@ void Cluster::with(int hosts, const std::function<void(Cluster&)>& body) {
   Processes(1, [&](Processes&, int) {
     ASSERT_TRUE(isolate());
     unsetenv("HCCL_SOCKET_IFNAME");
-    for (int host = 0; host < hosts; ++host) run(fmt::format("ip netns add host{0} && ip -n host{0} link set lo up", host));
+    for (int host = 0; host < hosts; ++host)
+      run(fmt::format("ip netns add host{0} && ip -n host{0} link set lo up", host));
     Cluster cluster(hosts);
     body(cluster);
   }).finish();
@@ -57,12 +58,15 @@ void Cluster::plug(int host, const std::string& name, const std::string& to_swit
   run(fmt::format("ip link show {0} >/dev/null 2>&1 || ip link add {0} up type bridge mcast_snooping 0", to_switch));
   run(fmt::format("ip link add {0}-{1} up master {2} type veth peer name {0} netns host{1}", name, host, to_switch));
   // Without an automatic link-local address, a host has exactly the addresses that the test gives it.
-  run_on(host, fmt::format("ip link set {0} addrgenmode none || true; ip link set {0} up; ip address add {1} dev {0} {2}", name,
-                           address, address.find(':') == std::string::npos ? "" : "nodad"));
+  run_on(host,
+         fmt::format("ip link set {0} addrgenmode none || true; ip link set {0} up; ip address add {1} dev {0} {2}",
+                     name, address, address.find(':') == std::string::npos ? "" : "nodad"));
   // The kernel takes a moment to notice the carrier.
   EXPECT_TRUE(eventually([&] {
-    return std::system(fmt::format("ip -n host{1} link show {0} | grep -q 'state UP' && bridge link show dev {0}-{1} | grep -q forwarding",
-                                   name, host).c_str()) == 0;
+    return std::system(fmt::format("ip -n host{1} link show {0} | grep -q 'state UP' && bridge link show dev {0}-{1} | "
+                                   "grep -q forwarding",
+                                   name, host)
+                           .c_str()) == 0;
   }));
 }
 

@@ -21,7 +21,8 @@ constexpr double kLongBytes = kLongCount * sizeof(int);
 void plug_second_rail(int host) { Cluster::plug(host, "eth1", "second", fmt::format("10.2.0.{}/24", host + 1)); }
 
 // What a call of kLongBytes sends through each of this host's interfaces, in units of its size.
-std::vector<double> traffic_of(const Rank& self, const std::vector<std::string>& interfaces, const std::function<hcclResult_t()>& call) {
+std::vector<double> traffic_of(const Rank& self, const std::vector<std::string>& interfaces,
+                               const std::function<hcclResult_t()>& call) {
   EXPECT_OK(hcclBarrier(self.comm, nullptr));
   std::vector<double> traffic;
   for (const std::string& name : interfaces) traffic.push_back(-static_cast<double>(Cluster::bytes_sent_on(name)));
@@ -57,7 +58,9 @@ TEST(Hosts, NumberedRoundRobinSendNoMoreThanTheyMust) {
     cluster.plug_all();
     for (const auto& [algorithm, expected] : {std::pair("", 1.5), {"ring", 1.75}, {"rankring", 3.5}}) {
       const ScopedVariable forced("HCCL_ALGO", algorithm);
-      cluster.run_job(8, [least = expected](const Rank& self) { EXPECT_NEAR(traffic_of_a_sum(self, {"eth0"})[0], least * 1.05, least * 0.06); });
+      cluster.run_job(8, [least = expected](const Rank& self) {
+        EXPECT_NEAR(traffic_of_a_sum(self, {"eth0"})[0], least * 1.05, least * 0.06);
+      });
     }
   });
 }
@@ -71,7 +74,9 @@ TEST(Hosts, SendPartialSumsOfNarrowFloatsWideUnlessToldOtherwise) {
       cluster.run_job(4, [least = expected](const Rank& self) {
         constexpr std::array<uint16_t, 4> kInputs{0x4380, 0x3f80, 0x3f80, 0x4000};  // 256, 1, 1 and 2
         std::vector<uint16_t> values(2 * kLongCount, kInputs.at(static_cast<size_t>(self.rank)));
-        const auto average = [&] { return hcclAllReduce(values.data(), values.data(), values.size(), hcclBfloat16, hcclAvg, self.comm, nullptr); };
+        const auto average = [&] {
+          return hcclAllReduce(values.data(), values.data(), values.size(), hcclBfloat16, hcclAvg, self.comm, nullptr);
+        };
         EXPECT_NEAR(traffic_of(self, {"eth0"}, average)[0], least * 1.05, least * 0.06);
         // The average is 65, also if host 0's 257 is rounded to 256.
         EXPECT_EQ(std::ranges::count(values, 0x4282), std::ssize(values));
@@ -131,7 +136,8 @@ TEST(Cable, ThatIsPulledGivesATimeoutNamingTheRank) {
     cluster.plug_all();
     const ScopedVariable timeout("HCCL_EXEC_TIMEOUT", "2");
     const auto job = cluster.start(3, [](Processes& own, int rank) {
-      EXPECT_TRUE(fails_with(keep_summing(own, 100000), hcclRemoteError, {"timeout", "cut off", rank == 1 ? "" : "on host1)"}));
+      EXPECT_TRUE(
+          fails_with(keep_summing(own, 100000), hcclRemoteError, {"timeout", "cut off", rank == 1 ? "" : "on host1)"}));
     });
     job->await(kRunning);
     Cluster::run("ip link set eth0-1 down");
@@ -166,7 +172,8 @@ TEST(Hosts, AllNameARankThatIsKilled) {
     cluster.plug_all();
     for (const int victim : {0, 4}) {
       const auto job = cluster.start(6, [&](Processes& own, int) {
-        EXPECT_TRUE(fails_with(keep_summing(own, victim == 0 ? 3 : 300000), hcclRemoteError, {fmt::format("rank {} (pid", victim)}));
+        EXPECT_TRUE(fails_with(keep_summing(own, victim == 0 ? 3 : 300000), hcclRemoteError,
+                               {fmt::format("rank {} (pid", victim)}));
       });
       job->await(kRunning);
       job->signal(victim, SIGKILL);
@@ -191,7 +198,8 @@ TEST(SlowLink, IsNotTakenForADeadlock) {
   Cluster::with(2, [](Cluster& cluster) {
     cluster.plug_all();
     for (const int host : {0, 1}) plug_second_rail(host);
-    for (const int host : {0, 1}) Cluster::run_on(host, "tc qdisc add dev eth1 root tbf rate 200kbit burst 4kb latency 10s");
+    for (const int host : {0, 1})
+      Cluster::run_on(host, "tc qdisc add dev eth1 root tbf rate 200kbit burst 4kb latency 10s");
     cluster.run_job(2, [](const Rank& self) { EXPECT_OK(checked_sum(self, 25000)); });
   });
 }

@@ -29,8 +29,9 @@ class ConfigFile : public testing::Test {
 
 TEST_F(ConfigFile, ComesAfterTheEnvironmentAndMayBeSavedOnWindows) {
   const test::ScopedVariable level("NCCL_IB_SL", "3");
-  const Settings settings =
-      read("\xef\xbb\xbfVersion: 1\r\nHCCL_Deterministic: STRICT\r\nib_sl: 5\r\ntransports: [TCP, shm]\r\ntopo_file: Site.yaml\r\n");
+  const Settings settings = read(
+      "\xef\xbb\xbfVersion: 1\r\nHCCL_Deterministic: STRICT\r\nib_sl: 5\r\ntransports: [TCP, shm]\r\ntopo_file: "
+      "Site.yaml\r\n");
   ASSERT_FALSE(settings.unreadable) << settings.unreadable->what();
   EXPECT_TRUE(settings.strict_order);
   EXPECT_EQ(settings.verbs.service_level, 3);
@@ -40,7 +41,8 @@ TEST_F(ConfigFile, ComesAfterTheEnvironmentAndMayBeSavedOnWindows) {
 
 TEST_F(ConfigFile, WhatIsWrongIsNamedByFileLineAndField) {
   EXPECT_THAT(complaint_about("version: 1\n\nib_tc: 300\n"), HasSubstr(path() + ":3: ib_tc: \"300\" cannot be used"));
-  EXPECT_THAT(complaint_about("version: 1\nexec_timout: 3\n"), HasSubstr(":2: exec_timout: is not a setting; the nearest is exec_timeout"));
+  EXPECT_THAT(complaint_about("version: 1\nexec_timout: 3\n"),
+              HasSubstr(":2: exec_timout: is not a setting; the nearest is exec_timeout"));
   EXPECT_THAT(complaint_about("version: 1\nalgo: ring\nALGO: tree\n"), HasSubstr(":3:"));
   EXPECT_THAT(complaint_about("version: 1\nhost_socket_port_range: 65000-65536\n"), HasSubstr("65535"));
   EXPECT_THAT(complaint_about("version: 2\n"), HasSubstr(":1: version"));

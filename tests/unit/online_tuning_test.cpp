@@ -13,7 +13,7 @@ namespace {
 using test::Rank;
 using testing::Each;
 
-constexpr int kRanks = 3;
+constexpr int kTunedRanks = 3;
 constexpr size_t kCount = 96 << 10;
 constexpr int kCallsToSettle = 600;
 const Choice kBest{&kMeshTwoShot, 32 << 10, 2};
@@ -22,7 +22,7 @@ Context& context_of(hcclComm_t comm) { return Hold(comm)->context(); }
 
 // It says `choice` for every float32 AllReduce of a job like this one.
 std::string write_table(const test::ScratchFolder& folder, const Choice& choice) {
-  const test::World world(kRanks);
+  const test::World world(kTunedRanks);
   TuningTable table;
   table.add({Collective::kAllReduce, DataType::kFloat32, 0, SIZE_MAX, choice});
   std::ofstream(folder.path() / "table.yaml") << table.text(context_of(world[0]).resources().tuner.machine());
@@ -33,12 +33,12 @@ class OnlineTuning : public testing::Test {
  protected:
   // Only the last rank is slowed by a bad choice, so the others must learn of it from that one.
   void inject_times(const test::World& world) {
-    for (int rank = 0; rank < kRanks; ++rank) {
+    for (int rank = 0; rank < kTunedRanks; ++rank) {
       context_of(world[rank]).online_tuner()->meter = [this, rank](const Choice& choice, Duration /*took*/) {
         trials.at(static_cast<size_t>(rank)).push_back(choice);
         const int steps = std::abs(std::countr_zero(choice.slice_bytes) - std::countr_zero(kBest.slice_bytes)) +
                           std::abs(choice.depth - kBest.depth) + (choice.algorithm == kBest.algorithm ? 0 : 4);
-        return rank == kRanks - 1 ? std::pow(1.5, steps) : 0.5;
+        return rank == kTunedRanks - 1 ? std::pow(1.5, steps) : 0.5;
       };
     }
   }
@@ -49,7 +49,7 @@ class OnlineTuning : public testing::Test {
 
   void expect_settled_on(const test::World& world, const Choice& best) {
     EXPECT_THAT(trials, Each(trials.front()));
-    for (int rank = 0; rank < kRanks; ++rank) {
+    for (int rank = 0; rank < kTunedRanks; ++rank) {
       EXPECT_EQ(describe(study_of(world[rank]).best()), describe(best));
       EXPECT_GT(study_of(world[rank]).rests_until(), kCallsToSettle);
       EXPECT_EQ(study_of(world[rank]).rests_until(), study_of(world[0]).rests_until());
@@ -59,11 +59,11 @@ class OnlineTuning : public testing::Test {
   test::ScratchFolder folder;
   test::ScopedVariable wrong_table{"HCCL_TUNING_FILE", write_table(folder, {&kBinomialTree, 4 << 10, 0})};
   test::ScopedVariable online{"HCCL_TUNE", "online"};
-  std::array<std::vector<Choice>, kRanks> trials;
+  std::array<std::vector<Choice>, kTunedRanks> trials;
 };
 
 TEST_F(OnlineTuning, CorrectsAWrongTableOnAllRanksAtOnce) {
-  const test::World world(kRanks);
+  const test::World world(kTunedRanks);
   inject_times(world);
   EXPECT_EQ(describe(study_of(world[0]).best()), "binomial, slice 4K, depth 0");
   world.run([](const Rank& self) {
@@ -74,20 +74,20 @@ TEST_F(OnlineTuning, CorrectsAWrongTableOnAllRanksAtOnce) {
 }
 
 TEST_F(OnlineTuning, WorksInGroupsOnStreamsFromOneThread) {
-  const test::World world(kRanks);
+  const test::World world(kTunedRanks);
   inject_times(world);
   hcclStream_t stream = nullptr;
   ASSERT_OK(hcclStreamCreate(&stream));
   for (int group = 0; group < kCallsToSettle / 2; ++group) {
-    std::vector<std::vector<int>> buffers(2 * kRanks, std::vector<int>(kCount, group));
+    std::vector<std::vector<int>> buffers(2 * kTunedRanks, std::vector<int>(kCount, group));
     ASSERT_OK(hcclGroupStart());
     for (int index = 0; std::vector<int> & buffer : buffers) {
-      ASSERT_OK(hcclAllReduce(buffer.data(), buffer.data(), kCount, hcclInt32, hcclSum, world[index++ % kRanks],
+      ASSERT_OK(hcclAllReduce(buffer.data(), buffer.data(), kCount, hcclInt32, hcclSum, world[index++ % kTunedRanks],
                               group % 2 == 0 ? stream : nullptr));
     }
     ASSERT_OK(hcclGroupEnd());
     ASSERT_OK(hcclStreamSynchronize(stream));
-    for (const std::vector<int>& buffer : buffers) ASSERT_EQ(std::ranges::count(buffer, kRanks * group), kCount);
+    for (const std::vector<int>& buffer : buffers) ASSERT_EQ(std::ranges::count(buffer, kTunedRanks * group), kCount);
   }
   EXPECT_OK(hcclStreamDestroy(stream));
   expect_settled_on(world, kBest);
@@ -95,7 +95,7 @@ TEST_F(OnlineTuning, WorksInGroupsOnStreamsFromOneThread) {
 
 TEST_F(OnlineTuning, StaysWithinAForcedAlgorithm) {
   const test::ScopedVariable forced("HCCL_ALGO", "rhd");
-  const test::World world(kRanks);
+  const test::World world(kTunedRanks);
   inject_times(world);
   world.run([](const Rank& self) {
     for (int call = 0; call < kCallsToSettle / 2; ++call) ASSERT_OK(test::checked_sum(self, kCount));
@@ -106,10 +106,10 @@ TEST_F(OnlineTuning, StaysWithinAForcedAlgorithm) {
 
 TEST_F(OnlineTuning, LooksAgainAfterItsRest) {
   const test::ScopedVariable forced("HCCL_ALGO", "oneshot,twoshot");
-  const test::World world(kRanks);
+  const test::World world(kTunedRanks);
   // Two entrants, of which one is routed: 2 rounds of 34 calls, then a rest that is 32 times as long.
   constexpr int kSearch = 68;
-  for (int rank = 0; rank < kRanks; ++rank) {
+  for (int rank = 0; rank < kTunedRanks; ++rank) {
     Context& context = context_of(world[rank]);
     const Choice first = context.resources().tuner.choose({Collective::kAllReduce, DataType::kBfloat16, 1}, {});
     context.online_tuner()->meter = [this, rank, first](const Choice& choice, Duration /*took*/) {
@@ -128,7 +128,7 @@ TEST_F(OnlineTuning, LooksAgainAfterItsRest) {
 
 // The times are real here, so only the results are checked.
 TEST_F(OnlineTuning, GivesRightResultsOfEveryKindWhateverItTries) {
-  test::World(kRanks).run([](const Rank& self) {
+  test::World(kTunedRanks).run([](const Rank& self) {
     for (int kind = 0; kind <= static_cast<int>(test::Kind::kShift); ++kind) {
       for (int call = 0; call < (test::is_full_run() ? 600 : 100); ++call) {
         test::expect_right({static_cast<test::Kind>(kind), test::is_full_run() ? 20011U : 2503U, hcclInt64}, self);
@@ -144,10 +144,10 @@ size_t broadcasts_in_first_round(const test::World& world) {
 }
 
 TEST_F(OnlineTuning, ReportsAPeerThatFailsBeforeTheAgreement) {
-  test::World world(kRanks);
+  test::World world(kTunedRanks);
   // The last rank fails between its part in a call and the agreement, which the others are left to wait in.
   const size_t round = broadcasts_in_first_round(world);
-  context_of(world[kRanks - 1]).online_tuner()->meter = [&, calls = size_t{0}](const Choice&, Duration) mutable {
+  context_of(world[kTunedRanks - 1]).online_tuner()->meter = [&, calls = size_t{0}](const Choice&, Duration) mutable {
     if (++calls == round) throw Error(hcclSystemError, "made-up fault");
     return 1.0;
   };
@@ -157,12 +157,12 @@ TEST_F(OnlineTuning, ReportsAPeerThatFailsBeforeTheAgreement) {
     EXPECT_NE(hcclBcast(&byte, 1, hcclInt8, 0, self.comm, nullptr), hcclSuccess);
     EXPECT_THAT(hcclGetLastError(nullptr), testing::HasSubstr("made-up fault"));
   });
-  for (int rank = 0; rank < kRanks; ++rank) hcclCommAbort(world.take(rank));
+  for (int rank = 0; rank < kTunedRanks; ++rank) hcclCommAbort(world.take(rank));
 }
 
 // The root of a Broadcast only sends, so it is the agreement that meets the others' different call.
 TEST_F(OnlineTuning, ReportsAMismatchInTheCallThatEndsARound) {
-  test::World world(kRanks);
+  test::World world(kTunedRanks);
   const size_t round = broadcasts_in_first_round(world);
   world.run([&](const Rank& self) {
     char byte = 0;
@@ -171,11 +171,11 @@ TEST_F(OnlineTuning, ReportsAMismatchInTheCallThatEndsARound) {
               hcclSuccess);
     EXPECT_THAT(hcclGetLastError(nullptr), testing::HasSubstr("mismatched calls"));
   });
-  for (int rank = 0; rank < kRanks; ++rank) hcclCommAbort(world.take(rank));
+  for (int rank = 0; rank < kTunedRanks; ++rank) hcclCommAbort(world.take(rank));
 }
 
 TEST(TuningFile, EveryDepthAndSliceGivesRightResults) {
-  const test::World world(kRanks);
+  const test::World world(kTunedRanks);
   world.run([](const Rank& self) {
     Context& context = context_of(self.comm);
     for (const Algorithm* algorithm : Selection().allowed(Collective::kAllReduce)) {
@@ -198,7 +198,7 @@ TEST(TuningFile, IsRefusedByAnotherJobButIgnoredByASplit) {
   EXPECT_TRUE(test::fails_with(hcclCommInitAll(comms.data(), 2, nullptr), hcclInvalidUsage,
                                {"topology.ranks", R"(made for "3", but this job has "2")", "hccl tune"}));
 
-  test::World(kRanks).run([](const Rank& self) {
+  test::World(kTunedRanks).run([](const Rank& self) {
     for (const bool is_whole : {true, false}) {
       hcclComm_t part = nullptr;
       ASSERT_OK(hcclCommSplit(self.comm, is_whole ? 0 : self.rank / 2, -self.rank, &part, nullptr));

@@ -38,7 +38,7 @@ TEST(Settings, AnUnreadableValueIsNamed) {
       {"HCCL_CONNECT_TIMEOUT", "0"}, {"HCCL_EXEC_TIMEOUT", "-1"},
       {"HCCL_EXEC_TIMEOUT", "nan"},  {"HCCL_EXEC_TIMEOUT", "5s"},
       {"HCCL_BUFFSIZE", "4M"},       {"NCCL_DEBUG", "loud"},
-      {"HCCL_TRANSPORTS", "pcie"},    {"HCCL_DETERMINISTIC", "very"},
+      {"HCCL_TRANSPORTS", "pcie"},   {"HCCL_DETERMINISTIC", "very"},
       {"HCCL_COMM_BLOCKING", "2"}};
   for (const auto& [name, value] : cases) {
     const ScopedVariable variable(name, value);

@@ -84,7 +84,9 @@ class Layout {
       : ranks_(std::move(ranks)), slot_bytes_(slot_bytes), pool_bytes_(pool_bytes) {}
 
   size_t ranks() const { return ranks_.size(); }
-  size_t index_of(int rank) const { return static_cast<size_t>(std::ranges::lower_bound(ranks_, rank) - ranks_.begin()); }
+  size_t index_of(int rank) const {
+    return static_cast<size_t>(std::ranges::lower_bound(ranks_, rank) - ranks_.begin());
+  }
   size_t slot_bytes() const { return slot_bytes_; }
   size_t segment_bytes() const { return area(ranks_.back() + 1, Lane::kCollective); }
 

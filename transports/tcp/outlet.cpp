@@ -46,7 +46,8 @@ void TcpOutlet::stripe(Queued& message) const {
     double all_speeds = 0;
     for (const Rail& rail : rails_) all_speeds += rail.speed();
     for (size_t rail = 1; rail < rails_.size(); ++rail) {
-      const auto share = static_cast<size_t>(static_cast<double>(message.payload.size()) * rails_[rail].speed() / all_speeds);
+      const auto share =
+          static_cast<size_t>(static_cast<double>(message.payload.size()) * rails_[rail].speed() / all_speeds);
       message.header.part_bytes[rail] = static_cast<uint32_t>(share / kCacheLine * kCacheLine);
       rest -= message.header.part_bytes[rail];
     }
@@ -69,7 +70,8 @@ bool TcpOutlet::push(size_t rail) noexcept {
   size_t used = 0;
   size_t skip = position.bytes;
   const auto add = [&](const void* data, size_t bytes) {
-    if (bytes > skip) pieces[used++] = {const_cast<std::byte*>(static_cast<const std::byte*>(data)) + skip, bytes - skip};
+    if (bytes > skip)
+      pieces[used++] = {const_cast<std::byte*>(static_cast<const std::byte*>(data)) + skip, bytes - skip};
     skip -= std::min(skip, bytes);
   };
   for (uint64_t number = position.message; number < committed_; ++number) {
@@ -93,7 +95,9 @@ Progress TcpOutlet::settle() noexcept {
   for (size_t rail = 0; rail < rails_.size(); ++rail) {
     if (is_behind(rail)) has_moved |= push(rail);
   }
-  return oldest_queued() == committed_ && !has_moved ? Progress::kDone : has_moved ? Progress::kMoved : Progress::kBlocked;
+  return oldest_queued() == committed_ && !has_moved ? Progress::kDone
+         : has_moved                                 ? Progress::kMoved
+                                                     : Progress::kBlocked;
 }
 
 void TcpOutlet::add_events(std::pmr::vector<pollfd>& events) const {

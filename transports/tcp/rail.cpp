@@ -49,7 +49,8 @@ bool Rail::is_quiet() noexcept {
   socklen_t length = sizeof state;
   getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &state, &length);
   // Unsent bytes stay where they are if the peer's window is shut. Else only this host's own queues hold them up.
-  const bool is_sending = state.tcpi_unacked > 0 || (state.tcpi_notsent_bytes > 0 && state.tcpi_snd_wnd >= state.tcpi_snd_mss);
+  const bool is_sending =
+      state.tcpi_unacked > 0 || (state.tcpi_notsent_bytes > 0 && state.tcpi_snd_wnd >= state.tcpi_snd_mss);
   return !std::exchange(has_moved_, false) && !is_sending;
 }
 

@@ -20,12 +20,15 @@ int examine() {
   if (is_shared && place.rank > 0) return 0;  // a launcher would end rank 0 before it has spoken
 
   std::ranges::stable_sort(findings, {}, [](const Finding& finding) { return std::tie(finding.grade, finding.topic); });
-  std::string report = is_shared ? fmt::format("A job of {} ranks\n", place.ranks) : fmt::format("Host {}\n", host_name());
+  std::string report =
+      is_shared ? fmt::format("A job of {} ranks\n", place.ranks) : fmt::format("Host {}\n", host_name());
   for (const Finding& finding : findings) {
     constexpr std::array kWords{"ok", "warning", "PROBLEM"};
-    report += fmt::format("{:<9}{:<13}{}\n", kWords.at(static_cast<size_t>(finding.grade)), finding.topic, finding.text);
+    report +=
+        fmt::format("{:<9}{:<13}{}\n", kWords.at(static_cast<size_t>(finding.grade)), finding.topic, finding.text);
   }
-  fmt::print("{}Problems: {}. Warnings: {}.\n", report, count(Finding::Grade::kProblem), count(Finding::Grade::kWarning));
+  fmt::print("{}Problems: {}. Warnings: {}.\n", report, count(Finding::Grade::kProblem),
+             count(Finding::Grade::kWarning));
   return status;
 }
 

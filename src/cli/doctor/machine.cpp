@@ -65,7 +65,8 @@ class Checkup {
   void check_cpus() {
     const double quota = cgroup_cpu_quota();
     const size_t cpus = thread_affinity().count();
-    if (quota > 0 && quota < 1) return note(kWarning, "the control group allows {:.2g} of a CPU; raise its cpu.max", quota);
+    if (quota > 0 && quota < 1)
+      return note(kWarning, "the control group allows {:.2g} of a CPU; raise its cpu.max", quota);
     note(kOk, "{} allowed{}", cpus, quota > 0 ? fmt::format(", with a quota of {:.3g}", quota) : "");
   }
 
@@ -79,7 +80,9 @@ class Checkup {
     constexpr rlim_t kAmpleDescriptors = 1024;
     const rlim_t descriptors = limit_on(RLIMIT_NOFILE);
     note(descriptors < kAmpleDescriptors ? kWarning : kOk, "{} open files{}", descriptors,
-         descriptors < kAmpleDescriptors ? "; a rank needs 2 for each peer, and the root 1 for each rank, so raise `ulimit -n`" : "");
+         descriptors < kAmpleDescriptors
+             ? "; a rank needs 2 for each peer, and the root 1 for each rank, so raise `ulimit -n`"
+             : "");
     if (const rlim_t bytes = limit_on(RLIMIT_FSIZE); bytes != RLIM_INFINITY) {
       note(bytes < 4 * settings_.pool_bytes ? kProblem : kWarning,
            "files may have {} bytes, which also limits shared memory and hcclMemAlloc; raise `ulimit -f`", bytes);
@@ -126,7 +129,9 @@ class Checkup {
   void check_rdma() {
     if (!settings_.transports.verbs) return note(kOk, "turned off");
     try {
-      const verbs::Ports ports(settings_.verbs, [](const std::string& device) { return Host::here().distance_to(device, thread_affinity()); });
+      const verbs::Ports ports(settings_.verbs, [](const std::string& device) {
+        return Host::here().distance_to(device, thread_affinity());
+      });
       for (const auto& port : ports.describe()) {
         note(kOk, "{}, {}, {:.4g} Gbit/s", port.name, port.address, port.bytes_per_ns * 8);
       }
@@ -135,7 +140,8 @@ class Checkup {
       return note(kOk, "hosts will use TCP: {}", error.what());
     }
     if (const rlim_t bytes = limit_on(RLIMIT_MEMLOCK); bytes != RLIM_INFINITY) {
-      note(kWarning, "only {} KiB of memory may be locked, for all links and buffers; set `ulimit -l unlimited`", bytes >> 10);
+      note(kWarning, "only {} KiB of memory may be locked, for all links and buffers; set `ulimit -l unlimited`",
+           bytes >> 10);
     }
   }
 
@@ -151,7 +157,8 @@ std::string assignment_of(const SettingSpec& setting) {
   for (const std::string_view prefix : {"HCCL_", "NCCL_"}) {
     const std::string name = fmt::format("{}{}", prefix, setting.name);
     const char* value = prefix == "HCCL_" || setting.parse_nccl ? std::getenv(name.c_str()) : nullptr;
-    if (value && *value != '\0') return fmt::format("{}={:.100}", name, setting.name == "JOB_TOKEN" ? "(hidden)" : value);
+    if (value && *value != '\0')
+      return fmt::format("{}={:.100}", name, setting.name == "JOB_TOKEN" ? "(hidden)" : value);
   }
   return "";
 }

@@ -20,7 +20,8 @@ constexpr size_t kRoom = kLongestRankFrame - 64;
 
 std::vector<std::string> share(const LaunchedRank& place, const Settings& settings, std::string_view text) {
   const std::atomic<bool> aborted{false};
-  RootExchange exchange(place.rendezvous, settings, place.rank, place.ranks, {Clock::now() + settings.connect_timeout, aborted});
+  RootExchange exchange(place.rendezvous, settings, place.rank, place.ranks,
+                        {Clock::now() + settings.connect_timeout, aborted});
   std::vector<std::string> texts = exchange.all_gather(text);
   for (int round = 1; round < kInitRounds; ++round) exchange.all_gather("");
   return texts;
@@ -39,7 +40,8 @@ std::vector<Finding> share_findings(const LaunchedRank& place, const Settings& s
   int rank = 0;
   for (const std::string& theirs : share(place, settings, text)) {
     for (Reader reader(theirs); !reader.at_end();) {
-      const Finding finding{std::min(reader.get<Finding::Grade>(), kProblem), std::string(reader.text()), std::string(reader.text())};
+      const Finding finding{std::min(reader.get<Finding::Grade>(), kProblem), std::string(reader.text()),
+                            std::string(reader.text())};
       const auto index = static_cast<size_t>(std::ranges::find(distinct, finding) - distinct.begin());
       if (index == distinct.size()) distinct.push_back(finding);
       finders.resize(distinct.size());
@@ -64,7 +66,8 @@ std::string describe_own_settings(const Settings& settings) {
     if (named.insert(name).second && text.size() + packed.size() <= kRoom) text += packed;
   };
   try {
-    for (const Member::Shared& shared : Member::shared_settings(settings)) add(shared.name, true, shared.shown, shared.digest);
+    for (const Member::Shared& shared : Member::shared_settings(settings))
+      add(shared.name, true, shared.shown, shared.digest);
   } catch (const Error&) {
     // The check of its machine has reported this.
   }
@@ -93,7 +96,8 @@ std::vector<Finding> compare_settings(const LaunchedRank& place, const Settings&
   for (const auto& [setting, variants] : values) {
     if (variants.size() < 2) continue;
     std::vector<std::string> parts;
-    for (const auto& [digest, variant] : variants) parts.push_back(fmt::format("{} on {}", variant.first, list_ranks(variant.second)));
+    for (const auto& [digest, variant] : variants)
+      parts.push_back(fmt::format("{} on {}", variant.first, list_ranks(variant.second)));
     findings.push_back({setting.second ? kProblem : kWarning, "agreement",
                         fmt::format("{} is {}; {}", setting.first, fmt::join(parts, ", but "),
                                     setting.second ? "make it the same on all ranks" : "check that this is meant")});
@@ -119,7 +123,8 @@ std::vector<Finding> try_links(Session& session, int rank) {
   const std::vector<int> peers = peers_to_try(roster, rank);
   const auto carrier = [&](int peer) { return session.switchboard().reach(peer, Lane::kCollective); };
   const Time deadline = Clock::now() + std::min(kPatience, session.settings().connect_timeout);
-  while (std::ranges::count_if(peers, [&](int peer) { return !carrier(peer) && !session.health().has_left(peer); }) > 0 &&
+  while (std::ranges::count_if(peers, [&](int peer) { return !carrier(peer) && !session.health().has_left(peer); }) >
+             0 &&
          !session.health().failure() && Clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
@@ -132,23 +137,28 @@ std::vector<Finding> try_links(Session& session, int rank) {
     Links& links = session.links();
     if (transport) transports.insert(transport == &links.shm() ? "shm" : transport == &links.tcp() ? "tcp" : "verbs");
     if (!transport) {
-      findings.push_back({kProblem, "links", fmt::format("cannot reach {} at {}; check routes and firewalls, or set HCCL_SOCKET_IFNAME",
+      findings.push_back({kProblem, "links",
+                          fmt::format("cannot reach {} at {}; check routes and firewalls, or set HCCL_SOCKET_IFNAME",
                                       roster.describe(peer), session.switchboard().why_unreached(peer))});
     } else if (transport == &links.tcp() && links.verbs()) {
-      findings.push_back({kWarning, "links", fmt::format("has an RDMA device, but uses TCP to {}; check the device and GIDs there",
+      findings.push_back({kWarning, "links",
+                          fmt::format("has an RDMA device, but uses TCP to {}; check the device and GIDs there",
                                       roster[peer].host_name)});
     }
   }
-  if (findings.empty()) findings.push_back({kOk, "links", fmt::format("every host is reached, over {}", fmt::join(transports, " and "))});
+  if (findings.empty())
+    findings.push_back({kOk, "links", fmt::format("every host is reached, over {}", fmt::join(transports, " and "))});
   if (const double load = roster.ranks_per_cpu(); load > 1) {
-    findings.push_back({kWarning, "cpus", fmt::format("up to {:.3g} ranks share a CPU; run fewer, or bind them apart", load)});
+    findings.push_back(
+        {kWarning, "cpus", fmt::format("up to {:.3g} ranks share a CPU; run fewer, or bind them apart", load)});
   }
   return findings;
 }
 
 }  // namespace
 
-std::vector<Finding> check_job(const LaunchedRank& place, const Settings& settings, std::vector<Finding> own, bool& is_shared) {
+std::vector<Finding> check_job(const LaunchedRank& place, const Settings& settings, std::vector<Finding> own,
+                               bool& is_shared) {
   try {
     std::vector<Finding> findings = compare_settings(place, settings);
     std::optional<JoinedJob> job;  // stays until all ranks have tried their links to this one
