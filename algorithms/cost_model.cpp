@@ -21,6 +21,8 @@ constexpr double kContextSwitch = 2800;
 constexpr double kLocalByte = 1 / 250.0;   // read or written in this core's cache
 constexpr double kSharedByte = 1 / 65.0;   // written for another core, or read from one
 constexpr double kConversion = 1 / 150.0;  // of one narrow float to or from fp32
+// CPUs and links never overlap perfectly, and a link may be slower than it says. So sparing either always counts.
+constexpr double kNotOverlapped = 0.2;
 
 // What a network adds for the CPUs, for each peer that a message goes to.
 struct MediumCost {
@@ -28,7 +30,7 @@ struct MediumCost {
   double receive = 0;
   double byte = 0;  // at each end
 };
-constexpr MediumCost kTcp{.send = 3000, .receive = 1500, .byte = 0.12};
+constexpr MediumCost kTcp{.send = 6000, .receive = 2000, .byte = 0.25};
 constexpr MediumCost kVerbs{.send = 300, .receive = 100, .byte = 0.001};
 
 MediumCost cost_of(Medium medium) {
@@ -74,7 +76,9 @@ class Playback {
     const double cpu_share = machine_.crowded() ? all_work / machine_.ranks * machine_.ranks_per_cpu : 0;
     const double ranks_pace = machine_.crowded() ? std::max(busiest, cpu_share) + round_trip_pace(first_slice - busiest)
                                                  : std::max(busiest, round_trip_pace(first_slice));
-    return kCall + first_slice + cpu_share + (slices_ - 1) * std::max(ranks_pace, traffic_.busiest_channel());
+    const double links_pace = traffic_.busiest_channel();
+    const double pace = std::max(ranks_pace, links_pace) + kNotOverlapped * std::min(ranks_pace, links_pace);
+    return kCall + first_slice + cpu_share + (slices_ - 1) * pace;
   }
 
  private:

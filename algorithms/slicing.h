@@ -15,9 +15,9 @@ class Slicing {
       : pieces_(is_cut_freely(collective) ? static_cast<size_t>(schedule.pieces) : 1),
         line_(kCacheLine / info(type).size) {
     // Where data flows one way, the receiver idles during the first slice and the sender during the last.
-    constexpr size_t kLongestOneWay = 64 << 10;
+    const size_t longest_one_way = std::max<size_t>(64 << 10, max_message_bytes / 2);
     const bool is_one_way = info(collective).has_root || is_point_to_point(collective);
-    const size_t bytes = is_one_way ? std::min(max_message_bytes, kLongestOneWay) : max_message_bytes;
+    const size_t bytes = is_one_way ? std::min(max_message_bytes, longest_one_way) : max_message_bytes;
     const size_t widest = info(collective).reduces ? info(type).partial_size : info(type).size;
     slice_length_ = std::bit_floor(std::max<size_t>(1, bytes / widest / static_cast<size_t>(schedule.bundle)));
   }

@@ -18,6 +18,7 @@ target_include_directories(unit_tests PRIVATE $<TARGET_PROPERTY:hccl_control,INT
 target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 hccl_suite(api hccl::hccl)     # ranks as threads
 hccl_suite(faults hccl::hccl)  # ranks as processes
+set_property(SOURCE faults/allocation.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)  # replaces operator new
 hccl_suite(network hccl::hccl) # hosts as network namespaces
 
 # Some of a suite's tests again, with every pair of ranks on loopback TCP.

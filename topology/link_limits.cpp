@@ -4,16 +4,28 @@
 #include <bit>
 
 namespace hccl {
+namespace {
+
+bool is_all_tcp(const Domain& domain) {
+  return (domain.parts.size() < 2 || domain.medium == Medium::kTcp) && std::ranges::all_of(domain.parts, is_all_tcp);
+}
+
+}  // namespace
 
 LinkLimits link_limits(const Graph& graph, const Settings& settings) {
   constexpr size_t kLongestSlot = 128 << 10;  // a few of them stay in a core's own cache
+  constexpr size_t kLongestTcpSlot = 512 << 10;  // each message costs system calls
   constexpr size_t kShortestSlot = 4 << 10;
   constexpr size_t kSlotsInPool = kLinkSlots + 2;  // a message that does not fit before the end skips it
 
   const auto pools = static_cast<size_t>(graph.ranks_on_a_host());  // one for each peer, and one to fan out
   const size_t affordable = std::min(kLongestSlot, std::bit_floor(settings.pool_bytes / pools / kSlotsInPool));
   const size_t element_of_each_rank = std::bit_ceil(static_cast<size_t>(graph.ranks()) * sizeof(uint64_t));
-  const size_t slot = std::max({affordable, kShortestSlot, element_of_each_rank});
+  size_t slot = std::max({affordable, kShortestSlot, element_of_each_rank});
+  if (graph.uses_network() && is_all_tcp(graph.top())) {
+    const size_t share = std::bit_floor(settings.pool_bytes / static_cast<size_t>(graph.ranks()));
+    slot = std::max(slot, std::min(kLongestTcpSlot, share));
+  }
   return {slot, slot * kSlotsInPool, std::min(slot, settings.protocols.longest_message())};
 }
 

@@ -42,7 +42,7 @@ std::string describe_result(const Sweep& sweep, const Workload& workload, const 
 
 // Gives how many sizes it had time for.
 size_t measure_series(Sweep& sweep, const Sweep::Series& series, TuningTable& table) {
-  constexpr double kHopeless = 1.5;
+  constexpr double kFarBehind = 1.5;
   std::optional<Choice> last_best;
   std::set<const Algorithm*> hopeless;
   size_t index = 0;
@@ -60,7 +60,7 @@ size_t measure_series(Sweep& sweep, const Sweep::Series& series, TuningTable& ta
     while (!search.is_settled() && sweep.has_time()) search.report(sweep.time_round(search.round()));
     search.conclude();
     for (const auto& [algorithm, slowness] : search.standings()) {
-      if (sweep.is_dear() && slowness > kHopeless) hopeless.insert(algorithm);
+      if (sweep.is_dear() && slowness > kFarBehind) hopeless.insert(algorithm);
     }
     hopeless.erase(search.best().algorithm);
     last_best = search.best();

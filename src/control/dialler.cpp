@@ -7,6 +7,8 @@
 namespace hccl {
 namespace {
 
+constexpr int kRoundsToWait = 35;  // of refusals on the best route, while others stay silent; outlasts two lost SYNs
+
 // A host that has taken the connection is probably the right one, and only busy.
 Duration head_start(bool has_connected) { return std::chrono::milliseconds(has_connected ? 1000 : 100); }
 
@@ -30,12 +32,30 @@ bool Dialler::has_connected() const { return std::ranges::any_of(attempts_, &Att
 void Dialler::add_waits(Poller& poller) const {
   for (const Attempt& attempt : attempts_)
     poller.watch(attempt.stream.socket(), attempt.has_knocked ? POLLIN : POLLOUT);
-  if (next_route_ < routes_.size())
+  if (next_route_ < routes_.size()) {
     poller.wake_by(attempts_.empty() ? Time() : last_start_ + head_start(has_connected()));
+  } else if (attempts_.size() < routes_.size()) {
+    poller.wake_by(last_start_ + head_start(has_connected()));
+  }
 }
 
-void Dialler::start_next() {
-  const size_t index = next_route_++;
+bool Dialler::has_failed() const {
+  return next_route_ == routes_.size() && (attempts_.empty() || has_stopped_waiting());
+}
+
+bool Dialler::has_stopped_waiting() const { return rounds_ >= kRoundsToWait && !has_connected(); }
+
+// A listener that was not up may be by now, however long the other routes stay silent.
+void Dialler::retry_failed_routes() {
+  for (size_t index = 0; index < routes_.size(); ++index) {
+    if (std::ranges::count(attempts_, index, &Attempt::route) > 0) continue;
+    if (index == 0) ++rounds_;
+    start(index);
+  }
+  last_start_ = Clock::now();
+}
+
+void Dialler::start(size_t index) {
   int error_number = 0;
   if (Fd socket = start_connecting(routes_[index].to, routes_[index].from, SOCK_STREAM, error_number)) {
     attempts_.push_back({index, FrameStream(std::move(socket))});
@@ -74,8 +94,8 @@ std::optional<Dialler::Success> Dialler::advance() {
       attempts_.erase(attempt);
     }
     const bool is_due = attempts_.empty() || Clock::now() >= last_start_ + head_start(has_connected());
-    if (!is_due || next_route_ == routes_.size()) return std::nullopt;
-    start_next();
+    if (!is_due || has_failed()) return std::nullopt;
+    next_route_ < routes_.size() ? start(next_route_++) : retry_failed_routes();
   }
 }
 

@@ -24,7 +24,9 @@ class Dialler {
   // Gives its result once.
   std::optional<Success> advance();
 
-  bool has_failed() const { return attempts_.empty() && next_route_ == routes_.size(); }
+  bool has_failed() const;
+  // Whether that is because the best route has kept refusing for some seconds, while the others were silent.
+  bool has_stopped_waiting() const;
   // Whether a host has taken a connection, though it may not have answered yet.
   bool has_connected() const;
   // Whether a listener hung up before it answered, as a busy one may.
@@ -41,7 +43,8 @@ class Dialler {
     bool has_knocked = false;
   };
 
-  void start_next();
+  void start(size_t index);
+  void retry_failed_routes();
   // Nothing while the attempt goes on; else an empty text, or why it has failed.
   std::optional<std::string> outcome_of(Attempt& attempt);
 
@@ -49,6 +52,7 @@ class Dialler {
   std::vector<std::string> outcomes_;
   std::string knock_;
   size_t next_route_ = 0;
+  int rounds_ = 0;
   Time last_start_;
   std::list<Attempt> attempts_;
   bool was_cut_off_ = false;

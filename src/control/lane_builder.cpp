@@ -47,6 +47,11 @@ void LaneBuilder::on_connected(int peer, std::optional<Route> route) {
 }
 
 void LaneBuilder::on_departure(int peer) {
+  // Its word that it has the rails may have been lost, with its last messages in them.
+  for (const Lane lane : {Lane::kCollective, Lane::kPointToPoint}) {
+    const auto found = work_.find({peer, lane});
+    if (found != work_.end() && found->second.stage == Stage::kClaimed) attach_rails(found->first, found->second);
+  }
   connected_.erase(peer);
   std::erase_if(work_, [&](const auto& entry) { return entry.first.first == peer; });
 }
@@ -119,15 +124,18 @@ void LaneBuilder::advance_dialling(Key key, Work& work) {
   for (auto next = work.dialling.begin(); next != work.dialling.end();) {
     const auto entry = next++;
     auto& [rail, dialler] = *entry;
+    const bool is_proven = rail.to.is_same_host(proven);
+    const bool is_patient = Clock::now() < work.patience_ends;
     if (std::optional<Dialler::Success> success = dialler.advance()) {
       work.dialled.emplace_back(std::move(success->stream), rail);
-    } else if (rail.to.is_same_host(proven) || dialler.has_connected()
-                   ? !dialler.has_failed()
-                   : !dialler.has_failed() && Clock::now() < work.patience_ends) {
+    } else if (dialler.has_failed() && dialler.was_cut_off() && is_patient) {
+      dialler = Dialler({rail}, roster_.job_id(), key.first);  // the listener was busy
+      continue;
+    } else if (!dialler.has_failed() && (is_patient || is_proven || dialler.has_connected())) {
       continue;
     } else {
       report = dialler.report();
-      if (!rail.to.is_same_host(proven) && !dialler.was_cut_off()) {
+      if (!is_proven) {
         dead_rails_.push_back(rail.to);
         warn_once("rail", fmt::format("rank {} cannot reach {} at {}, and goes on without that rail", rank_,
                                       roster_.describe(key.first), report));

@@ -84,8 +84,8 @@ std::string first_slurm_host(std::string_view list) {
 
 bool is_on_one_host(const Launcher& launcher, int ranks) {
   if (!variable(launcher.size_on_host).empty()) return number(launcher.size_on_host, 1, ranks) == ranks;
-  if (std::string_view(launcher.rank) == "HCCL_RANK") return true;
-  if (std::string_view(launcher.rank) == "RANK") {
+  if (std::string_view(launcher.rank) == "HCCL_RANK" && !variable("HCCL_JOB_ID").empty()) return true;
+  if (std::string_view(launcher.rank) == "HCCL_RANK" || std::string_view(launcher.rank) == "RANK") {
     const std::string_view master = variable("MASTER_ADDR");
     return master.empty() || master == "localhost" || master == "::1" || master.starts_with("127.");
   }
@@ -99,7 +99,9 @@ Rendezvous meeting_place(const Launcher& launcher, int rank, int ranks, const Se
     return Rendezvous::on_this_host(job_name(launcher, kind == "PMI_RANK" ? hydra_proxy() : ""), settings);
   }
   if (const std::string master(variable("MASTER_ADDR")); !master.empty()) {
-    return Rendezvous::on_host(master, job_name(launcher, master), settings);
+    // Hosts may spell the address differently, and each of torchrun's agents counts its own restarts.
+    const std::string name = fmt::format("{} ranks, port {}", ranks, variable("MASTER_PORT"));
+    return Rendezvous::on_host(master, kind == "RANK" ? name : job_name(launcher, name), settings);
   }
   if (const std::optional<ManagedJob> job =
           kind == "SLURM_PROCID" ? std::nullopt : ask_process_manager(rank, settings)) {

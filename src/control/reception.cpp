@@ -6,12 +6,14 @@ namespace {
 constexpr Duration kTimeToKnock = std::chrono::milliseconds(250);  // before a stranger can lose its place
 constexpr Duration kPauseWithoutDescriptors = std::chrono::milliseconds(20);
 constexpr size_t kMostStrangers = 64;
+constexpr size_t kMostNewStrangers = 256;  // with those that still have time to knock
 constexpr size_t kLongestFirstFrame = 256;
 
 }  // namespace
 
 void Reception::add_waits(Poller& poller) const {
   for (const Caller& caller : callers_) poller.watch(caller.stream.socket());
+  if (callers_.size() > kMostStrangers) poller.wake_by(Clock::now() + kTimeToKnock);
   if (Clock::now() < listen_again_) return poller.wake_by(listen_again_);
   if (listener_) poller.watch(listener_.socket());
 }
@@ -21,6 +23,8 @@ std::vector<Reception::Arrival> Reception::advance(const Poller& poller) {
   for (auto next = callers_.begin(); next != callers_.end();) {
     const auto caller = next++;
     if (poller.is_ready(caller->stream.socket()) && !hear(*caller, arrivals)) callers_.erase(caller);
+  }
+  while (callers_.size() > kMostStrangers && evict_stranger(kTimeToKnock)) {
   }
   // Accepting may throw, which must lose no arrival.
   if (arrivals.empty() && listener_ && poller.is_ready(listener_.socket())) accept_callers();
@@ -38,19 +42,19 @@ void Reception::accept_callers() {
       Fd socket = listener_.accept();
       if (!socket) break;
       callers_.push_back({FrameStream(std::move(socket)), Clock::now()});
-      if (callers_.size() > kMostStrangers) evict_stranger();
+      if (callers_.size() > kMostNewStrangers) evict_stranger({});
     }
   } catch (const Error&) {
-    if (evict_stranger()) return;
+    if (evict_stranger(kTimeToKnock)) return;
     listen_again_ = Clock::now() + kPauseWithoutDescriptors;
     // With descriptors used up, accept() fails even if nobody is waiting.
     if (std::ranges::all_of(callers_, &Caller::is_welcome) && await(listener_.socket(), POLLIN, {})) throw;
   }
 }
 
-bool Reception::evict_stranger() {
+bool Reception::evict_stranger(Duration least_age) {
   const auto oldest = std::ranges::find(callers_, false, &Caller::is_welcome);
-  if (oldest == callers_.end() || Clock::now() - oldest->arrived < kTimeToKnock) return false;
+  if (oldest == callers_.end() || Clock::now() - oldest->arrived < least_age) return false;
   callers_.erase(oldest);  // a real peer dials again
   return true;
 }

@@ -36,7 +36,7 @@ class Reception {
   };
 
   void accept_callers();
-  bool evict_stranger();
+  bool evict_stranger(Duration least_age);
   // False once it is no longer a caller.
   bool hear(Caller& caller, std::vector<Arrival>& arrivals);
 

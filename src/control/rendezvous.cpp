@@ -81,6 +81,7 @@ Rendezvous Rendezvous::on_host(const std::string& host, std::string_view job_nam
   const auto first = static_cast<uint16_t>(kLowest + fingerprint(job_name) % kChoices);
   std::vector<uint16_t> ports = Listener::ports_in(
       settings.ports.first > 0 ? settings.ports : PortRange{first, static_cast<uint16_t>(first + 3)});
+  std::ranges::reverse(ports);  // ranks fill a range from the bottom
   ports.resize(std::min(ports.size(), kMostPorts));
   return {resolve_root(host, ports, settings), ticket_for(job_name, settings), Opening::kOnInterfaces};
 }

@@ -48,7 +48,10 @@ void Root::wait_for_input() {
   // An id may lie unused for ever, and should cost nothing meanwhile.
   const bool is_idle = ranks_ == 0 && closing_time_.load() == Time::max();
   Poller poller(is_idle ? Time::max() : Clock::now() + kTick);
-  for (const Guest& guest : guests_) poller.watch(guest.stream.socket());
+  for (Guest& guest : guests_) {
+    guest.stream.flush();  // the rest of a table that its rank was slow to read
+    poller.watch(guest.stream.socket(), guest.stream.has_backlog() ? POLLIN | POLLOUT : POLLIN);
+  }
   reception_.add_waits(poller);
   poller.wait();
 

@@ -47,6 +47,7 @@ class FrameStream {
   // These give false once the peer has gone. What post() cannot send at once waits for a later post() or flush().
   bool post(std::string_view frame);
   bool flush() noexcept;
+  bool has_backlog() const { return !outbox_.empty(); }
   // Also false if the frame has not left by `deadline`.
   bool send(std::string_view frame, Time deadline);
   // Nothing until a whole frame is there.

@@ -14,6 +14,7 @@ constexpr Duration kTickPeriod = 500ms;
 constexpr Duration kRedialAfter = 20ms;
 // A peer that refuses has gone. The redials give the reason time to arrive through other ranks.
 constexpr int kRefusalsToDepart = 5;
+constexpr int kCutOffsToDepart = 100;
 constexpr size_t kMostSilentCallers = 64;
 
 struct Hello {
@@ -209,8 +210,11 @@ bool Switchboard::dial_remote(int peer, Dialling& state) {
   const std::lock_guard lock(mutex_);
   dialling_reports_[peer] = state.dialler->report();
   if (!state.dialler->has_failed()) return true;
+  if (state.dialler->has_stopped_waiting()) state.refusals = kRefusalsToDepart;
+  const bool is_only_busy = state.dialler->was_cut_off() && ++state.cut_offs < kCutOffsToDepart;
   state.dialler.reset();
-  return false;
+  state.due = Clock::now() + kRedialAfter;
+  return is_only_busy;
 }
 
 void Switchboard::greet(Connection connection, Dialling& state) {

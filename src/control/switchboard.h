@@ -60,6 +60,7 @@ class Switchboard final : public Connector {
   struct Dialling {
     Time due;
     int refusals = 0;
+    int cut_offs = 0;
     std::optional<Dialler> dialler;
   };
   struct Wish {

@@ -125,8 +125,8 @@ void Cursor::fill(PlanStep& step, const auto& slice, std::byte* slot, size_t byt
 }
 
 inline bool Cursor::may_lend(const PlanStep& step, Store output_store) const noexcept {
-  // A streamed result has left the caches, so its readers are better served by a copy.
-  if (step.loan.buffer == Buffer::kOutput) return output_store == Store::kCached;
+  // A streamed result has left the caches, so readers in shared memory are better served by a copy.
+  if (step.loan.buffer == Buffer::kOutput) return output_store == Store::kCached || step.sends_over_network;
   return step.loan.buffer == Buffer::kInput && (step.loan.safe_in_place || !call_.in_place);
 }
 
@@ -142,7 +142,7 @@ bool Cursor::send(PlanStep& step, const auto& slice, size_t bytes) noexcept {
 
   if (!slot) {
     if (step.loan.buffer == Buffer::kOutput) produce(step, slice, nullptr, Store::kShared);
-  } else if (bytes < StoreTrial::kShortestMessage || plan_.abilities.queues_messages) {
+  } else if (bytes < StoreTrial::kShortestMessage || step.sends_over_network) {
     fill(step, slice, slot, bytes, Store::kShared);
   } else {
     step.store_trial.run(bytes, [&](Store store) { fill(step, slice, slot, bytes, store); });

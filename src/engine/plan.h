@@ -32,6 +32,7 @@ struct PlanStep {
   size_t own_operand = 0;
   Reduction reduction;
   bool writes = false;
+  bool sends_over_network = false;
   bool stores_message = false;  // as it is, in one place
   Loan loan;
   std::vector<int> to;

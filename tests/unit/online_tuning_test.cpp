@@ -181,10 +181,10 @@ TEST(TuningFile, EveryDepthAndSliceGivesRightResults) {
     for (const Algorithm* algorithm : Selection().allowed(Collective::kAllReduce)) {
       for (int depth = 0; depth <= Choice::kGreatestDepth; ++depth) {
         for (const size_t slice : {size_t{4} << 10, SIZE_MAX}) {
-          constexpr size_t kLong = 1'000'003;
-          context.pin({Collective::kAllReduce, DataType::kInt32, {}, false, 0, kLong},
+          constexpr size_t kLongCount = 1'000'003;
+          context.pin({Collective::kAllReduce, DataType::kInt32, {}, false, 0, kLongCount},
                       fit({algorithm, slice, depth}, context.resources().tuner.machine()));
-          ASSERT_OK(test::checked_sum(self, kLong));
+          ASSERT_OK(test::checked_sum(self, kLongCount));
         }
       }
     }

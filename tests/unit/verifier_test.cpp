@@ -75,10 +75,10 @@ INSTANTIATE_TEST_SUITE_P(Verifier, EveryAlgorithm, testing::Range<size_t>(0, alg
 // The verdict on four ranks' schedules after `damage`.
 Flaw flaw_after(const Algorithm& algorithm, Collective collective,
                 const std::function<void(std::vector<Schedule>&)>& damage) {
-  constexpr int kRanks = 4;
-  std::vector<Schedule> schedules = test::schedules_of(algorithm, collective, Graph(Graph::one_host(kRanks)));
+  constexpr int kFourRanks = 4;
+  std::vector<Schedule> schedules = test::schedules_of(algorithm, collective, Graph(Graph::one_host(kFourRanks)));
   damage(schedules);
-  return verify(schedules, collective, 0, algorithm.recipe_for(collective)->traffic_bound(kRanks));
+  return verify(schedules, collective, 0, algorithm.recipe_for(collective)->traffic_bound(kFourRanks));
 }
 
 TEST(Verifier, RejectsALostContribution) {

@@ -17,6 +17,13 @@ msghdr message_of(std::span<iovec> pieces) {
   return message;
 }
 
+tcp_info state_of(const Fd& socket) {
+  tcp_info state{};
+  socklen_t length = sizeof state;
+  getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &state, &length);
+  return state;
+}
+
 }  // namespace
 
 size_t Rail::bytes_moved(ssize_t result, int& error_number) {
@@ -45,13 +52,18 @@ std::string Rail::why_it_ended() const {
 }
 
 bool Rail::is_quiet() noexcept {
-  tcp_info state{};
-  socklen_t length = sizeof state;
-  getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &state, &length);
+  const tcp_info state = state_of(socket_);
   // Unsent bytes stay where they are if the peer's window is shut. Else only this host's own queues hold them up.
   const bool is_sending =
       state.tcpi_unacked > 0 || (state.tcpi_notsent_bytes > 0 && state.tcpi_snd_wnd >= state.tcpi_snd_mss);
   return !std::exchange(has_moved_, false) && !is_sending;
+}
+
+// The acknowledgement of a lone packet may be held back, which is not worth waiting for.
+size_t Rail::backlog() const noexcept {
+  const tcp_info state = state_of(socket_);
+  const size_t under_way = state.tcpi_unacked > 1 ? size_t{state.tcpi_unacked} * state.tcpi_snd_mss : 0;
+  return has_hung_up() ? 0 : state.tcpi_notsent_bytes + under_way;
 }
 
 bool Rail::has_hung_up() const noexcept {

@@ -49,6 +49,9 @@ class Rail {
   // Whether nothing is on its way to the peer, and nothing has moved since this was last asked.
   bool is_quiet() noexcept;
 
+  // The bytes that the peer's host has yet to acknowledge.
+  size_t backlog() const noexcept;
+
   pollfd event(short kind) const { return {socket_.get(), kind, 0}; }
 
  private:

@@ -1,11 +1,26 @@
 #include "tcp/tcp_transport.h"
 
 #include <algorithm>
+#include <thread>
 
 namespace hccl::tcp {
 
 TcpTransport::TcpTransport(size_t longest_message, Doorbell& doorbell) : longest_message_(longest_message) {
   doorbell.add_watch(*this);
+}
+
+TcpTransport::~TcpTransport() {
+  constexpr Duration kPatience = std::chrono::milliseconds(300);
+  size_t least = SIZE_MAX;
+  for (Time deadline = Time::max(); Clock::now() < deadline; std::this_thread::sleep_for(std::chrono::microseconds(200))) {
+    size_t backlog = 0;
+    for (const auto& [key, link] : links_) {
+      for (const Rail& rail : link.rails) backlog += rail.backlog();
+    }
+    if (backlog == 0 || has_failed_) break;
+    if (backlog < least) deadline = Clock::now() + kPatience;
+    least = std::min(least, backlog);
+  }
 }
 
 void TcpTransport::attach(int peer, Lane lane, std::vector<Rail> rails) {
@@ -29,6 +44,7 @@ bool TcpTransport::is_quiet() noexcept {
 
 void TcpTransport::withdraw_loans() noexcept {
   const std::lock_guard lock(mutex_);
+  has_failed_ = true;
   for (auto& [key, link] : links_) link.outlet.close();
 }
 

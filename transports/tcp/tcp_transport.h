@@ -14,6 +14,8 @@ namespace hccl::tcp {
 class TcpTransport final : public Transport, Doorbell::Watch {
  public:
   TcpTransport(size_t longest_message, Doorbell& doorbell);
+  // Waits while sent bytes are still leaving, since a container's network may end with its process.
+  ~TcpTransport() override;
 
   // From any thread, once for each peer and lane, before its links are asked for. Both ends list the rails in the
   // same order.
@@ -43,6 +45,7 @@ class TcpTransport final : public Transport, Doorbell::Watch {
   void add_events(std::pmr::vector<pollfd>& events) override;
 
   size_t longest_message_;
+  bool has_failed_ = false;
   std::mutex mutex_;  // for the map, not for the links in it
   std::map<std::pair<int, Lane>, Link> links_;
 };
