@@ -66,7 +66,7 @@ class Playback {
     }
     double first_slice = 0;
     double busiest = 0;
-    double all_work = 0;
+    double all_work = polling_;
     for (const Rank& rank : ranks_) {
       first_slice = std::max(first_slice, rank.now);
       busiest = std::max(busiest, rank.work);
@@ -143,13 +143,16 @@ class Playback {
   void send(int rank, const Step& step, double elements) {
     Rank& self = ranks_[static_cast<size_t>(rank)];
     // A message waits for its receiver's turn on a CPU.
-    const double hop = kHop + (machine_.crowded() ? kContextSwitch * machine_.ranks_per_cpu : 0);
+    const double turn = machine_.crowded() ? kContextSwitch * machine_.ranks_per_cpu : 0;
     const double bytes = elements * width(product_of(step));
     for (const int peer : step.to) {
       Traffic::Link& link = traffic_.link(rank, peer);
       const MediumCost cost = cost_of(link.medium());
       self.spend(cost.send + cost.byte * bytes);
-      traffic_.send(link, self.now, bytes, hop);
+      // Ranks that look at sockets in turn keep the CPUs busy meanwhile, which holds up all messages and not just one.
+      const bool is_polled = link.medium() == Medium::kTcp;
+      if (is_polled) polling_ += turn;
+      traffic_.send(link, self.now, bytes, kHop + (is_polled ? 0 : turn));
       if (Rank& receiver = ranks_[static_cast<size_t>(peer)]; receiver.awaited == &link) {
         receiver.awaited = nullptr;
         turns_.emplace(self.now, peer);
@@ -183,6 +186,7 @@ class Playback {
   std::vector<Rank> ranks_;
   Traffic traffic_;
   std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns_;
+  double polling_ = 0;
   double slices_ = 1;
   double slice_length_ = 0;
   int long_pieces_ = INT_MAX;

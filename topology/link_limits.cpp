@@ -13,7 +13,7 @@ bool is_all_tcp(const Domain& domain) {
 }  // namespace
 
 LinkLimits link_limits(const Graph& graph, const Settings& settings) {
-  constexpr size_t kLongestSlot = 128 << 10;  // a few of them stay in a core's own cache
+  constexpr size_t kLongestSlot = 128 << 10;     // a few of them stay in a core's own cache
   constexpr size_t kLongestTcpSlot = 512 << 10;  // each message costs system calls
   constexpr size_t kShortestSlot = 4 << 10;
   constexpr size_t kSlotsInPool = kLinkSlots + 2;  // a message that does not fit before the end skips it

@@ -46,8 +46,9 @@ hcclResult_t init_rank(hcclComm_t& handle, int rank, int ranks, std::span<const 
     add_init(handle, rank, ranks, Rendezvous::from_id(ids.front()), apply_settings(), read_config(config));
     for (const hcclUniqueId& spare : ids.subspan(1)) {
       const Rendezvous unused = Rendezvous::from_id(spare);
-      if (rank == 0 && unused.ticket != Rendezvous::from_id(ids.front()).ticket)
+      if (rank == 0 && unused.ticket != Rendezvous::from_id(ids.front()).ticket) {
         RootExchange::dismiss(unused, read_settings());
+      }
     }
   });
 }

@@ -30,8 +30,9 @@ Dialler::Dialler(std::vector<Route> routes, const Secret& secret, int callee)
 bool Dialler::has_connected() const { return std::ranges::any_of(attempts_, &Attempt::has_knocked); }
 
 void Dialler::add_waits(Poller& poller) const {
-  for (const Attempt& attempt : attempts_)
+  for (const Attempt& attempt : attempts_) {
     poller.watch(attempt.stream.socket(), attempt.has_knocked ? POLLIN : POLLOUT);
+  }
   if (next_route_ < routes_.size()) {
     poller.wake_by(attempts_.empty() ? Time() : last_start_ + head_start(has_connected()));
   } else if (attempts_.size() < routes_.size()) {

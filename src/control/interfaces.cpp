@@ -1,19 +1,16 @@
 #include "control/interfaces.h"
 
 #include <ifaddrs.h>
-#include <linux/ethtool.h>
-#include <linux/sockios.h>
 #include <net/if.h>
 #include <netinet/in.h>
-#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <bit>
 #include <memory>
 #include <numeric>
 
-#include "base/fd.h"
 #include "base/text.h"
+#include "control/nic_speed.h"
 
 namespace hccl {
 namespace {
@@ -30,20 +27,6 @@ uint8_t prefix_bits_of(const ifaddrs& entry) {
   return static_cast<uint8_t>(entry.ifa_addr->sa_family == AF_INET
                                   ? count(reinterpret_cast<const sockaddr_in*>(entry.ifa_netmask)->sin_addr)
                                   : count(reinterpret_cast<const sockaddr_in6*>(entry.ifa_netmask)->sin6_addr));
-}
-
-// Asked of the driver, because /sys may show another network namespace.
-double speed_of(const std::string& name) {
-  constexpr double kBytesPerNsInAMegabit = 1 / 8000.0;
-  const Fd control = Fd::open("open a socket", [] { return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
-  ethtool_cmd link{};
-  link.cmd = ETHTOOL_GSET;
-  ifreq request{};
-  name.copy(request.ifr_name, IFNAMSIZ - 1);
-  request.ifr_data = reinterpret_cast<char*>(&link);
-  if (ioctl(control.get(), SIOCETHTOOL, &request) != 0) return 0;
-  const uint32_t megabits = ethtool_cmd_speed(&link);
-  return megabits == static_cast<uint32_t>(SPEED_UNKNOWN) ? 0 : megabits * kBytesPerNsInAMegabit;
 }
 
 bool is_allowed(const ifaddrs& entry, const Settings& settings) {
@@ -82,7 +65,8 @@ std::vector<Interface> usable_interfaces(const Settings& settings) {
                                 (!names_them && interface_matches(entry->ifa_name, kVirtualBridges));
     // An alias such as eth0:1 is the same NIC.
     const std::string name(split(entry->ifa_name, ':').front());
-    found.push_back({name, address, prefix_bits_of(*entry), is_last_resort, is_last_resort ? 0 : speed_of(name)});
+    found.push_back(
+        {name, address, prefix_bits_of(*entry), is_last_resort, is_last_resort ? 0 : speed_of_interface(name)});
   }
   if (found.empty()) {
     reject(

@@ -229,8 +229,9 @@ void LaneBuilder::on_note(int peer, std::string_view note) {
 void LaneBuilder::add_waits(Poller& poller) const {
   for (const auto& [key, work] : work_) {
     if (work.stage == Stage::kProving) poller.wake_by(Clock::now() + kProofPeriod);
-    if (work.failure || (!work.dialling.empty() && Clock::now() < work.patience_ends))
+    if (work.failure || (!work.dialling.empty() && Clock::now() < work.patience_ends)) {
       poller.wake_by(work.patience_ends);
+    }
     for (const auto& [rail, dialler] : work.dialling) dialler.add_waits(poller);
   }
 }

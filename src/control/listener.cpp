@@ -10,8 +10,9 @@ Listener::Listener(const Address& address) : socket_(listen_at(address, SOCK_STR
 
 std::vector<uint16_t> Listener::ports_in(PortRange range) {
   std::vector<uint16_t> ports;
-  for (unsigned port = range.first; port > 0 && port <= range.last; ++port)
+  for (unsigned port = range.first; port > 0 && port <= range.last; ++port) {
     ports.push_back(static_cast<uint16_t>(port));
+  }
   return ports;
 }
 

@@ -123,8 +123,9 @@ Rendezvous Rendezvous::from_id(const hcclUniqueId& id) {
     const auto magic = reader.get<uint32_t>();
     Rendezvous rendezvous{{}, reader.get<Secret>(), reader.get<Opening>()};
     while (Reader(reader).get<uint8_t>() != AF_UNSPEC) rendezvous.addresses.push_back(Address::read(reader));
-    if (magic != kMagic || rendezvous.opening > Opening::kOnInterfaces || rendezvous.addresses.empty())
+    if (magic != kMagic || rendezvous.opening > Opening::kOnInterfaces || rendezvous.addresses.empty()) {
       throw Malformed();
+    }
     return rendezvous;
   } catch (const Malformed&) {
     reject("the unique id did not come from hcclGetUniqueId; make it on one rank and copy all its bytes to the others");

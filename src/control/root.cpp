@@ -90,8 +90,9 @@ void Root::hear(Guest& guest) {
 
 void Root::admit(Reception::Arrival arrival) {
   Reader frame(arrival.frame);
-  if (arrival.frame.size() != sizeof(RootFrame) + sizeof(RootHello) || frame.get<RootFrame>() != RootFrame::kHello)
+  if (arrival.frame.size() != sizeof(RootFrame) + sizeof(RootHello) || frame.get<RootFrame>() != RootFrame::kHello) {
     return;
+  }
   const auto hello = frame.get<RootHello>();
   if (hello.ranks == 0) is_over_ |= ranks_ == 0;
   if (hello.rank < 0 || hello.rank >= hello.ranks || hello.ranks > kMostRanks) return;

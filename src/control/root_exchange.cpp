@@ -16,8 +16,9 @@ using namespace std::chrono_literals;
 constexpr Duration kGrace = 1s;
 
 std::vector<Route> routes_to_root(const Rendezvous& rendezvous, const Settings& settings) {
-  if (rendezvous.addresses.size() == 1 && !rendezvous.addresses.front().is_link_local())
+  if (rendezvous.addresses.size() == 1 && !rendezvous.addresses.front().is_link_local()) {
     return {{rendezvous.addresses.front()}};
+  }
   return routes_to(rendezvous.addresses, usable_interfaces(settings));
 }
 

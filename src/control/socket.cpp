@@ -98,8 +98,9 @@ Fd start_connecting(const Address& to, const Address& from, int type, int& error
     set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);  // so that one port can serve calls to many peers
     if (bind(socket.get(), from.get(), from.length()) != 0) error_number = errno;
   }
-  if (error_number == 0 && connect(socket.get(), to.get(), to.length()) != 0 && errno != EINPROGRESS)
+  if (error_number == 0 && connect(socket.get(), to.get(), to.length()) != 0 && errno != EINPROGRESS) {
     error_number = errno;
+  }
   if (error_number == 0 && is_another_user(socket)) error_number = EACCES;
   return error_number == 0 ? std::move(socket) : Fd();
 }

@@ -115,8 +115,9 @@ Poller Switchboard::wait() {
     reception_.add_waits(poller);
   }
   for (const Connection& connection : connections_) poller.watch(connection.line.socket());
-  for (const auto& [peer, state] : dialling_)
+  for (const auto& [peer, state] : dialling_) {
     state.dialler ? state.dialler->add_waits(poller) : poller.wake_by(state.due);
+  }
   lanes_.add_waits(poller);
   poller.wait();
   return poller;
@@ -200,8 +201,9 @@ bool Switchboard::dial_local(int peer, Dialling& state) {
 }
 
 bool Switchboard::dial_remote(int peer, Dialling& state) {
-  if (!state.dialler)
+  if (!state.dialler) {
     state.dialler.emplace(routes_to(roster_.contact(peer).addresses(), interfaces_), roster_.job_id(), peer);
+  }
   if (std::optional<Dialler::Success> success = state.dialler->advance()) {
     state.dialler.reset();
     greet({Line::remote(std::move(success->stream)), peer, true, success->route}, state);

@@ -107,7 +107,8 @@ std::optional<int> Plan::connect(Connector& connector) {
     }
     if (step.to.empty()) continue;
     step.outlet = &connector.outlet(step.to, lane);
-    step.sends_over_network = std::ranges::any_of(step.to, [&](int peer) { return connector.reach(peer, lane)->abilities().queues_messages; });
+    step.sends_over_network = std::ranges::any_of(
+        step.to, [&](int peer) { return connector.reach(peer, lane)->abilities().queues_messages; });
     if (std::ranges::count(outlets, step.outlet) == 0) outlets.push_back(step.outlet);
   }
   if (abilities.queues_messages) shortest_sliced_count = 0;  // beside a network's latency it would save nothing

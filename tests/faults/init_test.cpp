@@ -189,6 +189,25 @@ TEST(Init, TwoJobsWithDefaultsRunSideBySide) {
   const Processes second(3, body);
 }
 
+TEST(Init, ABurstOfSilentCallersCostsFewDescriptors) {
+  Processes(2, [](Processes& job, int rank) {
+    const Rank self = job.join();
+    const auto open_descriptors = [] {
+      const std::filesystem::directory_iterator list("/proc/self/fd");
+      return static_cast<size_t>(std::distance(begin(list), end(list)));
+    };
+    const size_t before = open_descriptors();
+    const std::vector<Listener> listeners = own_listeners();
+    std::vector<Socket> silent;
+    for (size_t turn = 0; rank == 0 && turn < 400; ++turn) {
+      silent.push_back(Socket::connect_to(listeners[turn % listeners.size()]));
+    }
+    std::this_thread::sleep_for(200ms);
+    EXPECT_TRUE(eventually([&] { return open_descriptors() <= before + silent.size() + 65 * listeners.size(); }));
+    EXPECT_OK(checked_sum(self));
+  }).finish();
+}
+
 TEST(Init, StrayInputAtTheJobsOwnListenersChangesNothing) {
   const Stopwatch watch;
   Processes(4, [](Processes& job, int rank) {

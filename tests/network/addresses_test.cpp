@@ -3,6 +3,8 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
+#include <thread>
+
 #include "network/cluster.h"
 #include "support/trial.h"
 
@@ -79,6 +81,47 @@ TEST(WrongInterface, ANetworkThatLeadsNowhereIsPassedOver) {
   });
 }
 
+// Each host has an eth1 whose packets vanish without a word.
+void plug_silent_network(int host) {
+  Cluster::plug(host, "eth1", fmt::format("private{}", host), fmt::format("192.168.0.{}/24", host + 1));
+  for (const int other : {1, 2, 3, 4}) {
+    Cluster::run_on(host, fmt::format("ip neighbour add 192.168.0.{} lladdr 02:00:00:00:00:01 dev eth1", other));
+  }
+}
+
+TEST(SilentAddress, DoesNotKeepARankFromALateRoot) {
+  Cluster::with(2, [](Cluster& cluster) {
+    cluster.plug_all();
+    plug_silent_network(1);
+    const ScopedVariable timeout("HCCL_CONNECT_TIMEOUT", "20");
+    cluster.start(2, [](Processes&, int rank) {
+      Cluster::set_hosts_file("10.1.0.1 host0\n192.168.0.1 host0\n");
+      setenv("RESOLV_MULTI", "on", 1);
+      if (rank == 0) std::this_thread::sleep_for(500ms);
+      expect_job_works_at("host0:4000", rank, 2);
+    });
+  });
+}
+
+TEST(SilentAddress, DoesNotHideADeadStranger) {
+  Cluster::with(4, [](Cluster& cluster) {
+    cluster.plug_all();
+    for (const int host : {0, 2}) plug_silent_network(host);
+    const Stopwatch watch;
+    cluster.start(4, [](Processes& job, int rank) {
+      const Rank self = job.join();
+      job.meet();
+      if (rank == 2) Processes::exit_now();
+      std::this_thread::sleep_for(300ms);
+      int value = 0;
+      if (rank > 0) return job.await(0);
+      EXPECT_TRUE(fails_with(hcclRecv(&value, 1, hcclInt32, 2, self.comm, nullptr), hcclRemoteError, {"rank 2 (pid"}));
+      job.announce(0);
+    });
+    EXPECT_LT(watch.elapsed(), 30s);
+  });
+}
+
 TEST(WrongInterface, HostsInDifferentSubnetsUseTheirRouter) {
   Cluster::with(2, [](Cluster& cluster) {
     Cluster::run("echo 1 >/proc/sys/net/ipv4/ip_forward");
@@ -139,8 +182,9 @@ TEST_F(AddressFamily, DualStackMeetsEitherFamilyAndIpv6TurnedOff) {
     for (const bool keeps_ipv4 : {true, false}) {
       Cluster::with(2, [&](Cluster& cluster) {
         cluster.plug_all();
-        for (const int host : {0, 1})
+        for (const int host : {0, 1}) {
           Cluster::run_on(host, fmt::format("ip address add fd00::{}/64 dev eth0 nodad", host + 1));
+        }
         Cluster::run_on(
             single, keeps_ipv4 ? "echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6" : "ip -4 address flush dev eth0");
         cluster.run_job(4, expect_job_works);

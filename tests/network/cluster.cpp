@@ -39,8 +39,9 @@ void Cluster::with(int hosts, const std::function<void(Cluster&)>& body) {
   Processes(1, [&](Processes&, int) {
     ASSERT_TRUE(isolate());
     unsetenv("HCCL_SOCKET_IFNAME");
-    for (int host = 0; host < hosts; ++host)
+    for (int host = 0; host < hosts; ++host) {
       run(fmt::format("ip netns add host{0} && ip -n host{0} link set lo up", host));
+    }
     Cluster cluster(hosts);
     body(cluster);
   }).finish();

@@ -96,6 +96,8 @@ TEST(Rails, ShareTrafficInProportionToTheirSpeed) {
       });
     };
     expect_share(0.5);
+    Cluster::run_on(0, "tc qdisc add dev eth1 root tbf rate 2500mbit burst 256kb latency 50ms");
+    expect_share(0.8);
     std::ofstream("/run/topology.yaml") << "version: 1\ndefaults:\n  nics: {eth0: 10 Gbit/s, eth1: 30 Gbit/s}\n";
     const ScopedVariable topology("HCCL_TOPO_FILE", "/run/topology.yaml");
     expect_share(0.25);
@@ -198,8 +200,10 @@ TEST(SlowLink, IsNotTakenForADeadlock) {
   Cluster::with(2, [](Cluster& cluster) {
     cluster.plug_all();
     for (const int host : {0, 1}) plug_second_rail(host);
-    for (const int host : {0, 1})
-      Cluster::run_on(host, "tc qdisc add dev eth1 root tbf rate 200kbit burst 4kb latency 10s");
+    // At the switch, where the hosts cannot see it.
+    for (const int host : {0, 1}) {
+      Cluster::run("tc qdisc add dev eth1-" + std::to_string(host) + " root tbf rate 200kbit burst 4kb latency 10s");
+    }
     cluster.run_job(2, [](const Rank& self) { EXPECT_OK(checked_sum(self, 25000)); });
   });
 }

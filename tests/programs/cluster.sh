@@ -18,6 +18,12 @@ for launcher in env openmpi mpich; do
   shows '^rank [0-3] of 4: sums are' 4
 done
 
+# Two of torchrun's agents, which spell the address differently and have restarted a different number of times.
+# shellcheck disable=SC2016
+expect 0 "$cluster" --hosts 2 -- sh -c 'case $RANK in 0 | 2) MASTER_ADDR=localhost ;; esac
+  LOCAL_WORLD_SIZE=2 TORCHELASTIC_RESTART_COUNT=$((RANK % 2)) exec allreduce'
+shows '^rank [0-3] of 4: sums are' 4
+
 # srun's variables, set by hand.
 # shellcheck disable=SC2016
 expect 0 "$cluster" --hosts 2 -- sh -c 'exec env -u RANK -u WORLD_SIZE -u MASTER_ADDR SLURM_PROCID=$RANK SLURM_STEP_NUM_TASKS=4 \

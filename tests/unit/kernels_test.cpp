@@ -146,6 +146,20 @@ TEST_P(Kernels, CopyExactlyTheBytesAskedFor) {
   }
 }
 
+TEST_P(Kernels, CopyToATargetJustAheadWithinAPage) {
+  constexpr size_t kBytes = 4099;
+  constexpr size_t kApart = 8192;
+  for (const Store store : {Store::kCached, Store::kShared}) {
+    for (const size_t ahead : {1U, 16U, 31U, 32U}) {
+      std::vector<std::byte> memory = pack(random_column(test::type_of(hcclUint64), 2000, 1), 8, 0);
+      std::vector<std::byte> expected = memory;
+      std::memcpy(&expected[kApart + ahead], memory.data(), kBytes);
+      device_.copy_kernel()(&memory[kApart + ahead], memory.data(), kBytes, store);
+      ASSERT_EQ(memory, expected);
+    }
+  }
+}
+
 constexpr std::array kSetNames{"baseline", "avx2", "avx512"};
 INSTANTIATE_TEST_SUITE_P(Host, Kernels,
                          testing::Values(InstructionSet::kBaseline, InstructionSet::kAvx2, InstructionSet::kAvx512),

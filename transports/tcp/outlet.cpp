@@ -70,8 +70,9 @@ bool TcpOutlet::push(size_t rail) noexcept {
   size_t used = 0;
   size_t skip = position.bytes;
   const auto add = [&](const void* data, size_t bytes) {
-    if (bytes > skip)
+    if (bytes > skip) {
       pieces[used++] = {const_cast<std::byte*>(static_cast<const std::byte*>(data)) + skip, bytes - skip};
+    }
     skip -= std::min(skip, bytes);
   };
   for (uint64_t number = position.message; number < committed_; ++number) {

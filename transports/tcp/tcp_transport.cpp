@@ -12,7 +12,8 @@ TcpTransport::TcpTransport(size_t longest_message, Doorbell& doorbell) : longest
 TcpTransport::~TcpTransport() {
   constexpr Duration kPatience = std::chrono::milliseconds(300);
   size_t least = SIZE_MAX;
-  for (Time deadline = Time::max(); Clock::now() < deadline; std::this_thread::sleep_for(std::chrono::microseconds(200))) {
+  for (Time deadline = Time::max(); Clock::now() < deadline;
+       std::this_thread::sleep_for(std::chrono::microseconds(200))) {
     size_t backlog = 0;
     for (const auto& [key, link] : links_) {
       for (const Rail& rail : link.rails) backlog += rail.backlog();

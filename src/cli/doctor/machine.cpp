@@ -65,8 +65,9 @@ class Checkup {
   void check_cpus() {
     const double quota = cgroup_cpu_quota();
     const size_t cpus = thread_affinity().count();
-    if (quota > 0 && quota < 1)
+    if (quota > 0 && quota < 1) {
       return note(kWarning, "the control group allows {:.2g} of a CPU; raise its cpu.max", quota);
+    }
     note(kOk, "{} allowed{}", cpus, quota > 0 ? fmt::format(", with a quota of {:.3g}", quota) : "");
   }
 
@@ -157,8 +158,9 @@ std::string assignment_of(const SettingSpec& setting) {
   for (const std::string_view prefix : {"HCCL_", "NCCL_"}) {
     const std::string name = fmt::format("{}{}", prefix, setting.name);
     const char* value = prefix == "HCCL_" || setting.parse_nccl ? std::getenv(name.c_str()) : nullptr;
-    if (value && *value != '\0')
+    if (value && *value != '\0') {
       return fmt::format("{}={:.100}", name, setting.name == "JOB_TOKEN" ? "(hidden)" : value);
+    }
   }
   return "";
 }

@@ -66,8 +66,9 @@ std::string describe_own_settings(const Settings& settings) {
     if (named.insert(name).second && text.size() + packed.size() <= kRoom) text += packed;
   };
   try {
-    for (const Member::Shared& shared : Member::shared_settings(settings))
+    for (const Member::Shared& shared : Member::shared_settings(settings)) {
       add(shared.name, true, shared.shown, shared.digest);
+    }
   } catch (const Error&) {
     // The check of its machine has reported this.
   }
@@ -96,8 +97,9 @@ std::vector<Finding> compare_settings(const LaunchedRank& place, const Settings&
   for (const auto& [setting, variants] : values) {
     if (variants.size() < 2) continue;
     std::vector<std::string> parts;
-    for (const auto& [digest, variant] : variants)
+    for (const auto& [digest, variant] : variants) {
       parts.push_back(fmt::format("{} on {}", variant.first, list_ranks(variant.second)));
+    }
     findings.push_back({setting.second ? kProblem : kWarning, "agreement",
                         fmt::format("{} is {}; {}", setting.first, fmt::join(parts, ", but "),
                                     setting.second ? "make it the same on all ranks" : "check that this is meant")});
@@ -146,8 +148,9 @@ std::vector<Finding> try_links(Session& session, int rank) {
                                       roster[peer].host_name)});
     }
   }
-  if (findings.empty())
+  if (findings.empty()) {
     findings.push_back({kOk, "links", fmt::format("every host is reached, over {}", fmt::join(transports, " and "))});
+  }
   if (const double load = roster.ranks_per_cpu(); load > 1) {
     findings.push_back(
         {kWarning, "cpus", fmt::format("up to {:.3g} ranks share a CPU; run fewer, or bind them apart", load)});

@@ -181,9 +181,25 @@ void stream(std::byte* target, const std::byte* source, size_t bytes) {
 // to three times faster between cores that share no cache.
 constexpr size_t kShortestStringMove = 2048;
 
+// Zen 3 makes a string move, and so a long memcpy, 16 times slower if the target is just ahead of the source within
+// a page. A buffer from malloc is that to a slot.
+bool suits_string_move(const std::byte* target, const std::byte* source) {
+  return (reinterpret_cast<uintptr_t>(target) - reinterpret_cast<uintptr_t>(source) - 1) % 4096 >= 31;
+}
+
+[[gnu::noinline]] void copy_by_lines(std::byte* target, const std::byte* source, size_t bytes) {
+  size_t at = 0;
+  for (; at + kCacheLine <= bytes; at += kCacheLine) {
+    __builtin_memcpy(target + at, source + at, kCacheLine);
+    asm("" : "+r"(at));  // or the loop becomes a memcpy again
+  }
+  __builtin_memcpy(target + at, source + at, bytes - at);
+}
+
 void write_shared(std::byte* target, const std::byte* source, size_t bytes) {
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
   if (bytes >= kShortestStringMove) {
+    if (!suits_string_move(target, source)) return copy_by_lines(target, source, bytes);
     asm volatile("rep movsb" : "+D"(target), "+S"(source), "+c"(bytes) : : "memory");
     return;
   }
@@ -228,6 +244,7 @@ void reduce(const Reduction& reduction, std::byte* target, size_t count, Store s
 void copy(std::byte* target, const std::byte* source, size_t bytes, Store store) noexcept {
   if (store == Store::kStreamed) return copy_streamed(target, source, bytes);
   if (store == Store::kShared) return write_shared(target, source, bytes);
+  if (bytes >= kShortestStringMove && !suits_string_move(target, source)) return copy_by_lines(target, source, bytes);
   __builtin_memcpy(target, source, bytes);
 }
 
