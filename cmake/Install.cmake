@@ -27,6 +27,6 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_SECTION libs)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libhwloc-dev, libspdlog-dev, libyaml-cpp-dev")  # for linking statically
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-providers, libhwloc-dev, libspdlog-dev, libyaml-cpp-dev")  # RDMA; static linking
   include(CPack)
 endif()

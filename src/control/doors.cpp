@@ -68,8 +68,8 @@ Contact Doors::open_for(const Roster& roster, int rank, const Settings& settings
   if (roster.size() == 1 || (is_one_host && settings.transports.shm) || !has_network) return contact;
 
   interfaces = usable_interfaces(settings);
-  std::ranges::stable_partition(
-      interfaces, [&](const Interface& i) { return i.address.is_same_host(proven) && !proven.is_loopback(); });
+  std::stable_partition(interfaces.begin(), interfaces.end(),
+                        [&](const Interface& i) { return i.address.is_same_host(proven) && !proven.is_loopback(); });
   listener = Listener::on_interfaces(settings, Listener::ports_in(settings.ports));
   if (settings.transports.verbs) open_rdma_ports(settings, self.budget.cpus);
 

@@ -11,8 +11,8 @@ namespace hccl {
 // One rank's connection to the root.
 class RootExchange final : public Exchange {
  public:
-  RootExchange(const Rendezvous& rendezvous, const Settings& settings, int rank, int ranks, Patience patience)
-      : rendezvous_(rendezvous), settings_(settings), rank_(rank), ranks_(ranks), patience_(patience) {}
+  RootExchange(Rendezvous rendezvous, const Settings& settings, int rank, int ranks, Patience patience)
+      : rendezvous_(std::move(rendezvous)), settings_(settings), rank_(rank), ranks_(ranks), patience_(patience) {}
   ~RootExchange() override;
   RootExchange(const RootExchange&) = delete;
   RootExchange& operator=(const RootExchange&) = delete;

@@ -24,7 +24,7 @@ TcpTransport::~TcpTransport() {
   }
 }
 
-void TcpTransport::attach(int peer, Lane lane, std::vector<Rail> rails) {
+void TcpTransport::attach(int peer, Lane lane, std::vector<Rail>&& rails) {
   const std::lock_guard lock(mutex_);
   links_.try_emplace({peer, lane}, peer, std::move(rails), longest_message_);
 }

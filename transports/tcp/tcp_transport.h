@@ -19,7 +19,7 @@ class TcpTransport final : public Transport, Doorbell::Watch {
 
   // From any thread, once for each peer and lane, before its links are asked for. Both ends list the rails in the
   // same order.
-  void attach(int peer, Lane lane, std::vector<Rail> rails);
+  void attach(int peer, Lane lane, std::vector<Rail>&& rails);
 
   // See Links::are_quiet().
   bool is_quiet() noexcept;

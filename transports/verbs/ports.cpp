@@ -77,20 +77,22 @@ std::vector<Candidate> open_ports(const PortFilter& filter, const VerbsSettings&
       reasons += fmt::format("{}{}: {}", reasons.empty() ? "" : "; ", name, error.what());
     }
   };
+  const auto place_of = [&](const std::string& name, int port) {
+    const std::optional<size_t> place = filter.place_of(name, port);
+    if (!place) throw Error(hcclSystemError, "HCCL_IB_HCA={} leaves it out", settings.devices);
+    return *place;
+  };
   for (ibv_device* const listed : std::span(list.get(), static_cast<size_t>(count))) {
     const std::string name = listed->name;
     attempt(name, [&] {
-      if (!filter.place_of(name, PortFilter::kAnyPort)) {
-        throw Error(hcclSystemError, "HCCL_IB_HCA={} leaves it out", settings.devices);
-      }
+      place_of(name, PortFilter::kAnyPort);
       if (listed->transport_type != IBV_TRANSPORT_IB) throw Error(hcclSystemError, "it is neither InfiniBand nor RoCE");
       const auto device = std::make_shared<const Device>(*listed);
       for (int number = 1; number <= device->limits().phys_port_cnt; ++number) {
         attempt(fmt::format("{}:{}", name, number), [&] {
-          const std::optional<size_t> place = filter.place_of(name, number);
-          if (!place) throw Error(hcclSystemError, "HCCL_IB_HCA={} leaves it out", settings.devices);
+          const size_t place = place_of(name, number);
           found.push_back(
-              {Port(device, static_cast<uint8_t>(number), settings), count > 1 ? distance(name) : 0, *place});
+              {Port(device, static_cast<uint8_t>(number), settings), count > 1 ? distance(name) : 0, place});
         });
       }
     });

@@ -18,7 +18,7 @@ bool contains(std::span<const std::byte> whole, std::span<const std::byte> part)
 void Registry::expose(std::span<const std::byte> buffer, Access access) noexcept {
   try {
     if (buffer.size() >= kShortestBuffer && library().is_fork_safe) exposures_.push_back({buffer, access});
-  } catch (const std::bad_alloc&) {
+  } catch (...) {
     // Its messages are copied.
   }
 }
