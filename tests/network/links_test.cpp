@@ -56,6 +56,9 @@ TEST(Hosts, OfUnequalSizeRunEveryCollective) {
 TEST(Hosts, NumberedRoundRobinSendNoMoreThanTheyMust) {
   Cluster::with(4, [](Cluster& cluster) {
     cluster.plug_all();
+    for (int host = 0; host < 4; ++host) {
+      Cluster::run_on(host, "tc qdisc add dev eth0 root tbf rate 1gbit burst 256kb latency 50ms");
+    }
     for (const auto& [algorithm, expected] : {std::pair("", 1.5), {"ring", 1.75}, {"rankring", 3.5}}) {
       const ScopedVariable forced("HCCL_ALGO", algorithm);
       cluster.run_job(8, [least = expected](const Rank& self) {

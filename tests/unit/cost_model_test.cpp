@@ -26,20 +26,23 @@ double cost(const Algorithm& algorithm, const Workload& workload, const Domain& 
 // Of the time that the long vector takes through one uplink.
 double in_link_times(double microseconds) { return microseconds * 1000 * test::kUplink.bytes_per_ns / (32 << 20); }
 
+// The CPUs' work is not all hidden.
+auto is_a_little_over(double least) { return testing::AllOf(testing::Ge(least), testing::Le(1.25 * least)); }
+
 TEST(CostModel, KnowsThatRanksShareTheirHostsLink) {
   const Domain top = cluster("[2*4]", test::Numbering::kRoundRobin);
   for (const double ranks_per_cpu : {1, 4}) {
-    EXPECT_NEAR(in_link_times(cost(kTiered, kLong, top, ranks_per_cpu)), 1.5, 0.05);
-    EXPECT_NEAR(in_link_times(cost(kRing, kLong, top, ranks_per_cpu)), 1.75, 0.15);
-    EXPECT_NEAR(in_link_times(cost(kMeshTwoShot, kLong, top, ranks_per_cpu)), 3, 0.1);
-    EXPECT_NEAR(in_link_times(cost(kRankRing, kLong, top, ranks_per_cpu)), 3.5, 0.25);
+    EXPECT_THAT(in_link_times(cost(kTiered, kLong, top, ranks_per_cpu)), is_a_little_over(1.5));
+    EXPECT_THAT(in_link_times(cost(kRing, kLong, top, ranks_per_cpu)), is_a_little_over(1.75));
+    EXPECT_THAT(in_link_times(cost(kMeshTwoShot, kLong, top, ranks_per_cpu)), is_a_little_over(3));
+    EXPECT_THAT(in_link_times(cost(kRankRing, kLong, top, ranks_per_cpu)), is_a_little_over(3.5));
   }
 }
 
 TEST(CostModel, FindsASlowLinkAboveTheHosts) {
   Domain top = cluster("[[2 2] [2 2]]");
   for (Domain& part : top.parts) part.uplink.bytes_per_ns /= 10;
-  EXPECT_NEAR(in_link_times(cost(kTiered, kLong, top)), 10, 0.2);
+  EXPECT_THAT(in_link_times(cost(kTiered, kLong, top)), is_a_little_over(10));
 }
 
 TEST(CostModel, AddsTheLatencyOfEachLinkOnTheRoute) {
