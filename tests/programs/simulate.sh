@@ -30,7 +30,7 @@ takes '(2 + 4 + 4) * 1.024' 0.01 reducescatter 8K -d half -a ring --hosts 4 "${i
 
 # One slot holds two of these 16 slices, so each pair waits a round trip for the one before.
 takes '7 * (65.536 + 400) + 2 * 65.536 + 200' 0.01 broadcast 1M -a ring --hosts 2 --network-speed 1GB/s \
-  --network-latency 100us --slots 1
+  --network-latency 100us --slots 1 --transport verbs
 # Two sends at once take turns on one CPU, and then two receives.
 takes '2 * 100 + 2 * 100' 0.01 allgather 8 -a ring --ranks-per-host 2 --inside-message-cost 100us --cpus 1
 
