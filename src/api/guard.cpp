@@ -32,7 +32,7 @@ std::string describe_caller(hcclComm_t comm) noexcept {
 }  // namespace
 
 hcclResult_t report_current_error(const char* function, hcclComm_t comm, bool is_query) noexcept {
-  const Error error = current_error();
+  const Error error = with_origin(current_error());
   try {
     *fmt::format_to_n(thread_error.data(), thread_error.size() - 1, "{}{}: {}", function, describe_caller(comm),
                       error.what())

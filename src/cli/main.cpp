@@ -1,6 +1,6 @@
 #include <CLI/CLI.hpp>
 
-#include "base/error.h"
+#include "base/origin.h"
 #include "command.h"
 #include "run.h"
 
@@ -50,7 +50,7 @@ int main(int argc, char** argv) {
   try {
     return run_command(argc, argv);
   } catch (...) {
-    (void)std::fprintf(stderr, "hccl: %s\n", hccl::current_error().what());
+    (void)std::fprintf(stderr, "hccl: %s\n", hccl::with_origin(hccl::current_error()).what());
     return 1;
   }
 }

@@ -51,6 +51,14 @@ TEST_F(ConfigFile, WhatIsWrongIsNamedByFileLineAndField) {
   EXPECT_THAT(complaint_about("version: 1\nalgo: [ring\n"), HasSubstr(path() + ":3:"));
 }
 
+TEST_F(ConfigFile, IsNamedAlsoForAValueThatOnlyInitCanJudge) {
+  std::ofstream(path()) << "version: 1\nalgo: rnig\n";
+  const test::ScopedVariable file("HCCL_CONFIG_FILE", path());
+  hcclComm_t comm = nullptr;
+  EXPECT_TRUE(
+      test::fails_with(hcclCommInitAll(&comm, 1, nullptr), hcclInvalidArgument, {path() + ":2: algo: ", "rnig"}));
+}
+
 TEST_F(ConfigFile, PastItsLimitsIsRefused) {
   EXPECT_THAT(complaint_about("version: 1\n#" + std::string(1 << 20, 'x')), HasSubstr("limit of 1048576 bytes"));
   EXPECT_THAT(complaint_about("version: 1\nalgo: " + std::string(100000, '[')), HasSubstr("32"));
