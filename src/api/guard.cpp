@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/log.h"
+#include "base/origin.h"
 #include "control/group.h"
 
 namespace hccl {
