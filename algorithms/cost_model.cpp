@@ -77,7 +77,8 @@ class Playback {
     const double ranks_pace = machine_.crowded() ? std::max(busiest, cpu_share) + round_trip_pace(first_slice - busiest)
                                                  : std::max(busiest, round_trip_pace(first_slice));
     const double links_pace = traffic_.busiest_channel();
-    const double pace = std::max(ranks_pace, links_pace) + kNotOverlapped * std::min(ranks_pace, links_pace);
+    const double pace =
+        std::max(ranks_pace, links_pace) + kNotOverlapped * std::min(std::max(busiest, cpu_share), links_pace);
     return kCall + first_slice + cpu_share + (slices_ - 1) * pace;
   }
 
