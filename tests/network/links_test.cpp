@@ -165,7 +165,7 @@ TEST(Cable, OfOneRailThatIsPulledIsAnErrorAndNoHang) {
     for (const int host : {0, 1}) plug_second_rail(host);
     const ScopedVariable timeout("HCCL_EXEC_TIMEOUT", "2");
     const auto job = cluster.start(2, [](Processes& own, int) {
-      EXPECT_TRUE(fails_with(keep_summing(own, kLongCount), hcclRemoteError, {"timeout", "stuck in the network"}));
+      EXPECT_TRUE(fails_with(keep_summing(own, kLongCount), hcclRemoteError, {"timeout", "rank 0", "rank 1"}));
     });
     job->await(kRunning);
     Cluster::run("ip link set eth1-1 down");
