@@ -252,7 +252,8 @@ hcclResult_t hcclRecv(void* recvbuff, size_t count, hcclDataType_t datatype, int
 
 /* ---- Groups ---- */
 
-/* This thread's calls up to the outermost hcclGroupEnd start there, and advance together. */
+/* This thread's calls up to the outermost hcclGroupEnd start there, and advance together. Small collectives travel as
+ * one and large ones side by side, so all ranks of a communicator must group its collectives alike. */
 hcclResult_t hcclGroupStart(void);
 hcclResult_t hcclGroupEnd(void);
 /* Closes the group without running it, and estimates its time. */
@@ -270,17 +271,27 @@ typedef enum {
   hcclMaxMemoryKind = 0x7fffffff
 } hcclMemoryKind_t;
 
-/* Where a communicator's buffers, or an allocation, live. Start from HCCL_OPTIONS_INITIALIZER, which NULL stands for
- * too. Later releases only append fields. */
+/* Communicators of a process that share a link take turns, with the weights 1, 4 and 16. */
+typedef enum {
+  hcclPriorityDefault = 0, /* the parent's, or else normal */
+  hcclPriorityLow = 1,
+  hcclPriorityNormal = 2,
+  hcclPriorityHigh = 3,
+  hcclMaxPriority = 0x7fffffff
+} hcclPriority_t;
+
+/* What hcclConfig_t has no room for. Start from HCCL_OPTIONS_INITIALIZER, which NULL stands for too. Later releases
+ * only append fields. */
 typedef struct hcclOptions {
   size_t size;
   unsigned int magic;
-  hcclMemoryKind_t memory;
-  int device; /* not looked at on the host */
+  hcclMemoryKind_t memory; /* where a communicator's buffers, or an allocation, live */
+  int device;              /* not looked at on the host */
+  hcclPriority_t priority; /* the same on all ranks */
 } hcclOptions_t;
 
 #define HCCL_OPTIONS_INITIALIZER \
-  { sizeof(hcclOptions_t), 0x68636f70, hcclMemoryHost, HCCL_DEVICE_CURRENT }
+  { sizeof(hcclOptions_t), 0x68636f70, hcclMemoryHost, HCCL_DEVICE_CURRENT, hcclPriorityDefault }
 
 /* hccl's release, as "major.minor.patch". */
 const char* hcclGetLibraryVersion(void);
@@ -289,12 +300,15 @@ const char* hcclGetLibraryVersion(void);
  * Always blocks. */
 hcclResult_t hcclCommInitFromEnv(hcclComm_t* comm);
 
-/* The calls above, for device memory too. The first is hcclCommInitRankScalable; one id serves any number of ranks. In
- * the second, rank i is on devlist[i], or on device i if that is NULL. A split is on its parent's device. */
+/* The calls above, with options. The first is hcclCommInitRankScalable; one id serves any number of ranks. In the
+ * second, rank i is on devlist[i], or on device i if that is NULL. A split is always in its parent's memory. */
 hcclResult_t hcclCommInitRankWithOptions(hcclComm_t* comm, int nranks, int rank, int nId, const hcclUniqueId* commIds,
                                          const hcclConfig_t* config, const hcclOptions_t* options);
 hcclResult_t hcclCommInitAllWithOptions(hcclComm_t* comm, int ndev, const int* devlist, const hcclOptions_t* options);
 hcclResult_t hcclCommInitFromEnvWithOptions(hcclComm_t* comm, const hcclOptions_t* options);
+hcclResult_t hcclCommSplitWithOptions(hcclComm_t comm, int color, int key, hcclComm_t* newcomm,
+                                      const hcclConfig_t* config, const hcclOptions_t* options);
+hcclResult_t hcclCommGetPriority(hcclComm_t comm, hcclPriority_t* priority);
 /* hcclMemFree frees it. */
 hcclResult_t hcclMemAllocWithOptions(void** ptr, size_t size, const hcclOptions_t* options);
 
@@ -382,6 +396,101 @@ hcclResult_t hcclEventDestroy(hcclEvent_t event);
 hcclResult_t hcclEventRecord(hcclEvent_t event, hcclStream_t stream);
 hcclResult_t hcclEventSynchronize(hcclEvent_t event);
 hcclResult_t hcclEventQuery(hcclEvent_t event);
+
+/* ---- Fusion ---- */
+
+/* recvbuff = alpha * AllReduce(sendbuff) + beta * other, for floating-point types, in the AllReduce's own pass. Any of
+ * the three buffers may be the same. `other`, alpha and beta are each rank's own. If beta is 0, `other` is not read. */
+hcclResult_t hcclAllReduceAdd(const void* sendbuff, const void* other, void* recvbuff, size_t count,
+                              hcclDataType_t datatype, hcclRedOp_t op, double alpha, double beta, hcclComm_t comm,
+                              hcclStream_t stream);
+
+/* Inside a group: its calls go ahead of the work of this process's other communicators. */
+hcclResult_t hcclGroupSetCritical(void);
+
+/* Buckets reduce gradients in place while the caller computes the next. All ranks add the same counts and types in the
+ * same order. A bucket starts on `stream` once it holds `bucketBytes`; 0 is the default size. On host memory, a NULL
+ * stream gives the buckets a queue of their own. None of these may be called inside a group. */
+typedef struct hcclBuckets* hcclBuckets_t;
+hcclResult_t hcclBucketsCreate(hcclBuckets_t* buckets, size_t bucketBytes, hcclRedOp_t op, hcclComm_t comm,
+                               hcclStream_t stream);
+hcclResult_t hcclBucketsAdd(hcclBuckets_t buckets, void* buff, size_t count, hcclDataType_t datatype);
+/* Ends a step: starts the last bucket, and on their own queue waits for all. */
+hcclResult_t hcclBucketsFlush(hcclBuckets_t buckets);
+/* On their own queue, waits for those that have started. It is an error if one has not, but the handle ends anyway. */
+hcclResult_t hcclBucketsDestroy(hcclBuckets_t buckets);
+
+/* This thread's collectives and transfers between Begin and End are recorded with their addresses, and not run. Their
+ * streams are ignored. A launch gives the results that they would give one after another, but runs them fused, and as
+ * early as their buffers allow. For host memory.
+ *
+ * End is itself a collective, on each communicator that has one in the graph. */
+typedef struct hcclGraph* hcclGraph_t;
+hcclResult_t hcclGraphBegin(void);
+hcclResult_t hcclGraphEnd(hcclGraph_t* graph);
+/* Ends the recording, and drops it. */
+hcclResult_t hcclGraphCancel(void);
+/* Not inside a group. */
+hcclResult_t hcclGraphLaunch(hcclGraph_t graph, hcclStream_t stream);
+/* Launches that are queued still run. */
+hcclResult_t hcclGraphDestroy(hcclGraph_t graph);
+
+/* These overlap a collective with the computation that makes its input, or uses its output. Its count is the sum of
+ * `tileCounts`, which are the same on all ranks, and each tile counts as a call. They are for host memory, outside
+ * groups, and have finished when they return.
+ *
+ * The function runs on the caller's thread. It gets a range of elements of the collective's larger buffer, so
+ * ReduceScatter and AllGather call it for each tile of each rank's piece. It must not use `comm`. Any result but 0
+ * fails the call and the communicator. */
+typedef int (*hcclTileFunction_t)(size_t offset, size_t count, void* data);
+/* `produce` writes the range of sendbuff, which then travels while it writes the next. */
+hcclResult_t hcclAllReduceTiled(const void* sendbuff, void* recvbuff, const size_t* tileCounts, int tiles,
+                                hcclDataType_t datatype, hcclRedOp_t op, hcclTileFunction_t produce, void* data,
+                                hcclComm_t comm);
+hcclResult_t hcclReduceScatterTiled(const void* sendbuff, void* recvbuff, const size_t* tileCounts, int tiles,
+                                    hcclDataType_t datatype, hcclRedOp_t op, hcclTileFunction_t produce, void* data,
+                                    hcclComm_t comm);
+/* `consume` may read the range of recvbuff. It first gets this rank's whole piece. */
+hcclResult_t hcclAllGatherTiled(const void* sendbuff, void* recvbuff, const size_t* tileCounts, int tiles,
+                                hcclDataType_t datatype, hcclTileFunction_t consume, void* data, hcclComm_t comm);
+
+/* ---- Counters and traces ---- */
+
+/* Since init. Start from HCCL_COUNTERS_INITIALIZER. Later releases only append fields. */
+typedef struct hcclCounters {
+  size_t size;
+  uint64_t calls;         /* that have succeeded; for a link, those that may have used it */
+  uint64_t packedCalls;   /* those of them that travelled with others */
+  uint64_t bytes;         /* the sizes of those calls' larger buffers */
+  uint64_t bytesSent;     /* the payload of messages */
+  uint64_t bytesReceived; /* likewise */
+  uint64_t busyNs;        /* from those calls' starts to their ends; short calls are sampled */
+  uint64_t waitingNs;     /* the part of it in which a peer held them up */
+  uint64_t retries;       /* TCP's retransmissions, and paths that failed */
+  uint64_t errors;        /* calls that failed; for a link, while they waited for it */
+} hcclCounters_t;
+
+#define HCCL_COUNTERS_INITIALIZER \
+  { sizeof(hcclCounters_t), 0, 0, 0, 0, 0, 0, 0, 0, 0 }
+
+/* Of the link to `peer`, or of the whole communicator. From any thread. */
+#define HCCL_ALL_PEERS (-1)
+hcclResult_t hcclCommGetCounters(hcclComm_t comm, int peer, hcclCounters_t* counters);
+/* The same in Prometheus's text format; for a NULL `comm`, of all of this process's communicators. The text stays
+ * valid until this thread calls this again. */
+hcclResult_t hcclGetMetricsText(hcclComm_t comm, const char** text);
+
+/* Traces this rank's calls on `comm` between each Start and Stop, as Chrome trace JSON. In `path`, %r is the rank, %h
+ * the host and %p the process id. A process's profilers with the same path share the file. No other rank need trace. */
+typedef struct hcclProf* hcclProf_t;
+hcclResult_t hcclProfCreate(hcclProf_t* prof, hcclComm_t comm, const char* path);
+hcclResult_t hcclProfStart(hcclProf_t prof);
+/* The file then holds every call that has ended. */
+hcclResult_t hcclProfStop(hcclProf_t prof);
+/* Stops it first. It may outlive its communicator. */
+hcclResult_t hcclProfDestroy(hcclProf_t prof);
+/* Marks the end of a training step in whatever traces `comm`. */
+hcclResult_t hcclProfMarkStep(hcclComm_t comm);
 
 /* ---- For libraries that present hccl under another API, as the NCCL shim does ---- */
 
