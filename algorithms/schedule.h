@@ -15,7 +15,13 @@ namespace hccl {
 // Output[p] at the same address. The executor runs the steps once for each slice, on that slice of every piece.
 // Scratch has the same pieces. An AlltoAll, which may relay more than that, can number on past the last.
 
-enum class Buffer : uint8_t { kNone, kInput, kOutput, kScratch };
+enum class Buffer : uint8_t {
+  kNone,
+  kInput,
+  kOutput,
+  kScratch,
+  kAside,  // no algorithm names it: where a plan keeps the results that it will change on their way to the output
+};
 
 // How far a reduction has come, which decides how wide its elements are. Scratch holds partial sums.
 enum class Form : uint8_t {

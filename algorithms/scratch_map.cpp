@@ -9,7 +9,7 @@
 
 namespace hccl {
 
-ScratchMap::ScratchMap(const Schedule& schedule) {
+ScratchMap::ScratchMap(const Schedule& schedule, Buffer buffer) {
   struct Lags {
     int least = INT_MAX;
     int most = 0;
@@ -17,7 +17,7 @@ ScratchMap::ScratchMap(const Schedule& schedule) {
   std::vector<Lags> uses;
   for (const Step& step : schedule.steps) {
     for (const Part& part : step.parts) {
-      if (part.read != Buffer::kScratch && part.write != Buffer::kScratch) continue;
+      if (part.read != buffer && part.write != buffer) continue;
       const auto piece = static_cast<size_t>(part.piece);
       uses.resize(std::max(uses.size(), piece + 1));
       uses[piece] = {std::min(uses[piece].least, step.lag), std::max(uses[piece].most, step.lag)};
@@ -43,7 +43,9 @@ size_t most_scratch_bytes(const Machine& machine, int rank) {
       const Schedule schedule = make_schedule(*algorithm, recipe.collective, *machine.graph, rank, has_root ? rank : 0);
       const Slicing slicing(schedule, recipe.collective, kWidestType, machine.max_message_bytes);
       const ScratchMap map(schedule);
-      most = std::max(most, map.slots() * slicing.slice_length() * info(kWidestType).size);
+      const size_t aside =
+          recipe.collective == Collective::kAllReduce ? ScratchMap(schedule, Buffer::kOutput).slots() : 0;
+      most = std::max(most, (map.slots() + aside) * slicing.slice_length() * info(kWidestType).size);
       if (has_root) most = std::max(most, map.longest_ring() * machine.max_message_bytes);
     }
   }

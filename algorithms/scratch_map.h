@@ -13,7 +13,8 @@ namespace hccl {
 class ScratchMap {
  public:
   ScratchMap() = default;
-  explicit ScratchMap(const Schedule& schedule);
+  // With kOutput, for a stand-in of the output.
+  explicit ScratchMap(const Schedule& schedule, Buffer buffer = Buffer::kScratch);
 
   size_t slots() const { return slots_; }
   size_t longest_ring() const { return longest_ring_; }

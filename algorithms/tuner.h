@@ -54,13 +54,14 @@ class Tuner {
 
   // For the workload's own count, where the others use that of its class. Takes Send and Recv too.
   double estimate_microseconds(const Workload& workload, ReduceOp op) const;
+  // The same for a collective that runs by `choice`.
+  double cost(const Choice& choice, const Workload& workload) const;
 
  private:
   std::optional<Choice> look_up(const Workload& workload, ReduceOp op) const;
   std::vector<const Algorithm*> contenders(const Workload& workload, ReduceOp op) const;
   bool needs_rank_order(const Workload& workload, ReduceOp op) const;
   bool is_worth_trying(const Algorithm& algorithm, Collective collective) const;
-  double cost(const Choice& choice, const Workload& workload) const;
   std::vector<double> class_costs(std::span<const Algorithm* const> algorithms, const Workload& workload) const;
   Workload class_of(Workload workload) const;
 

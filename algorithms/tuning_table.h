@@ -17,7 +17,7 @@ constexpr bool is_tunable(Collective collective) { return collective <= Collecti
 
 // The bytes of a call's largest buffer for each unit of its count.
 constexpr size_t bytes_per_count(Collective collective, DataType type, int ranks) {
-  return info(type).size * (is_cut_freely(collective) ? 1 : static_cast<size_t>(ranks));
+  return info(type).size * (is_input_whole(collective) || is_output_whole(collective) ? static_cast<size_t>(ranks) : 1);
 }
 
 // Measured choices for one topology. docs/tuning.md describes the file.

@@ -287,7 +287,7 @@ typedef struct hcclOptions {
   unsigned int magic;
   hcclMemoryKind_t memory; /* where a communicator's buffers, or an allocation, live */
   int device;              /* not looked at on the host */
-  hcclPriority_t priority; /* the same on all ranks */
+  hcclPriority_t priority; /* give all ranks the same */
 } hcclOptions_t;
 
 #define HCCL_OPTIONS_INITIALIZER \
@@ -422,7 +422,7 @@ hcclResult_t hcclBucketsDestroy(hcclBuckets_t buckets);
 
 /* This thread's collectives and transfers between Begin and End are recorded with their addresses, and not run. Their
  * streams are ignored. A launch gives the results that they would give one after another, but runs them fused, and as
- * early as their buffers allow. For host memory.
+ * early as their buffers allow. For host memory, and not for tagged transfers.
  *
  * End is itself a collective, on each communicator that has one in the graph. */
 typedef struct hcclGraph* hcclGraph_t;
@@ -459,7 +459,7 @@ hcclResult_t hcclAllGatherTiled(const void* sendbuff, void* recvbuff, const size
 /* Since init. Start from HCCL_COUNTERS_INITIALIZER. Later releases only append fields. */
 typedef struct hcclCounters {
   size_t size;
-  uint64_t calls;         /* that have succeeded; for a link, those that may have used it */
+  uint64_t calls;         /* that have succeeded; for a link, those that used it */
   uint64_t packedCalls;   /* those of them that travelled with others */
   uint64_t bytes;         /* the sizes of those calls' larger buffers */
   uint64_t bytesSent;     /* the payload of messages */

@@ -1,20 +1,10 @@
-#include "api/guard.h"
+#include "api/calls.h"
 #include "control/issue.h"
 
 namespace hccl {
 namespace {
 
 using enum Collective;
-
-Call make_call(Collective collective, const void* input, void* output, size_t count, hcclDataType_t type,
-               int root = 0) {
-  return {.collective = collective,
-          .type = to_type(type),
-          .root = root,
-          .count = count,
-          .input = static_cast<const std::byte*>(input),
-          .output = static_cast<std::byte*>(output)};
-}
 
 struct Arguments {
   const void* input;

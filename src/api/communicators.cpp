@@ -80,7 +80,21 @@ hcclResult_t hcclCommInitFromEnvWithOptions(hcclComm_t* comm, const hcclOptions_
 }
 
 hcclResult_t hcclCommSplit(hcclComm_t comm, int color, int key, hcclComm_t* newcomm, hcclConfig_t* config) {
-  return guarded(__func__, comm, [&] { return split(comm, color, key, *required(newcomm, "newcomm"), config); });
+  return guarded(__func__, comm,
+                 [&] { return split(comm, color, key, *required(newcomm, "newcomm"), config, nullptr); });
+}
+
+hcclResult_t hcclCommSplitWithOptions(hcclComm_t comm, int color, int key, hcclComm_t* newcomm,
+                                      const hcclConfig_t* config, const hcclOptions_t* options) {
+  return guarded(__func__, comm,
+                 [&] { return split(comm, color, key, *required(newcomm, "newcomm"), config, options); });
+}
+
+hcclResult_t hcclCommGetPriority(hcclComm_t comm, hcclPriority_t* priority) {
+  return guarded(__func__, comm, [&] {
+    const Priority its = CommunicatorTable::session_of(comm)->settings().priority;
+    *required(priority, "priority") = static_cast<hcclPriority_t>(hcclPriorityLow + static_cast<int>(its));
+  });
 }
 
 hcclResult_t hcclCommFinalize(hcclComm_t comm) {

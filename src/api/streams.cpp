@@ -85,8 +85,7 @@ hcclResult_t hcclEventCreate(hcclEvent_t* event) {
 
 hcclResult_t hcclEventDestroy(hcclEvent_t event) {
   return guarded(__func__, nullptr, [&] {
-    if (event) find_event(event);
-    HandleMap<Event>::remove(event);
+    if (event) HandleMap<Event>::take(event, "event");
   });
 }
 

@@ -60,20 +60,6 @@ std::atomic<int (*)() noexcept> device_source{nullptr};
 
 std::string writer() { return fmt::format("{}:{}:{}", process_local<Log>().host, getpid(), gettid()); }
 
-std::string expand(std::string_view pattern) {
-  std::string path;
-  for (size_t at = 0; at < pattern.size(); ++at) {
-    const std::string_view code = pattern.substr(at, 2);
-    if (code == "%h" || code == "%p") {
-      path += code == "%h" ? host_name() : std::to_string(getpid());
-      ++at;
-    } else {
-      path += pattern[at];
-    }
-  }
-  return path;
-}
-
 std::string nccl_line(const LogHead& head, std::string_view text) {
   // Below INFO, NCCL's banner stands alone.
   if (head.level == LogLevel::kVersion && threshold < LogLevel::kInfo) return std::string(text);
@@ -108,7 +94,7 @@ void configure_log(std::optional<LogLevel> level, std::optional<unsigned> topics
   is_configured = true;
   threshold = level.value_or(LogLevel::kWarn);
   shown_topics = topics.value_or(spoken == Dialect::kNccl ? kLogInit | kLogEnv : kLogAll);
-  process_local<Log>().sink->redirect(level ? STDOUT_FILENO : STDERR_FILENO, expand(file));
+  process_local<Log>().sink->redirect(level ? STDOUT_FILENO : STDERR_FILENO, expand_path(file));
 }
 
 bool is_log_configured() noexcept { return is_configured; }

@@ -62,4 +62,18 @@ std::string host_name() {
   return name.data();
 }
 
+std::string expand_path(std::string_view pattern, std::optional<int> rank) {
+  std::string path;
+  for (size_t at = 0; at < pattern.size(); ++at) {
+    const std::string_view code = pattern.substr(at, 2);
+    if (code == "%h" || code == "%p" || (code == "%r" && rank)) {
+      path += code == "%h" ? host_name() : std::to_string(code == "%p" ? getpid() : rank.value_or(0));
+      ++at;
+    } else {
+      path += pattern[at];
+    }
+  }
+  return path;
+}
+
 }  // namespace hccl

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <thread>
 
 namespace hccl {
@@ -45,5 +47,8 @@ uint64_t random_word();
 uint64_t process_token();
 
 std::string host_name();
+
+// Replaces %h with the host's name, %p with the process id, and %r with `rank` if there is one.
+std::string expand_path(std::string_view pattern, std::optional<int> rank = std::nullopt);
 
 }  // namespace hccl

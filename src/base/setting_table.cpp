@@ -56,6 +56,24 @@ void parse_partial_sums(Settings& settings, Value value) {
   settings.rounds_for_networks = one_of<bool>(value, {{"fp32", false}, {"narrow", true}});
 }
 
+void parse_fusion(Settings& settings, Value value) {
+  settings.fusion = one_of<Fusion>(
+      value, {{"on", {true, true}}, {"pack", {true, false}}, {"overlap", {false, true}}, {"off", {false, false}}});
+}
+
+void parse_priority(Settings& settings, Value value) {
+  using enum Priority;
+  settings.priority = one_of<Priority>(value, {{"low", kLow}, {"normal", kNormal}, {"high", kHigh}});
+}
+
+void parse_dscp(Settings& settings, Value value) {
+  std::vector<int> points;
+  for (const Value point : split(value, ',')) points.push_back(static_cast<int>(integer(point, 0, 63)));
+  if (points.size() != 3) throw Error(hcclInvalidArgument, "use three numbers, for low, normal and high");
+  settings.dscp = points[static_cast<size_t>(settings.priority)];
+  if (!settings.assignment_of("IB_TC")) settings.verbs.traffic_class = settings.dscp * 4;
+}
+
 // hccl tries again until init's deadline, so all that counts is how long the retries take.
 void parse_retries(Settings& settings, Value value) {
   const auto retries = static_cast<double>(integer(value, 0, INT32_MAX));
@@ -93,6 +111,10 @@ constexpr auto kSpecs = std::to_array<SettingSpec>({
      "How unfinished sums of 16-bit and 8-bit floats cross a network. `narrow` saves bytes, and rounds at each such "
      "hop.",
      parse_partial_sums},
+    {"FUSION", "on",
+     "What a group does with its collectives: `pack` joins small ones, `overlap` runs large ones side by side, `on` "
+     "does both and `off` neither.",
+     parse_fusion},
     {"BUFFSIZE", "4", "Target size of a rank's shared-memory pool, in MiB. `NCCL_BUFFSIZE` is in bytes.",
      [](Settings& settings, Value value) {
        settings.pool_bytes = static_cast<size_t>(integer(value, 1, 1 << 20)) << 20;
@@ -176,6 +198,9 @@ constexpr auto kSpecs = std::to_array<SettingSpec>({
               verbs_number<&VerbsSettings::timeout_exponent, 0, 31>),
     also_nccl("IB_RETRY_CNT", "7", "How often it is sent again, from 0 to 7.",
               verbs_number<&VerbsSettings::retries, 0, 7>),
+    {"PRIORITY", "normal", "`low`, `normal` or `high`, for all of this process's communicators.", parse_priority},
+    {"PRIORITY_DSCP", "10,0,36",
+     "The DSCP of low, normal and high priority, over TCP, and over RoCE unless `HCCL_IB_TC` is set.", parse_dscp},
     also_nccl("HOSTID", "", "Ranks with different values count as being on different hosts.", text<&Settings::host_id>),
     {"RANK", "", "This process's rank, for `hcclCommInitFromEnv`. `hccl run` sets it.", read_elsewhere},
     {"WORLD_SIZE", "", "The number of ranks, for `hcclCommInitFromEnv`. `hccl run` sets it.", read_elsewhere},
@@ -194,6 +219,8 @@ constexpr auto kSpecs = std::to_array<SettingSpec>({
               parse_debug_topics),
     also_nccl("DEBUG_FILE", "", "File for the log; `%h` is the host and `%p` the process id.",
               text<&Settings::log_file>),
+    {"TRACE_FILE", "", "File for a trace of all calls; `%r` is the rank, `%h` the host and `%p` the process id.",
+     text<&Settings::trace_file>},
 });
 
 }  // namespace

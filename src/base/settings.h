@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/priority.h"
 
 namespace hccl {
 
@@ -29,6 +30,12 @@ struct Transports {
   bool tcp = true;
   bool verbs = true;
   bool pcie = true;  // peer access between devices
+};
+
+// What a group may do with its collectives.
+struct Fusion {
+  bool packs = true;
+  bool overlaps = true;
 };
 
 // Both 0: any free port.
@@ -76,6 +83,10 @@ struct Settings {
   Protocols protocols;
   bool strict_order = false;
   bool rounds_for_networks = false;
+  Fusion fusion;
+  Priority priority = Priority::kNormal;
+  int dscp = 0;  // of that priority
+  std::string trace_file;
   Transports transports;
   std::string interfaces;
   int address_family = 0;  // AF_UNSPEC: both

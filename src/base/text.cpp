@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <charconv>
 #include <cmath>
@@ -73,6 +74,25 @@ std::string list_ranks(std::span<const int> ranks) {
   std::string text = fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", fmt::join(shown, ", "));
   if (ranks.size() > kShown) text += fmt::format(" and {} more", ranks.size() - kShown);
   return text;
+}
+
+std::string as_utf8(std::string_view text) {
+  std::string valid;
+  while (!text.empty()) {
+    const auto lead = static_cast<uint8_t>(text.front());
+    const auto length = static_cast<size_t>(std::max(1, std::countl_one(lead)));
+    uint32_t code = lead & 0x7fU >> length;
+    bool is_whole = length >= 2 && length <= std::min<size_t>(4, text.size());
+    for (size_t at = 1; is_whole && at < length; ++at) {
+      is_whole = static_cast<uint8_t>(text[at]) >> 6 == 2;
+      code = code << 6 | (static_cast<uint8_t>(text[at]) & 0x3fU);
+    }
+    const uint32_t least = length == 2 ? 0x80 : length == 3 ? 0x800 : 0x10000;
+    const bool is_valid = lead < 0x80 || (is_whole && code >= least && code <= 0x10ffff && code >> 11 != 0xd800 >> 11);
+    valid += is_valid ? text.substr(0, length) : "?";
+    text.remove_prefix(is_valid ? length : 1);
+  }
+  return valid;
 }
 
 size_t edit_distance(std::string_view from, std::string_view to) {

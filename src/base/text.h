@@ -24,6 +24,9 @@ std::optional<size_t> parse_size(std::string_view text);
 // "rank 2" or "ranks 1, 4", shortened if there are many.
 std::string list_ranks(std::span<const int> ranks);
 
+// With a question mark for each byte that is not part of a valid character.
+std::string as_utf8(std::string_view text);
+
 size_t edit_distance(std::string_view from, std::string_view to);
 
 // FNV-1a: for noticing differences, not for secrets.

@@ -125,6 +125,23 @@ constexpr bool only_synchronises(Collective collective) {
 constexpr bool replaces_input(Collective collective) {
   return info(collective).reduces || info(collective).pattern == Collective::kAllToAll;
 }
+// Whether the buffer has a piece of `count` elements for each rank.
+constexpr bool is_input_whole(Collective collective) {
+  const Collective pattern = info(collective).pattern;
+  return pattern == Collective::kReduceScatter || pattern == Collective::kScatter || pattern == Collective::kAllToAll;
+}
+constexpr bool is_output_whole(Collective collective) {
+  const Collective pattern = info(collective).pattern;
+  return pattern == Collective::kAllGather || pattern == Collective::kGather || pattern == Collective::kAllToAll;
+}
+constexpr bool reads_input(Collective collective, bool is_root) {
+  using enum Collective;
+  return collective != kRecv && (is_root || (collective != kBroadcast && collective != kScatter));
+}
+constexpr bool writes_output(Collective collective, bool is_root) {
+  using enum Collective;
+  return collective != kSend && (is_root || (collective != kReduce && collective != kGather));
+}
 // Whether `count` is a whole vector for the algorithm to cut, and not the size of one rank's piece.
 constexpr bool is_cut_freely(Collective collective) { return info(collective).pattern <= Collective::kBroadcast; }
 

@@ -76,6 +76,18 @@ void check_uneven_buffers(Call& call, int rank, int ranks) {
   }
 }
 
+Blend checked_blend(const Call& call, const void* other, double alpha, double beta) {
+  if (!info(call.type).is_float) reject("it needs a floating-point type, not {}", info(call.type).name);
+  if (beta == 0) return {nullptr, alpha, beta};
+  const Blend blend{static_cast<const std::byte*>(other), alpha, beta};
+  const size_t bytes = checked_bytes(call.count, info(call.type).size);
+  const ByteRange output = ByteRange::of(call.output, "recvbuff", 0, bytes);
+  if (ByteRange::of(blend.other, "other", 0, bytes).overlaps(output) && blend.other != call.output) {
+    reject("other and recvbuff overlap; make them the same, or separate");
+  }
+  return blend;
+}
+
 void check_apart(const Call& send, const Call& receive) {
   const ByteRange read = ByteRange::of(send.input, "sendbuff", 0, checked_bytes(send.count, info(send.type).size));
   if (read.overlaps(

@@ -36,12 +36,10 @@ void check_uneven_buffers(Call& call, int rank, int ranks);
 
 template <Collective kCollective>
 [[gnu::always_inline]] inline void check_even_buffers(Call& call, int rank, int ranks) {
-  using enum Collective;
-  constexpr bool kInputIsWhole = kCollective == kReduceScatter || kCollective == kScatter || kCollective == kAllToAll;
-  constexpr bool kOutputIsWhole = kCollective == kAllGather || kCollective == kGather || kCollective == kAllToAll;
-  const bool reads =
-      kCollective != kRecv && ((kCollective != kBroadcast && kCollective != kScatter) || rank == call.root);
-  const bool writes = kCollective != kSend && ((kCollective != kReduce && kCollective != kGather) || rank == call.root);
+  constexpr bool kInputIsWhole = is_input_whole(kCollective);
+  constexpr bool kOutputIsWhole = is_output_whole(kCollective);
+  const bool reads = reads_input(kCollective, rank == call.root);
+  const bool writes = writes_output(kCollective, rank == call.root);
 
   const size_t whole = checked_bytes(call.count, size_t{info(call.type).size} * static_cast<size_t>(ranks));
   const size_t piece = call.count * info(call.type).size;
@@ -66,6 +64,9 @@ template <Collective kCollective>
     check_even_buffers<kCollective>(call, rank, ranks);
   }
 }
+
+// What AllReduceAdd needs besides.
+Blend checked_blend(const Call& call, const void* other, double alpha, double beta);
 
 // A receive must not write what a send beside it reads.
 void check_apart(const Call& send, const Call& receive);

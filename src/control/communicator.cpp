@@ -94,10 +94,14 @@ void Communicator::throw_if_not_initialised() const {
   reject("init has not finished; end the group, or poll hcclCommGetAsyncError until it is no longer hcclInProgress");
 }
 
-std::shared_ptr<Session> Communicator::shared_session() const {
-  throw_if_not_initialised();
+std::shared_ptr<Session> Communicator::session_if_any() const {
   const std::lock_guard lock(mutex_);
   return session_;
+}
+
+std::shared_ptr<Session> Communicator::shared_session() const {
+  throw_if_not_initialised();
+  return session_if_any();
 }
 
 std::shared_ptr<Notices> Communicator::notices() const {

@@ -52,6 +52,7 @@ class Communicator {
   // Throws likewise.
   std::shared_ptr<Session> shared_session() const;
   // Null before init has ended.
+  std::shared_ptr<Session> session_if_any() const;
   std::shared_ptr<Notices> notices() const;
 
   void wait_for_queued_work();

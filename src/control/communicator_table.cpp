@@ -16,6 +16,16 @@ hcclComm_t CommunicatorTable::add(std::unique_ptr<Communicator> communicator) {
   throw Error(hcclSystemError, "a process can have {} communicators; destroy those that it no longer uses", kSlots);
 }
 
+std::vector<std::shared_ptr<Session>> CommunicatorTable::all_sessions() {
+  std::vector<std::shared_ptr<Session>> sessions;
+  for (Slot& slot : process_local<CommunicatorTable>().slots_) {
+    const std::lock_guard lock(slot.visitors);
+    if (auto session = slot.state == 0 ? nullptr : slot.communicator->session_if_any())
+      sessions.push_back(std::move(session));
+  }
+  return sessions;
+}
+
 void CommunicatorTable::refuse(hcclComm_t handle, uint64_t state) {
   if (!handle) reject("the communicator is NULL");
   if (is_well_formed(handle) && state == (number(handle) | kHeld)) {

@@ -55,6 +55,8 @@ class CommunicatorTable {
   static std::shared_ptr<Session> session_of(hcclComm_t handle) {
     return visit(handle, [](const Communicator& communicator) { return communicator.shared_session(); });
   }
+  // Of all that have finished init.
+  static std::vector<std::shared_ptr<Session>> all_sessions();
   // Waits until its callback has had all notices, and removes it.
   static void close_notices(hcclComm_t handle);
 

@@ -85,6 +85,12 @@ Config read_config(const hcclConfig_t* config, Config defaults) {
   return defaults;
 }
 
+Config derive_config(const hcclConfig_t* config, const Config& parent) {
+  Config derived = read_config(config, config ? Config() : parent);
+  derived.priority = parent.priority;
+  return derived;
+}
+
 Settings apply_config(const Settings& settings, const Config& config) {
   struct Warned {
     std::mutex mutex;
@@ -95,7 +101,10 @@ Settings apply_config(const Settings& settings, const Config& config) {
     const std::lock_guard lock(warned.mutex);
     if (warned.fields.insert(field).second) log(LogLevel::kWarn, "config.{} has no effect on hccl", field);
   }
-  return with_callers_values(settings, config.assignments);
+  std::vector<Assignment> given = config.assignments;
+  if (config.priority)
+    given.push_back({"HCCL_PRIORITY", std::string(info(*config.priority).name), "options.priority", true});
+  return with_callers_values(settings, given);
 }
 
 }  // namespace hccl

@@ -11,6 +11,11 @@
 namespace hccl {
 namespace {
 
+Config config_with(const hcclOptions_t* options, Config config = {}) {
+  if (const std::optional<Priority> priority = priority_in(options)) config.priority = priority;
+  return config;
+}
+
 void add_init(hcclComm_t& handle, int rank, int ranks, int device, const Rendezvous& rendezvous, Settings settings,
               Config config, bool has_parent = false) {
   if (ranks < 1 || ranks > kMostRanks) reject("the number of ranks is {}; it must be from 1 to {}", ranks, kMostRanks);
@@ -21,7 +26,8 @@ void add_init(hcclComm_t& handle, int rank, int ranks, int device, const Rendezv
     cuda::release_retired();
     const Patience patience{Clock::now() + settings.connect_timeout, communicator.aborted()};
     RootExchange exchange(rendezvous, settings, rank, ranks, patience);
-    communicator.adopt(Session::establish(exchange, {rank, device, settings, patience, 0, has_parent}));
+    communicator.adopt(Session::establish(
+        exchange, {rank, device, settings, patience, 0, has_parent, {}, communicator.config().name}));
   };
   handle = CommunicatorTable::add(std::make_unique<Communicator>(rank, ranks, device, std::move(config)));
   CallGroup::add_setup(handle, std::move(init));
@@ -55,7 +61,7 @@ hcclResult_t init_rank(hcclComm_t& handle, int rank, int ranks, std::span<const 
                        const hcclConfig_t* config, const hcclOptions_t* options) {
   return create({&handle, 1}, [&] {
     add_init(handle, rank, ranks, device_in(options), Rendezvous::from_id(ids.front()), apply_settings(),
-             read_config(config));
+             config_with(options, read_config(config)));
     for (const hcclUniqueId& spare : ids.subspan(1)) {
       const Rendezvous unused = Rendezvous::from_id(spare);
       if (rank == 0 && unused.ticket != Rendezvous::from_id(ids.front()).ticket) {
@@ -78,7 +84,7 @@ hcclResult_t init_from_launcher(hcclComm_t& handle, const hcclOptions_t* options
     Settings settings = apply_settings();
     settings.blocking.reset();  // it always blocks
     const LaunchedRank place = find_launched_rank(settings);
-    add_init(handle, place.rank, place.ranks, device_in(options), place.rendezvous, settings, {});
+    add_init(handle, place.rank, place.ranks, device_in(options), place.rendezvous, settings, config_with(options));
   });
 }
 
@@ -90,18 +96,19 @@ hcclResult_t init_all(std::span<hcclComm_t> handles, const int* devices, const h
     const auto ranks = static_cast<int>(handles.size());
     for (int rank = 0; rank < ranks; ++rank) {
       const int device = device_in(options, devices ? devices[rank] : rank);
-      add_init(handles[static_cast<size_t>(rank)], rank, ranks, device, rendezvous, settings, {});
+      add_init(handles[static_cast<size_t>(rank)], rank, ranks, device, rendezvous, settings, config_with(options));
     }
   });
 }
 
-hcclResult_t split(hcclComm_t parent, int color, int key, hcclComm_t& handle, const hcclConfig_t* config) {
+hcclResult_t split(hcclComm_t parent, int color, int key, hcclComm_t& handle, const hcclConfig_t* config,
+                   const hcclOptions_t* options) {
   handle = nullptr;
   return CallGroup::around([&] {
     if (color < HCCL_SPLIT_NOCOLOR) reject("color is {}; use HCCL_SPLIT_NOCOLOR, or a number from 0", color);
     const Hold hold(parent);
     if (!hold->is_revoked() || hold->is_setting_up()) hold->context();
-    Config its_config = read_config(config, config ? Config() : hold->config());
+    Config its_config = config_with(options, derive_config(config, hold->config()));
     const Settings settings = apply_config(hold->session().settings(), its_config);
     // Errors count ranks within the new communicator, so they must say which that is.
     if (its_config.name.empty() || !config) {
@@ -121,7 +128,9 @@ hcclResult_t split(hcclComm_t parent, int color, int key, hcclComm_t& handle, co
                                      settings,
                                      {Clock::now() + settings.connect_timeout, communicator.aborted()},
                                      context.resources().tuner.machine().ranks_per_cpu,
-                                     true};
+                                     true,
+                                     communicator.session().job_rank(),
+                                     its_config.name};
       handle =
           CommunicatorTable::add(std::make_unique<Communicator>(Session::establish(exchange, request), its_config));
     });

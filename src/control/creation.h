@@ -21,7 +21,8 @@ hcclResult_t init_newcomer(hcclComm_t& handle, int rank, int ranks, const hcclUn
 hcclResult_t init_from_launcher(hcclComm_t& handle, const hcclOptions_t* options);
 // Rank i is on `devices[i]`, or on device i if that is null.
 hcclResult_t init_all(std::span<hcclComm_t> handles, const int* devices, const hcclOptions_t* options);
-hcclResult_t split(hcclComm_t parent, int color, int key, hcclComm_t& handle, const hcclConfig_t* config);
+hcclResult_t split(hcclComm_t parent, int color, int key, hcclComm_t& handle, const hcclConfig_t* config,
+                   const hcclOptions_t* options);
 
 hcclUniqueId create_unique_id();
 

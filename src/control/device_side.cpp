@@ -2,6 +2,7 @@
 
 #include "base/process.h"
 #include "control/links.h"
+#include "engine/pack.h"
 #include "platform/cuda/cuda_device.h"
 
 namespace hccl {
@@ -25,9 +26,11 @@ DeviceSide::DeviceSide(int ordinal, int rank, const Machine& machine, const Sett
       transport_(*device_, device_rings(machine), network),
       scratch_bytes_(most_scratch_bytes(machine, rank)),
       scratch_(device_->allocate(scratch_bytes_)),
+      staging_(device_->allocate(Pack::capacity(machine))),
       resources_{*device_,
                  transport_,
                  {scratch_.get(), scratch_bytes_},
+                 staging_.get(),
                  link_limits(*machine.graph, settings).message_bytes,
                  settings.abort_timeout,
                  settings.checks_pointers,

@@ -21,6 +21,7 @@ class DeviceSide {
   pcie::PcieTransport transport_;
   size_t scratch_bytes_;
   DeviceMemory scratch_;
+  DeviceMemory staging_;
   DeviceResources resources_;
 };
 

@@ -34,7 +34,12 @@ CallGroup& CallGroup::current() {
 
 void CallGroup::add_call(hcclComm_t handle, Context& context, const Call& call, hcclStream_t stream) {
   CallGroup& group = current();
-  if (context.turnstile()) {
+  if (group.is_recording_) {
+    if (context.turnstile())
+      throw Error(hcclInvalidUsage, "graphs are for host memory; on a device, capture a group in a CUDA graph");
+    if (call.envelope.is_tagged)
+      throw Error(hcclInvalidUsage, "a graph cannot hold tagged transfers; use hcclSend and hcclRecv");
+  } else if (context.turnstile()) {
     const auto found = std::ranges::find(group.parties_, &context, &Turnstile::Party::context);
     add_once((found == group.parties_.end() ? group.parties_.emplace_back(Turnstile::Party{&context}) : *found).streams,
              stream);
@@ -48,6 +53,7 @@ void CallGroup::add_call(hcclComm_t handle, Context& context, const Call& call, 
 }
 
 void CallGroup::add_setup(hcclComm_t handle, Communicator::Setup setup) {
+  if (current().is_recording_) throw Error(hcclInvalidUsage, "a graph cannot make communicators");
   current().setups_[handle].push_back(std::move(setup));
 }
 
@@ -62,7 +68,47 @@ void CallGroup::spoil(const Error& error) noexcept {
 
 bool CallGroup::close_one_level() {
   if (!is_open()) throw Error(hcclInvalidUsage, "no group is open on this thread; call hcclGroupStart first");
+  if (depth == 1 && current().is_recording_) {
+    throw Error(hcclInvalidUsage, "no group is open in this thread's graph; hcclGraphEnd ends the recording");
+  }
   return --depth == 0;
+}
+
+void CallGroup::set_critical() {
+  if (!is_open()) throw Error(hcclInvalidUsage, "no group is open on this thread; call hcclGroupStart first");
+  current().batch_.set_critical();
+}
+
+void CallGroup::refuse_if_open() {
+  if (is_open()) throw Error(hcclInvalidUsage, "it cannot be part of a group or a graph; end that first");
+}
+
+void CallGroup::begin_recording() {
+  refuse_if_open();
+  open();
+  current().is_recording_ = true;
+}
+
+void CallGroup::require_recording() {
+  if (!is_open() || !current().is_recording_) {
+    throw Error(hcclInvalidUsage, "this thread is not recording; call hcclGraphBegin first");
+  }
+}
+
+CallGroup::Recording CallGroup::end_recording() {
+  require_recording();
+  const Ending ending;
+  CallGroup& group = ending.group;
+  if (std::exchange(depth, 0) > 1)
+    throw Error(hcclInvalidUsage, "a group in the graph is still open, so the recording is dropped");
+  if (group.failure_) throw Error(*group.failure_);
+  return {std::exchange(group.batch_, {}), group.callers_};
+}
+
+void CallGroup::cancel_recording() {
+  require_recording();
+  const Ending ending;
+  depth = 0;
 }
 
 hcclResult_t CallGroup::close() {
@@ -143,7 +189,7 @@ void CallGroup::reset() noexcept {
   callers_.clear();
   streams_.clear();
   parties_.clear();
-  has_null_stream_ = false;
+  has_null_stream_ = is_recording_ = false;
   setups_.clear();
   failure_.reset();
 }

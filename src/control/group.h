@@ -17,6 +17,19 @@ class CallGroup {
   // Runs nothing, and gives the predicted microseconds.
   static double close_and_estimate();
 
+  static void set_critical();
+  // For calls that cannot be part of one.
+  static void refuse_if_open();
+
+  // A recording is an outermost group whose calls are handed over, and not run.
+  struct Recording {
+    Batch batch;
+    std::vector<hcclComm_t> callers;
+  };
+  static void begin_recording();
+  static Recording end_recording();
+  static void cancel_recording();
+
   // Makes a group of what `add` adds, unless one is open already.
   template <class Add>
   static hcclResult_t around(Add add) {
@@ -43,6 +56,7 @@ class CallGroup {
 
   static CallGroup& current();
   static bool close_one_level();
+  static void require_recording();
   hcclResult_t run_setups();
   void run_calls();
   void hold_callers();
@@ -56,6 +70,7 @@ class CallGroup {
   std::vector<Hold> holds_;
   std::vector<std::shared_ptr<Stream>> streams_;
   bool has_null_stream_ = false;
+  bool is_recording_ = false;
   std::vector<Turnstile::Party> parties_;  // the communicators on devices, with their streams
   std::map<hcclComm_t, std::vector<Communicator::Setup>> setups_;
   std::optional<Error> failure_;

@@ -22,14 +22,16 @@ Handle as_handle(uint64_t number) {
   return reinterpret_cast<Handle>(number);  // NOLINT(performance-no-int-to-ptr)
 }
 
-// This process's streams, or its events.
+// This process's objects of one kind, such as its streams.
 template <class T>
 class HandleMap {
  public:
-  static void* create() {
+  template <class... Arguments>
+  static void* create(Arguments&&... arguments) {
+    auto object = std::make_shared<T>(std::forward<Arguments>(arguments)...);
     auto& self = process_local<HandleMap>();
     const std::lock_guard lock(self.mutex_);
-    return self.objects_.emplace(as_handle<void*>(next_serial()), std::make_shared<T>()).first->first;
+    return self.objects_.emplace(as_handle<void*>(next_serial()), std::move(object)).first->first;
   }
 
   static std::shared_ptr<T> find(void* handle, const char* kind) {
@@ -38,6 +40,13 @@ class HandleMap {
     const auto found = self.objects_.find(handle);
     if (found == self.objects_.end()) reject("{} is not a live hccl {} of this process", handle, kind);
     return found->second;
+  }
+
+  // Finds it and ends its handle.
+  static std::shared_ptr<T> take(void* handle, const char* kind) {
+    std::shared_ptr<T> object = find(handle, kind);
+    remove(handle);
+    return object;
   }
 
   static void remove(void* handle) {

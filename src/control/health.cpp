@@ -112,10 +112,15 @@ void Health::report_mismatch(int peer, Signature ours, Signature theirs) {
   if (lead < 0 && switchboard_.send(peer, probe_note())) await_word_from(peer);
   const bool is_pairwise = ours.collective() == theirs.collective() &&
                            (ours.collective() == Collective::kSend || ours.collective() == Collective::kAllToAllV);
+  const char* advice = is_pairwise ? "the first must receive exactly what the second sends to it"
+                                   : "make the same calls in the same order on every rank";
+  if (ours.is_fused() || theirs.is_fused()) {
+    advice =
+        "make the same calls in the same order on every rank, and either group them alike and let them share buffers "
+        "alike, or set HCCL_FUSION=off";
+  }
   fail(Error(hcclInvalidUsage, "mismatched calls: rank {} made {}, but rank {} made {}; {}", rank_, ours.describe(),
-             peer, theirs.describe(),
-             is_pairwise ? "the first must receive exactly what the second sends to it"
-                         : "make the same calls in the same order on every rank"));
+             peer, theirs.describe(), advice));
 }
 
 std::string Health::probe_note() { return encode(Note::kProbe, calls().latest().value_or(Signature())); }

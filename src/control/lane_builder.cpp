@@ -17,8 +17,8 @@ LaneBuilder::LaneBuilder(const Directory& directory, const Settings& settings, L
 
 void LaneBuilder::on_connected(int peer) {
   connected_.insert(peer);
-  for (const Lane lane : {Lane::kCollective, Lane::kPointToPoint}) {
-    if (wanted_.erase({peer, lane}) > 0) begin({peer, lane});
+  for (size_t lane = 0; lane < kLanes; ++lane) {
+    if (const LaneKey key{peer, static_cast<Lane>(lane)}; wanted_.erase(key) > 0) begin(key);
   }
 }
 

@@ -6,12 +6,14 @@ Links::Links(int rank, const Roster& roster, const Machine& machine, const Setti
              std::shared_ptr<verbs::Ports> rdma_ports, Doorbell& doorbell)
     : limits_(link_limits(*machine.graph, settings)),
       doorbell_(doorbell),
+      standing_(settings.priority, *machine.graph),
       shm_(rank,
            {roster.sharing_memory_with(rank), limits_.slot_bytes, limits_.pool_bytes,
             machine.is_on_devices ? pcie::annex_bytes(device_rings(machine)) : 0},
            settings, machine.crowded(), doorbell),
-      tcp_(network_slot_bytes(machine), doorbell),
+      tcp_(network_slot_bytes(machine), doorbell, settings.dscp),
       carriers_(static_cast<size_t>(roster.size()) * kLanes) {
+  tcp_.keep_queues_short(standing_.makes_room());
   if (rdma_ports) verbs_.emplace(std::move(rdma_ports), network_slot_bytes(machine), doorbell);
 }
 

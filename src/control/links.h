@@ -4,6 +4,7 @@
 
 #include "algorithms/cost_model.h"
 #include "control/roster.h"
+#include "engine/standing.h"
 #include "pcie/layout.h"
 #include "platform/spread.h"
 #include "shm/shm_transport.h"
@@ -20,6 +21,7 @@ class Links {
   Links(int rank, const Roster& roster, const Machine& machine, const Settings& settings,
         std::shared_ptr<verbs::Ports> rdma_ports, Doorbell& doorbell);
 
+  Standing& standing() { return standing_; }
   shm::ShmTransport& shm() { return shm_; }
   tcp::TcpTransport& tcp() { return tcp_; }
   // Null without a usable device.
@@ -31,6 +33,7 @@ class Links {
   void assign(int peer, Lane lane, Transport& transport);
   void review(Time now) {
     tcp_.review_shares(now);
+    tcp_.keep_queues_short(standing_.makes_room());
     if (verbs_) verbs_->review(now);
   }
   void wake_engine() const { doorbell_.ring(); }
@@ -53,6 +56,7 @@ class Links {
 
   LinkLimits limits_;
   const Doorbell& doorbell_;
+  Standing standing_;
   shm::ShmTransport shm_;
   tcp::TcpTransport tcp_;
   std::optional<verbs::VerbsTransport> verbs_;

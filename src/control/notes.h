@@ -18,6 +18,9 @@ enum class Note : uint8_t {
   kReplan,      // how many rounds have been called for
   kReplanVote,  // which round, Vote
 
+  kClockQuery,   // the asker's time
+  kClockAnswer,  // that, the answerer's time, and its offset from rank 0's
+
   // These go on with their Lane.
   kWantTcp,
   kRails,     // each rail's Route

@@ -1,28 +1,50 @@
 #include "control/options.h"
 
+#include <algorithm>
+#include <cstring>
+
 #include "platform/cuda/driver.h"
 
 namespace hccl {
+namespace {
 
-int device_in(const hcclOptions_t* options, std::optional<int> chosen) {
-  constexpr hcclOptions_t kDefaults = HCCL_OPTIONS_INITIALIZER;
-  if (!options) options = &kDefaults;
-  if (options->size < offsetof(hcclOptions_t, device) + sizeof(int) || options->magic != kDefaults.magic) {
+// Fields that are newer than the caller's header keep their defaults.
+hcclOptions_t read_options(const hcclOptions_t* given) {
+  hcclOptions_t options = HCCL_OPTIONS_INITIALIZER;
+  if (!given) return options;
+  if (given->size < offsetof(hcclOptions_t, priority) || given->magic != options.magic) {
     reject("the options were not initialised; start from HCCL_OPTIONS_INITIALIZER");
   }
-  if (options->memory == hcclMemoryHost) return HCCL_DEVICE_HOST;
-  if (options->memory != hcclMemoryCuda && options->memory != hcclMemoryCudaOrHost) {
-    reject("options.memory is {}, which is not a hcclMemoryKind_t", static_cast<int>(options->memory));
+  std::memcpy(&options, given, std::min(given->size, sizeof options));
+  return options;
+}
+
+}  // namespace
+
+std::optional<Priority> priority_in(const hcclOptions_t* options) {
+  const hcclPriority_t priority = read_options(options).priority;
+  if (priority == hcclPriorityDefault) return std::nullopt;
+  if (priority < hcclPriorityLow || priority > hcclPriorityHigh) {
+    reject("options.priority is {}, which is not a hcclPriority_t", static_cast<int>(priority));
+  }
+  return static_cast<Priority>(priority - hcclPriorityLow);
+}
+
+int device_in(const hcclOptions_t* given, std::optional<int> chosen) {
+  const hcclOptions_t options = read_options(given);
+  if (options.memory == hcclMemoryHost) return HCCL_DEVICE_HOST;
+  if (options.memory != hcclMemoryCuda && options.memory != hcclMemoryCudaOrHost) {
+    reject("options.memory is {}, which is not a hcclMemoryKind_t", static_cast<int>(options.memory));
   }
   const int devices = cuda::device_count();
-  if (devices == 0 && options->memory == hcclMemoryCudaOrHost) return HCCL_DEVICE_HOST;
+  if (devices == 0 && options.memory == hcclMemoryCudaOrHost) return HCCL_DEVICE_HOST;
   if (devices == 0) {
     throw Error(hcclUnhandledCudaError,
                 "this process sees no CUDA device; check the driver and CUDA_VISIBLE_DEVICES, or use `hccl run "
                 "--emulate`");
   }
-  if (!chosen && options->device == HCCL_DEVICE_CURRENT) return cuda::current_device();
-  const int device = chosen.value_or(options->device);
+  if (!chosen && options.device == HCCL_DEVICE_CURRENT) return cuda::current_device();
+  const int device = chosen.value_or(options.device);
   if (device < 0 || device >= devices) reject("there is no CUDA device {}; use 0 to {}", device, devices - 1);
   return device;
 }

@@ -4,9 +4,14 @@
 
 #include <optional>
 
+#include "base/priority.h"
+
 namespace hccl {
 
 // The device that options of any version name, or HCCL_DEVICE_HOST. `chosen` overrules their own `device`.
-int device_in(const hcclOptions_t* options, std::optional<int> chosen = std::nullopt);
+int device_in(const hcclOptions_t* given, std::optional<int> chosen = std::nullopt);
+
+// Nothing if they leave it open.
+std::optional<Priority> priority_in(const hcclOptions_t* options);
 
 }  // namespace hccl

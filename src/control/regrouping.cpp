@@ -35,8 +35,8 @@ std::shared_ptr<Session> meet(Session& parent, std::span<const int> members, int
   const Rendezvous rendezvous = find_place(watchful);
   exchange.emplace(rendezvous, settings, rank, ranks, watchful);
   try {
-    return Session::establish(*exchange,
-                              {rank, parent.device(), settings, watchful, parent.least_ranks_per_cpu(), true});
+    return Session::establish(*exchange, {rank, parent.device(), settings, watchful, parent.least_ranks_per_cpu(), true,
+                                          parent.job_rank(), parent.name()});
   } catch (const Error&) {
     exchange.reset();
     if (rank == 0) RootExchange::dismiss(rendezvous, settings);  // or it would wait for the dead

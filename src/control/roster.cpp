@@ -27,6 +27,10 @@ std::string names_of(Protocols protocols) {
       .substr(1);
 }
 
+std::string names_of(Fusion fusion) {
+  return fusion.packs ? (fusion.overlaps ? "on" : "pack") : (fusion.overlaps ? "overlap" : "off");
+}
+
 Member::Shared shared_file(std::string name, const std::string& path) {
   if (path.empty()) return shared_setting(std::move(name), "");
   const std::string digest = fmt::format("{:08x}", Field::load(path, INT32_MAX).digest() >> 32);
@@ -47,6 +51,7 @@ std::vector<Member::Shared> Member::shared_settings(const Settings& settings) {
           shared_setting("HCCL_PROTO", names_of(settings.protocols)),
           shared_setting("HCCL_DETERMINISTIC", settings.strict_order ? "strict" : "not strict"),
           shared_setting("HCCL_PARTIAL_SUMS", settings.rounds_for_networks ? "narrow" : "fp32"),
+          shared_setting("HCCL_FUSION", names_of(settings.fusion)),
           shared_setting("HCCL_BUFFSIZE", fmt::format("{} bytes", settings.pool_bytes)),
           shared_setting("HCCL_DEVICE_BUFFSIZE", fmt::format("{} bytes", settings.device_pool_bytes)),
           // Verbs is each rank's own affair, as some may have no device.

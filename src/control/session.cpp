@@ -55,6 +55,13 @@ std::string digest_of_table(const Tuner& tuner, const Settings& settings) {
   return settings.tuning_file.empty() ? "" : std::to_string(fingerprint(tuner.table().text(tuner.machine())));
 }
 
+// Online tuning times one call at a time, and a device has no side lanes.
+Fusion fusion_for(const Session::Request& request) {
+  const Settings& settings = request.settings;
+  return {settings.fusion.packs,
+          settings.fusion.overlaps && !settings.tunes_online && request.device == HCCL_DEVICE_HOST};
+}
+
 // From the next rank round to this one. In the graph's order, so that the ring crosses each slow link once.
 std::vector<int> ring_after(const Graph& graph, int rank) {
   std::vector<int> ring(graph.order().begin(), graph.order().end());
@@ -80,16 +87,20 @@ Session::Session(const Request& request, Roster roster, Doors doors)
       health_(request.rank, next_rank_, roster_, settings_, switchboard_, doorbell_),
       membership_(request.rank, roster_, ring_after(*tuner_.machine().graph, request.rank), switchboard_, *notices_),
       council_(request.rank, roster_, switchboard_, membership_),
-      context_({request.rank, tuner_, host_, switchboard_, health_, doorbell_, settings_.tunes_online,
-                device_side_ ? std::optional(device_side_->resources()) : std::nullopt}),
-      replanner_(context_, settings_, switchboard_, membership_) {
+      context_({request.rank, tuner_, host_, switchboard_, health_, doorbell_, links_.standing(), fusion_for(request),
+                settings_.tunes_online, device_side_ ? std::optional(device_side_->resources()) : std::nullopt}),
+      replanner_(context_, settings_, switchboard_, membership_),
+      ledger_(identify(roster_, request.rank, request.job_rank, request.name), context_, links_),
+      clock_(request.rank, roster_, switchboard_, health_),
+      tracer_(context_, ledger_, clock_) {
   Host::here().place_near(links_.shm().memory(), roster_[request.rank].budget.cpus);
   if (device_side_) health_.watch(device_side_->resources().device.queue());
-  switchboard_.start({&health_, &health_.standstill(), &membership_, &council_, &replanner_});
+  switchboard_.start({&health_, &health_.standstill(), &membership_, &council_, &replanner_, &ledger_, &clock_});
 }
 
 // An abort leaves the peers to finish with what has been sent. After any other failure nobody needs that.
 Session::~Session() {
+  tracer_.close();
   constexpr Duration kMoment = std::chrono::milliseconds(300);
   const Duration timeout = health_.timeout() == Duration::zero() ? Duration::max() : health_.timeout();
   switchboard_.stop(!health_.failure()      ? Lingering::Patience{kMoment, settings_.host_timeout, timeout}
@@ -183,6 +194,9 @@ std::shared_ptr<Session> Session::establish(Exchange& exchange, const Request& r
     // The ring proves that the ranks can reach each other, and gives a failure a path to each of them.
     session->connect_to(session->next_rank_, request.patience);
     if (session->device_side_) session->connect_devices(request.patience);
+    if (!settings.trace_file.empty()) {
+      session->tracer_.start(TraceFile::open_for_good(settings.trace_file, session->job_rank()));
+    }
     digests = exchange.all_gather(digest_of_table(session->tuner_, settings));
   } catch (...) {
     throw exchange.withdraw(current_error());

@@ -6,6 +6,7 @@
 #include "control/device_side.h"
 #include "control/exchange.h"
 #include "control/health.h"
+#include "control/profile/tracer.h"
 #include "control/replanner.h"
 #include "engine/context.h"
 #include "platform/host/host_device.h"
@@ -22,6 +23,8 @@ class Session {
     Patience patience;
     double least_ranks_per_cpu = 0;  // a split communicator's ranks still share CPUs with the rest of the parent
     bool has_parent = false;
+    std::optional<int> job_rank{};  // its parent's
+    std::string name{};
   };
 
   // Succeeds on all ranks or on none.
@@ -43,6 +46,11 @@ class Session {
   Notices& notices() { return *notices_; }
   Membership& membership() { return membership_; }
   Council& council() { return council_; }
+  Ledger& ledger() { return ledger_; }
+  Tracer& tracer() { return tracer_; }
+  // What traces call this rank and this communicator.
+  int job_rank() const { return ledger_.identity().job_rank; }
+  const std::string& name() const { return ledger_.identity().name; }
   double least_ranks_per_cpu() const { return least_ranks_per_cpu_; }
 
   // Takes over what the caller has set on the session that this one replaces. `handle` is its own.
@@ -71,6 +79,9 @@ class Session {
   Council council_;
   Context context_;
   Replanner replanner_;
+  Ledger ledger_;
+  ClockAlignment clock_;
+  Tracer tracer_;
 };
 
 }  // namespace hccl

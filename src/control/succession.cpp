@@ -17,7 +17,7 @@ struct Heritage {
   Heritage(hcclComm_t parent, const hcclConfig_t* given) {
     CommunicatorTable::visit(parent, [&](const Communicator& communicator) {
       session = communicator.shared_session();
-      config = read_config(given, given ? Config() : communicator.config());
+      config = derive_config(given, communicator.config());
     });
     settings = apply_config(session->settings(), config);
     config.blocking = settings.blocking.value_or(config.blocking);
@@ -129,7 +129,7 @@ hcclResult_t grow(hcclComm_t parent, int ranks, const hcclUniqueId* id, hcclComm
 }
 
 Recovered recover(hcclComm_t parent) {
-  if (CallGroup::is_open()) throw Error(hcclInvalidUsage, "recovery cannot be part of a group; end the group first");
+  CallGroup::refuse_if_open();
   const Heritage heritage(parent, nullptr);
   Session& old = *heritage.session;
   old.health().begin_recovery();

@@ -338,7 +338,7 @@ bool Switchboard::hear_hello(Connection& connection, Packet& packet) {
   }
   links_.shm().attach(peer, {std::move(packet.descriptors[0]), std::move(packet.descriptors[1]),
                              std::move(packet.descriptors[2]), peer_process(connection.line.socket())});
-  for (const Lane lane : {Lane::kCollective, Lane::kPointToPoint}) links_.assign(peer, lane, links_.shm());
+  for (size_t lane = 0; lane < kLanes; ++lane) links_.assign(peer, static_cast<Lane>(lane), links_.shm());
   has_connected = true;
   engine_.ring();
   return true;

@@ -2,8 +2,9 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 
-#include "base/types.h"
+#include "platform/device.h"
 
 namespace hccl {
 
@@ -43,7 +44,11 @@ struct Call {
   Pieces output_pieces{};
   Scalar scalar{};
   Envelope envelope{};
+  std::optional<Blend> blend{};  // what AllReduceAdd does to the sum
 };
+
+// The size of its larger buffer.
+size_t bytes_of(const Call& call, int ranks);
 
 inline bool is_tagged_receive(const Call& call) {
   return call.envelope.is_tagged && call.collective == Collective::kRecv;

@@ -7,11 +7,20 @@
 #include "engine/turnstile.h"
 
 namespace hccl {
+namespace {
+
+std::byte* grown(std::vector<std::byte>& memory, size_t bytes) {
+  if (memory.size() < bytes) memory.resize(bytes);
+  return memory.data();
+}
+
+}  // namespace
 
 Context::Context(const Resources& resources)
     : resources_(resources),
       may_spin_(!resources.tuner.machine().crowded()),
       transfers_(static_cast<size_t>(ranks()) * 2),
+      meter_(ranks()),
       online_tuner_(resources.tunes_online ? std::make_unique<OnlineTuner>(resources.tuner, resources.rank) : nullptr) {
   if (const auto& on_device = resources.on_device) {
     turnstile_ = std::make_shared<Turnstile>(*this, on_device->device, on_device->abort_timeout);
@@ -84,35 +93,51 @@ Plan& Context::plan_for(const Call& call) {
 Plan& Context::plan_for(const Call& call, const Choice& choice) {
   const bool has_callers_buffers = !only_synchronises(call.collective) && call.collective != Collective::kSplit;
   if (!resources_.on_device || !has_callers_buffers) return host_plan_for(call, choice);
-  Plan& plan = compile(call, choice, &resources_.on_device->device.queue());
-  if (plan.scratch_bytes > resources_.on_device->scratch.size()) {
-    throw Error(hcclInternalError, "{} needs more scratch memory than was set aside", describe(choice));
-  }
-  return plan;
+  return compile(shape_of(call, choice), &resources_.on_device->device.queue());
+}
+
+Plan& Context::variant_of(const Plan& plan, Lane lane, bool blends) {
+  Plan::Shape shape = plan.shape;
+  shape.lane = lane;
+  shape.blends = blends;
+  return compile(shape, plan.queue);
 }
 
 Plan& Context::host_plan_for(const Call& call, const Choice& choice) {
   Machine machine = tuner().machine();
   if (resources_.on_device) machine.max_message_bytes = resources_.on_device->host_message_bytes;
-  Plan& plan = compile(call, resources_.on_device ? fit(choice, machine) : choice, nullptr);
-  if (scratch_.size() < plan.scratch_bytes) scratch_.resize(plan.scratch_bytes);
+  return compile(shape_of(call, resources_.on_device ? fit(choice, machine) : choice), nullptr);
+}
+
+Plan::Shape Context::shape_of(const Call& call, const Choice& choice) {
+  const Lane lane = is_point_to_point(call.collective) ? Lane::kPointToPoint : Lane::kCollective;
+  return {call.collective, call.type, call.op, call.root, choice, lane, false};
+}
+
+Plan& Context::compile(const Plan::Shape& shape, Queue* queue) {
+  const std::tuple key{shape, queue, changeovers_};
+  if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
+  const int rank = resources_.rank;
+  const Machine machine = sliced_as(shape.choice, tuner().machine());
+  const Schedule schedule = is_point_to_point(shape.collective)
+                                ? make_transfer_schedule(shape.collective, rank, shape.root)
+                                : make_schedule(shape.choice, shape.collective, shape.type, machine, rank, shape.root);
+  Plan& plan = plans_.try_emplace(key, schedule, shape, rank, machine, resources_.device).first->second;
+  if (queue) plan.move_to(*queue);
+  meter_.enrol(plan);
   return plan;
 }
 
-Plan& Context::compile(const Call& call, const Choice& choice, Queue* queue) {
-  const std::tuple shape{call.collective, choice, call.type, call.op, call.root, queue, changeovers_};
-  auto found = plans_.find(shape);
-  if (found == plans_.end()) {
-    const int rank = resources_.rank;
-    const Machine machine = sliced_as(choice, tuner().machine());
-    const Schedule schedule = is_point_to_point(call.collective)
-                                  ? make_transfer_schedule(call.collective, rank, call.root)
-                                  : make_schedule(choice, call.collective, call.type, machine, rank, call.root);
-    found = plans_.try_emplace(shape, schedule, call.collective, call.type, call.op, rank, machine, resources_.device)
-                .first;
-    if (queue) found->second.move_to(*queue);
+std::byte* Context::scratch_of(const Plan& plan) {
+  if (!plan.queue) return grown(scratches_[static_cast<size_t>(plan.shape.lane)], plan.scratch_bytes);
+  if (plan.scratch_bytes > resources_.on_device->scratch.size()) {
+    throw Error(hcclInternalError, "{} needs more scratch memory than was set aside", describe(plan.shape.choice));
   }
-  return found->second;
+  return resources_.on_device->scratch.data();
+}
+
+std::byte* Context::staging_of(const Plan& plan, size_t bytes) {
+  return plan.queue ? resources_.on_device->staging : grown(stagings_[static_cast<size_t>(plan.shape.lane)], bytes);
 }
 
 void Context::pin(const Call& call, const Choice& choice) {

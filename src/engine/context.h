@@ -5,9 +5,12 @@
 #include <memory>
 #include <unordered_map>
 
+#include "base/settings.h"
 #include "engine/changeover.h"
+#include "engine/journal.h"
 #include "engine/mailbox.h"
 #include "engine/plan.h"
+#include "engine/standing.h"
 #include "engine/supervisor.h"
 #include "platform/doorbell.h"
 
@@ -17,8 +20,7 @@ class OnlineTuner;
 class Operation;
 class Turnstile;
 
-// Operations in one sequence run in the order they were issued: all collectives, or the transfers of one peer and
-// direction.
+// The calls that keep the order in which they were issued: all collectives, or the transfers of one peer and direction.
 struct Sequence {
   uint64_t issued = 0;    // belongs to the calling thread
   uint64_t finished = 0;  // belongs to the driving thread
@@ -31,6 +33,7 @@ struct DeviceResources {
   Accelerator& device;
   Connector& connector;
   std::span<std::byte> scratch;
+  std::byte* staging;         // for a pack
   size_t host_message_bytes;  // for the library's own calls, which stay on the host
   Duration abort_timeout;
   bool checks_pointers;
@@ -45,6 +48,8 @@ struct Resources {
   Connector& connector;
   Supervisor& supervisor;
   Doorbell& doorbell;
+  Standing& standing;
+  Fusion fusion;
   bool tunes_online = false;
   std::optional<DeviceResources> on_device{};
 };
@@ -60,6 +65,8 @@ class Context {
 
   const Resources& resources() const { return resources_; }
   int ranks() const { return resources_.tuner.machine().ranks; }
+  // The latest. Unlike the first, it is only for the thread that drives.
+  const Tuner& tuner() const { return new_tuner_ ? *new_tuner_ : resources_.tuner; }
   bool may_spin() const { return may_spin_; }
 
   Sequence& sequence_of(const Call& call) {
@@ -79,6 +86,8 @@ class Context {
   // By the tuner's choice, or by the one given.
   Plan& plan_for(const Call& call);
   Plan& plan_for(const Call& call, const Choice& choice);
+  // Those are all for the main lane, and blend nothing.
+  Plan& variant_of(const Plan& plan, Lane lane, bool blends);
   // For buffers of the library's own.
   Plan& host_plan_for(const Call& call, const Choice& choice);
   Connector& connector_of(const Plan& plan) const {
@@ -111,9 +120,17 @@ class Context {
   // It stays ready for the collectives whose numbers are below `until`.
   void mark_ready(const Call& call, Plan& plan, uint64_t until);
 
-  // Large enough for every plan so far. Collectives take turns, and transfers need none.
-  std::byte* scratch() { return scratch_.data(); }
-  std::byte* scratch_of(const Plan& plan) { return plan.queue ? resources_.on_device->scratch.data() : scratch(); }
+  // Each lane has its own, which grows to suit the plan that is about to run on it.
+  std::byte* scratch_of(const Plan& plan);
+  std::byte* staging_of(const Plan& plan, size_t bytes);
+  // Suits every plan that is ready.
+  std::byte* scratch() { return scratches_.front().data(); }
+
+  Meter& meter() { return meter_; }
+  Journal& journal() { return *journal_; }
+  const std::shared_ptr<Journal>& shared_journal() const { return journal_; }
+  // See Meter::weight_of_next().
+  unsigned weight_of_next_call(size_t bytes) { return journal_->is_on() ? 1 : meter_.weight_of_next(bytes); }
 
   // All that the choice of a plan depends on, but for the balance of uneven pieces.
   static uint64_t key_of(const Call& call) {
@@ -143,8 +160,8 @@ class Context {
 
   static size_t recent_index(uint64_t key) { return key * 0x9e3779b97f4a7c15 >> 56; }
 
-  const Tuner& tuner() const { return new_tuner_ ? *new_tuner_ : resources_.tuner; }
-  Plan& compile(const Call& call, const Choice& choice, Queue* queue);
+  static Plan::Shape shape_of(const Call& call, const Choice& choice);
+  Plan& compile(const Plan::Shape& shape, Queue* queue);
 
   Resources resources_;
   bool may_spin_;
@@ -152,11 +169,14 @@ class Context {
   std::vector<Sequence> transfers_;
   std::array<Recent, 256> recent_{};
   std::unordered_map<uint64_t, Plan*> choices_;
-  std::map<std::tuple<Collective, Choice, DataType, ReduceOp, int, Queue*, uint64_t>, Plan> plans_;
+  std::map<std::tuple<Plan::Shape, Queue*, uint64_t>, Plan> plans_;
   Changeover changeover_;
   std::shared_ptr<const Tuner> new_tuner_;
   uint64_t changeovers_ = 0;
-  std::vector<std::byte> scratch_;
+  std::array<std::vector<std::byte>, kLanes> scratches_;
+  std::array<std::vector<std::byte>, kLanes> stagings_;
+  Meter meter_;
+  std::shared_ptr<Journal> journal_ = std::make_shared<Journal>();
   uint64_t stalls_ = 0;
   std::unique_ptr<OnlineTuner> online_tuner_;
   std::shared_ptr<Turnstile> turnstile_;

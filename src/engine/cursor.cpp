@@ -96,6 +96,8 @@ void Cursor::produce(PlanStep& step, const auto& slice, std::byte* slot, std::op
     if (step.reduce) {
       step.reduction.scalar = call_.scalar.address();
       slice.reduce(step, target, length, store);
+    } else if (step.blends) [[unlikely]] {
+      slice.blend(target, step.operands.front().data, length, store);
     } else if (target != step.operands.front().data) {
       slice.copy(target, step.operands.front().data, length * step.width, store);
     }
@@ -166,9 +168,10 @@ bool Cursor::send(PlanStep& step, const auto& slice, size_t bytes) noexcept {
 bool Cursor::run(PlanStep& step, const auto& slice) noexcept {
   const size_t length = message_length(step, slice);
   if (!step.inputs.empty() && !receive(step, slice, length)) return false;
-  if (step.outlet) return send(step, slice, length * step.width);
-  produce(step, slice, nullptr);
-  return release(step);
+  if (!step.outlet) produce(step, slice, nullptr);
+  if (!(step.outlet ? send(step, slice, length * step.width) : release(step))) return false;
+  step.elements.add(length);
+  return true;
 }
 
 [[gnu::noinline]] Progress Cursor::settle_loans() noexcept {
@@ -203,6 +206,10 @@ template <class Geometry>
   const size_t slices = slice.count();
   bool moved = false;
   for (; tick_ < slices + plan_.longest_lag; ++tick_, step_ = 0) {
+    if (tick_ == allowed_slices_) [[unlikely]] {
+      if (tick_ < slices) return pause(true);
+      allowed_slices_ = SIZE_MAX;  // the rest ends slices that have begun
+    }
     for (; step_ < plan_.steps.size(); ++step_) {
       PlanStep& step = plan_.steps[step_];
       if (tick_ - step.lag >= slices) continue;  // wraps while the step has yet to start
@@ -213,6 +220,7 @@ template <class Geometry>
       moved = true;
     }
   }
+  allowed_slices_ = SIZE_MAX;
   return conclude(moved);
 }
 

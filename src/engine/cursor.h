@@ -16,10 +16,17 @@ class Cursor {
         call_(call),
         scratch_(scratch),
         expected_(signature.label()),
-        must_settle_(plan.abilities.queues_messages) {}
+        must_settle_(plan.abilities.queues_messages),
+        peer_(plan.own_rank) {}
 
   // Gives up on a message after `looks` looks for it. Never done after a fault.
   Progress advance(unsigned looks) noexcept;
+
+  // From its start, it then stops before each new slice, until that is allowed. It must not be advanced meanwhile.
+  void go_slice_by_slice() noexcept { allowed_slices_ = 0; }
+  bool awaits_slice() const noexcept { return tick_ == allowed_slices_; }
+  void allow_slice() noexcept { ++allowed_slices_; }
+  bool push_outlets() const noexcept;
 
   // Whether `step` does anything in this call.
   bool has_work(const PlanStep& step) const noexcept;
@@ -49,7 +56,6 @@ class Cursor {
   Progress pause(bool moved) noexcept;
   Progress conclude(bool moved) noexcept;
   Progress settle_loans() noexcept;
-  bool push_outlets() const noexcept;
 
   // Each gives false, having done nothing that cannot be repeated, if the step must wait.
   bool run(PlanStep& step, const auto& slice) noexcept;
@@ -72,9 +78,10 @@ class Cursor {
   bool must_settle_;  // its outlets may hold loans or queued messages
   size_t tick_ = 0;
   size_t step_ = 0;
+  size_t allowed_slices_ = SIZE_MAX;
   Queue::Ticket end_ = 0;  // of its work on a device, once all of that is queued
   unsigned looks_ = 1;
-  int peer_ = 0;
+  int peer_;
   Fault fault_ = Fault::kNone;
 };
 

@@ -25,8 +25,14 @@ class OnHost {
   static void reduce(const PlanStep& step, std::byte* target, size_t count, Store store) {
     step.reduce(step.reduction, target, count, store);
   }
+  void blend(std::byte* target, const std::byte* sum, size_t count, Store store) const {
+    plan_.blend(blend_for(target), target, sum, count, store);
+  }
 
  protected:
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only such calls get a plan that blends
+  Blend blend_for(const std::byte* target) const { return call_.blend->from(target - call_.output); }
+
   const Plan& plan_;
   const Call& call_;
 };
@@ -66,7 +72,7 @@ class Slice : public OnHost {
 
   std::byte* address(Buffer buffer, const Part& part) const {
     const auto piece = static_cast<size_t>(part.piece);
-    if (buffer == Buffer::kScratch) return scratch_ + plan_.scratch.slot(part.piece, index_) * plan_.scratch_stride;
+    if (buffer >= Buffer::kScratch) return scratch_ + slot_in(buffer, part.piece) * plan_.scratch_stride;
     const size_t* offsets = pieces(buffer).offsets;
     return user_buffer(call_, buffer) +
            (offsets ? offsets[piece] * plan_.element_bytes : piece * piece_length_ * plan_.piece_stride(buffer)) +
@@ -74,6 +80,10 @@ class Slice : public OnHost {
   }
 
  private:
+  size_t slot_in(Buffer buffer, int piece) const {
+    return buffer == Buffer::kScratch ? plan_.scratch.slot(piece, index_)
+                                      : plan_.scratch.slots() + plan_.aside.slot(piece, index_);
+  }
   const Pieces& pieces(Buffer buffer) const {
     return buffer == Buffer::kInput ? call_.input_pieces : call_.output_pieces;
   }
@@ -99,6 +109,9 @@ class QueuedSlice : public Slice {
   }
   void reduce(const PlanStep& step, std::byte* target, size_t count, Store /*store*/) const {
     plan_.queue->reduce(step.reduction, {call_.type, call_.op, call_.scalar.location != nullptr}, target, count);
+  }
+  void blend(std::byte* target, const std::byte* sum, size_t count, Store /*store*/) const {
+    plan_.queue->blend(blend_for(target), call_.type, target, sum, count);
   }
 };
 

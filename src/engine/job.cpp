@@ -4,17 +4,18 @@
 
 namespace hccl {
 
-// Only the first operation of each sequence is active, so a pass costs the same however long the group is.
+// Only the first operation of each sequence and lane is active, so a pass costs the same however long the group is.
 Job::Job(std::span<Operation> operations) noexcept {
   Operation** end = &active_;
   for (Operation& operation : operations) {
-    operation.number_ = ++operation.sequence_->issued;
-    if (Operation* previous =
-            operation.wanted_ ? nullptr : std::exchange(operation.sequence_->last_in_job, &operation)) {
-      previous->successor_ = &operation;
-    } else {
-      *std::exchange(end, &operation.next_active_) = &operation;
-    }
+    Sequence& sequence = *operation.sequence_;
+    if (!operation.wanted_) operation.previous_ = std::exchange(sequence.last_in_job, &operation);
+    operation.turn_ = operation.previous_ ? operation.previous_->turn_ : sequence.issued;
+    operation.number_ = sequence.issued += operation.calls_;
+
+    Operation* ahead = operation.previous_;
+    while (ahead && ahead->role_.lane != operation.role_.lane) ahead = ahead->previous_;
+    *(ahead ? &ahead->successor_ : std::exchange(end, &operation.next_active_)) = &operation;
   }
   for (Operation* operation = active_; operation; operation = operation->next_active_) {
     operation->sequence_->last_in_job = nullptr;
@@ -51,6 +52,14 @@ void Job::add_doorbells(std::pmr::vector<Doorbell*>& doorbells) const {
   }
 }
 
+Duration Job::longest_nap() const noexcept {
+  constexpr Duration kWhileGivingWay = std::chrono::microseconds(200);
+  for (const Operation* operation = active_; operation; operation = operation->next_active_) {
+    if (operation->pace_.is_giving_way()) return kWhileGivingWay;
+  }
+  return kReviewPeriod;
+}
+
 void Job::run() noexcept {
   if (!active_) return;
   Backoff backoff(active_->context().may_spin());
@@ -73,7 +82,7 @@ void Job::run() noexcept {
   try {
     SmallVector<Doorbell*> doorbells;
     add_doorbells(doorbells.items);
-    nap(doorbells.items, kReviewPeriod, [&] { return (progress = advance()) != Progress::kBlocked; });
+    nap(doorbells.items, longest_nap(), [&] { return (progress = advance()) != Progress::kBlocked; });
   } catch (...) {
     active_->context().resources().supervisor.fail(current_error());
   }

@@ -13,10 +13,14 @@ uint64_t agreed_count(const Call& call, int ranks) {
 
 }  // namespace
 
-Operation::Operation(Context& context, const Call& call, const Cursor& cursor) : Operation(context, call) {
+Operation::Operation(Context& context, const Call& call, const Cursor& cursor, std::optional<Time> started)
+    : Operation(context, call, {}) {
+  stage_ = Stage::kPlanned;
   plan_ = &cursor.plan();
   signature_ = cursor.expected();
   cursor_.emplace(cursor);
+  stopwatch_.set_plan(*plan_);
+  if (started) stopwatch_.start_at(*started);
 }
 
 inline Plan& Operation::choose_plan() {
@@ -37,57 +41,111 @@ inline Plan& Operation::choose_plan() {
   if (!errand) return false;
   call_ = &errand->call;
   plan_ = &context_->plan_for(*call_);
+  stopwatch_.set_plan(*plan_);
   return true;
+}
+
+// False while a changeover holds it. An empty collective needs no plan.
+inline bool Operation::sign_and_plan() {
+  const Resources& resources = context_->resources();
+  const uint64_t count = role_.pack ? role_.pack->signed_count() : agreed_count(*call_, context_->ranks());
+  signature_ = call_->envelope.is_tagged ? Signature::of_tagged(*call_) : Signature(*call_, number_, count);
+  if (role_.lane != Lane::kCollective) signature_ = signature_.on_lane(role_.lane);
+  if (!is_point_to_point(call_->collective)) {
+    resources.supervisor.calls().record(signature_);
+    is_held_ = resources.supervisor.troubled() && !context_->may_plan(number_);
+    if (is_held_) {
+      unconnected_peer_ = resources.rank == 0 ? 1 : 0;  // rank 0 coordinates
+      return false;
+    }
+  }
+  stage_ = Stage::kPlanned;
+  if (call_->count == 0 && !is_point_to_point(call_->collective) && call_->collective != Collective::kAllToAllV)
+    return true;
+  plan_ = &choose_plan();
+  if (role_.lane != Lane::kCollective || call_->blend) {
+    plan_ = &context_->variant_of(*plan_, role_.lane, call_->blend.has_value());
+    plan_lasts_until_ = 0;
+  }
+  stopwatch_.set_plan(*plan_);
+  return true;
+}
+
+// Its peers must not be sent what a failed call of another communicator has left behind.
+bool Operation::have_prerequisites_ended() {
+  for (auto& awaited = role_.prerequisites; !awaited.empty(); awaited = awaited.subspan(1)) {
+    const Operation& earlier = *awaited.front();
+    if (earlier.stage_ != Stage::kEnded) return false;
+    if (earlier.failure_ && earlier.context_ != context_) {
+      throw Error(earlier.failure_->code(), "a call in a graph follows one that failed: {}", earlier.failure_->what());
+    }
+  }
+  return true;
+}
+
+inline bool Operation::get_under_way() {
+  if (!wanted_ && (sequence_->finished < turn_ || (previous_ && previous_->stage_ == Stage::kIssued))) return false;
+  if (!role_.prerequisites.empty()) {
+    if (stage_ == Stage::kIssued) sign_and_plan();  // so that it holds up no later call
+    if (!have_prerequisites_ended()) return false;
+  }
+  if (role_.is_critical) context_->resources().standing.note_critical_work();
+  stopwatch_.start(*context_, bytes_);
+  return is_under_way_ = true;
 }
 
 // Gives kMoved once there is a cursor.
 inline Progress Operation::start() {
-  const Resources& resources = context_->resources();
-  if (wanted_ && !plan_ && !take_errand()) return Progress::kBlocked;
-  if (!plan_) {
-    signature_ = call_->envelope.is_tagged ? Signature::of_tagged(*call_)
-                                           : Signature(*call_, number_, agreed_count(*call_, context_->ranks()));
-    if (!is_point_to_point(call_->collective)) {
-      resources.supervisor.calls().record(signature_);
-      is_held_ = resources.supervisor.troubled() && !context_->may_plan(number_);
-      if (is_held_) {
-        unconnected_peer_ = resources.rank == 0 ? 1 : 0;  // rank 0 coordinates
-        return Progress::kBlocked;
-      }
-      if (call_->count == 0 && call_->collective != Collective::kAllToAllV) return Progress::kDone;
-    }
-    plan_ = &choose_plan();
-  }
+  if (wanted_ ? !plan_ && !take_errand() : stage_ == Stage::kIssued && !sign_and_plan()) return Progress::kBlocked;
+  if (!plan_) return Progress::kDone;
   if (!plan_->connected) [[unlikely]] {
     if (const std::optional<int> missing = plan_->connect(context_->connector_of(*plan_))) {
       unconnected_peer_ = *missing;
       return Progress::kBlocked;
     }
   }
+  std::byte* const scratch = context_->scratch_of(*plan_);
   if (!plan_->abilities.registers_buffers && plan_lasts_until_ > 0) {
     context_->mark_ready(*call_, *plan_, plan_lasts_until_);
   }
   if (study_) context_->online_tuner()->start_clock();
-  cursor_.emplace(*plan_, *call_, signature_, context_->scratch_of(*plan_));
+  if (role_.pack) role_.pack->place(*context_, *plan_);
+  pace_.start(*context_, *call_, role_.is_critical, cursor_.emplace(*plan_, *call_, signature_, scratch));
   if (plan_->abilities.registers_buffers) {
     for (Transport* transport : plan_->transports) transport->expose(cursor_->buffers());
   }
   return Progress::kMoved;
 }
 
+inline Progress Operation::run_cursor(unsigned looks) {
+  if (!pace_.lets_advance(*cursor_)) return cursor_->push_outlets() ? Progress::kMoved : Progress::kBlocked;
+  const Progress progress = cursor_->advance(looks);
+  if (progress != Progress::kDone || !role_.pack) return progress;
+  if (!role_.pack->unload()) return Progress::kBlocked;
+  role_.pack = nullptr;
+  return Progress::kDone;
+}
+
 Progress Operation::advance(unsigned looks) noexcept {
   Supervisor& supervisor = context_->resources().supervisor;
   try {
+    if (!is_under_way_ && !get_under_way()) return Progress::kBlocked;
+    stopwatch_.before_look(context_->meter());
     Progress progress = Progress::kMoved;
     if (!cursor_) {
-      if (sequence_->finished + 1 != number_ && !wanted_) return Progress::kBlocked;
       progress = start();
       if (supervisor.troubled() && !may_start()) return finish();
+      if (cursor_ && role_.pack) role_.pack->load();
     }
-    if (cursor_) progress = has_fault() ? Progress::kBlocked : cursor_->advance(looks);
+    if (cursor_) progress = has_fault() ? Progress::kBlocked : run_cursor(looks);
     if (progress == Progress::kDone) return complete();
     if (supervisor.troubled() || has_fault()) progress = handle_trouble(progress);
-    if (progress == Progress::kMoved) stall_id_ = 0;
+    if (progress == Progress::kBlocked && !pace_.is_giving_way()) {
+      stopwatch_.after_fruitless_look(awaited_peer());
+    } else {
+      stopwatch_.after_progress();
+      stall_id_ = 0;
+    }
     return progress;
   } catch (...) {
     supervisor.fail(current_error());
@@ -109,7 +167,9 @@ bool Operation::may_start() {
   return !failure_;
 }
 
-bool Operation::is_gone(int peer) const { return context_->is_gone(context_->connector_of(*plan_), peer, plan_->lane); }
+bool Operation::is_gone(int peer) const {
+  return context_->is_gone(context_->connector_of(*plan_), peer, plan_->shape.lane);
+}
 
 // A peer that has left is missed only once its last message has been used.
 Progress Operation::look_for_absentees() {
@@ -117,8 +177,8 @@ Progress Operation::look_for_absentees() {
   const int peer = awaited_peer();
   if (is_gone(peer)) {
     // What it last did may have come between our look and the news that it left.
-    if (!cursor_ && context_->connector_of(*plan_).reach(peer, plan_->lane)) return Progress::kMoved;
-    const Progress progress = cursor_ ? cursor_->advance(1) : Progress::kBlocked;
+    if (!cursor_ && context_->connector_of(*plan_).reach(peer, plan_->shape.lane)) return Progress::kMoved;
+    const Progress progress = cursor_ ? run_cursor(1) : Progress::kBlocked;
     if (progress == Progress::kBlocked && awaited_peer() == peer && !has_fault()) {
       supervisor.report_absence(peer, signature_);
     }
@@ -137,7 +197,8 @@ Progress Operation::look_for_absentees() {
 
 Progress Operation::handle_trouble(Progress progress) {
   Supervisor& supervisor = context_->resources().supervisor;
-  if (progress == Progress::kBlocked && plan_ && !supervisor.failure() && !has_fault()) progress = look_for_absentees();
+  const bool awaits_peer = progress == Progress::kBlocked && plan_ && !pace_.is_giving_way();
+  if (awaits_peer && !supervisor.failure() && !has_fault()) progress = look_for_absentees();
   if (progress == Progress::kDone) return complete();
   if (has_fault() && cursor_->fault() == Cursor::Fault::kMismatch) {
     supervisor.report_mismatch(cursor_->peer(), cursor_->expected(), cursor_->received());
@@ -174,19 +235,29 @@ void Operation::end_cursor() noexcept {
     for (Transport* transport : plan_->transports) transport->conceal(cursor_->buffers());
   }
   cursor_.reset();
+  pace_.end();
 }
 
 Progress Operation::finish() noexcept {
   if (failure_ && plan_) plan_->withdraw_loans();
-  if (failure_ && number_ < sequence_->first_failed) sequence_->first_failed = number_;
+  // Calls of a job may end out of order, so they all count as failed.
+  if (failure_ && turn_ < sequence_->first_failed) sequence_->first_failed = turn_ + 1;
+  stopwatch_.stop(*context_, {.number = number_,
+                              .bytes = bytes_,
+                              .awaited = failure_ && cursor_ ? cursor_->peer() : unconnected_peer_,
+                              .calls = static_cast<uint32_t>(calls_),
+                              .is_queued = context_->queued > 0 && !context_->turnstile(),
+                              .is_critical = role_.is_critical,
+                              .has_failed = failure_ != nullptr});
   end_cursor();
   if (wanted_) context_->mailbox().withdraw(*wanted_);
-  ++sequence_->finished;
+  stage_ = Stage::kEnded;
+  sequence_->finished += calls_;
   return Progress::kDone;
 }
 
 void Operation::review(Time now, bool is_only_work) noexcept {
-  if (!plan_ && !wanted_ && !is_held_) return;  // an earlier operation holds it up, and speaks for both
+  if (!is_under_way_) return;  // an earlier operation holds it up, and speaks for both
   if (plan_ && plan_->queue && !plan_->queue->is_idle()) {
     stall_id_ = 0;  // no peer is to blame; the device has its own watch
   }

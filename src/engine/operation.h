@@ -2,8 +2,9 @@
 
 #include <optional>
 
-#include "engine/context.h"
-#include "engine/cursor.h"
+#include "engine/pace.h"
+#include "engine/pack.h"
+#include "engine/stopwatch.h"
 
 namespace hccl {
 
@@ -12,15 +13,26 @@ class Study;
 // One call from issue to end: it waits its turn, connects, runs its cursor, and reports trouble to the supervisor.
 class Operation {
  public:
+  // Its part in a batch.
+  struct Role {
+    Pack* pack = nullptr;  // whose call it runs
+    Lane lane = Lane::kCollective;
+    std::span<const Operation* const> prerequisites{};
+    bool is_critical = false;
+  };
+
   // `call` outlives the operation.
-  Operation(Context& context, const Call& call)
+  Operation(Context& context, const Call& call, const Role& role)
       : context_(&context),
         call_(&call),
         sequence_(&context.sequence_of(call)),
-        wanted_(is_tagged_receive(call) ? &call : nullptr) {}
+        wanted_(is_tagged_receive(call) ? &call : nullptr),
+        role_(role),
+        calls_(role.pack ? role.pack->calls() : 1),
+        bytes_(bytes_of(call, context.ranks())) {}
 
-  // Takes over a call that has started, and is the next in its sequence.
-  Operation(Context& context, const Call& call, const Cursor& cursor);
+  // Takes over a call that has started, and is the next in its sequence. It may have been timed since `started`.
+  Operation(Context& context, const Call& call, const Cursor& cursor, std::optional<Time> started);
 
   Context& context() const { return *context_; }
 
@@ -34,7 +46,14 @@ class Operation {
  private:
   friend class Job;
 
+  // A sequence's calls are signed and planned in order. Only then may they overtake each other.
+  enum class Stage : uint8_t { kIssued, kPlanned, kEnded };
+
+  bool get_under_way();
+  bool have_prerequisites_ended();
+  bool sign_and_plan();
   Progress start();
+  Progress run_cursor(unsigned looks);
   bool take_errand();
   Plan& choose_plan();
   Progress complete();
@@ -53,17 +72,27 @@ class Operation {
   const Call* call_;
   Sequence* sequence_;
   const Call* wanted_;  // a tagged receive, which runs the mailbox's errands in turn as its call
-  uint64_t number_ = 0;
-  Operation* successor_ = nullptr;    // the job's next in the same sequence
-  Operation* next_active_ = nullptr;  // the job's next that is first in its sequence
+  Role role_;
+  size_t calls_;
+  size_t bytes_;
 
+  uint64_t number_ = 0;               // of its last call
+  uint64_t turn_ = 0;                 // how many calls of its sequence came before its job
+  Operation* previous_ = nullptr;     // in its job and sequence
+  Operation* successor_ = nullptr;    // the job's next in the same sequence and lane
+  Operation* next_active_ = nullptr;  // the job's next that is first in its sequence and lane
+
+  Stage stage_ = Stage::kIssued;
+  bool is_under_way_ = false;  // it no longer waits for any other operation
+  bool is_held_ = false;       // by a changeover
   Plan* plan_ = nullptr;
-  uint64_t plan_lasts_until_ = UINT64_MAX;  // a call number; 0 for a plan that is only being tried
+  uint64_t plan_lasts_until_ = UINT64_MAX;  // a call number; 0 for a plan that is not to be ready for the next call
   Study* study_ = nullptr;                  // while this call counts towards online tuning
   Signature signature_;
   std::optional<Cursor> cursor_;
-  int unconnected_peer_ = 0;
-  bool is_held_ = false;  // by a changeover
+  Pace pace_;
+  Stopwatch stopwatch_;
+  int unconnected_peer_ = context_->resources().rank;
   const Error* failure_ = nullptr;
 
   uint64_t stall_id_ = 0;  // 0 after any progress

@@ -1,5 +1,7 @@
 #include "engine/plan.h"
 
+#include <set>
+
 namespace hccl {
 namespace {
 
@@ -41,29 +43,27 @@ PlanStep compile_reduction(const Step& step, DataType type, ReduceOp op, int ran
 
 }  // namespace
 
-Plan::Plan(const Schedule& schedule, Collective collective, DataType type, ReduceOp op, int rank,
-           const Machine& machine, const Device& device)
-    : slicing(schedule, collective, type, machine.max_message_bytes),
-      element_bytes(info(type).size),
-      input_stride(
-          info(collective).pattern == Collective::kAllGather || collective == Collective::kGather ? 0 : element_bytes),
-      output_stride(info(collective).pattern == Collective::kReduceScatter || collective == Collective::kScatter
-                        ? 0
-                        : element_bytes),
-      sends_empty_messages(is_point_to_point(collective) || collective == Collective::kAllToAllV),
+Plan::Plan(const Schedule& schedule, const Shape& its_shape, int rank, const Machine& machine, const Device& device)
+    : bytes_per_count(hccl::bytes_per_count(its_shape.collective, its_shape.type, machine.ranks)),
+      slicing(schedule, its_shape.collective, its_shape.type, machine.max_message_bytes),
+      element_bytes(info(its_shape.type).size),
       copy(device.copy_kernel()),
       scratch(schedule),
       own_rank(rank),
-      lane(is_point_to_point(collective) ? Lane::kPointToPoint : Lane::kCollective) {
+      shape(its_shape) {
+  const Collective collective = shape.collective;
+  const DataType type = shape.type;
+  input_stride = is_output_whole(collective) && !is_input_whole(collective) ? 0 : element_bytes;
+  output_stride = is_input_whole(collective) && !is_output_whole(collective) ? 0 : element_bytes;
+  sends_empty_messages = is_point_to_point(collective) || collective == Collective::kAllToAllV;
   const bool reduces = info(collective).reduces;
   const size_t counts_in_buffer = is_cut_freely(collective) ? 1 : static_cast<size_t>(schedule.pieces);
   streaming_count = device.streaming_threshold() / element_bytes / counts_in_buffer;
   scratch_stride = slicing.slice_length() * width_of(Form::kPartial, collective, type);
-  scratch_bytes = scratch_stride * scratch.slots();
 
   const std::vector<Loan> loans = possible_loans(schedule, reduces);
   for (const Step& step : schedule.steps) {
-    PlanStep compiled = reduces ? compile_reduction(step, type, op, rank, device) : compile_copy(step, type);
+    PlanStep compiled = reduces ? compile_reduction(step, type, shape.op, rank, device) : compile_copy(step, type);
     compiled.reduction.operands = compiled.operands.data();
     compiled.reduction.operand_count = compiled.operands.size();
     compiled.reduction.ranks = step.sends_as ? 1 : machine.ranks;  // only a whole sum is averaged
@@ -77,11 +77,48 @@ Plan::Plan(const Schedule& schedule, Collective collective, DataType type, Reduc
     longest_lag = std::max(longest_lag, compiled.lag);
     steps.push_back(std::move(compiled));
   }
+  if (shape.blends) {
+    blend = device.blend_kernel(type);
+    blend_results(schedule);
+  }
+  scratch_bytes = scratch_stride * (scratch.slots() + aside.slots());
 
   const bool has_equal_pieces = !is_uneven(collective) && (!is_cut_freely(collective) || schedule.pieces == 1);
   const bool has_plain_steps = scratch_bytes == 0 && std::ranges::is_sorted(steps, {}, &PlanStep::lag) &&
                                std::ranges::all_of(steps, [](const PlanStep& step) { return step.parts.size() == 1; });
   if (has_equal_pieces && has_plain_steps) shortest_sliced_count = slicing.slice_length() + 1;
+}
+
+// Peers need the plain sum, and the output may hold what it is blended with. So a result goes aside first, and is
+// blended from there while it is still in the cache. One that only arrives is blended straight from its message.
+void Plan::blend_results(const Schedule& schedule) {
+  std::set<int> read_again;
+  for (const Step& step : schedule.steps) {
+    for (const Part& part : step.parts) {
+      if (part.read == Buffer::kOutput) read_again.insert(part.piece);
+    }
+  }
+  const auto is_last_use = [&](const Part& part) {
+    return part.write == Buffer::kOutput && !read_again.contains(part.piece);
+  };
+
+  for (PlanStep& step : std::exchange(steps, {})) {
+    step.blends = !step.reduce && step.to.empty() && std::ranges::all_of(step.parts, is_last_use);
+    step.stores_message &= !step.blends;
+    if (step.loan.buffer == Buffer::kOutput) step.loan = {};
+    PlanStep blending = compile_copy({}, shape.type);
+    for (Part& part : step.parts) {
+      if (part.read == Buffer::kOutput) part.read = Buffer::kAside;
+      if (part.write != Buffer::kOutput || step.blends) continue;
+      part.write = Buffer::kAside;
+      blending.parts.push_back({part.piece, Buffer::kAside, Buffer::kOutput});
+    }
+    blending.lag = step.lag;
+    blending.blends = blending.writes = true;
+    steps.push_back(std::move(step));
+    if (!blending.parts.empty()) steps.push_back(std::move(blending));
+  }
+  aside = ScratchMap(schedule, Buffer::kOutput);
 }
 
 void Plan::move_to(Queue& its_queue) {
@@ -90,6 +127,7 @@ void Plan::move_to(Queue& its_queue) {
 }
 
 std::optional<int> Plan::connect(Connector& connector) {
+  const Lane lane = shape.lane;
   std::optional<int> missing;
   const auto reach = [&](int peer) {
     Transport* transport = connector.reach(peer, lane);

@@ -7,6 +7,7 @@
 #include "algorithms/scratch_map.h"
 #include "algorithms/slicing.h"
 #include "algorithms/tuner.h"
+#include "engine/meter.h"
 #include "platform/accelerator.h"
 #include "platform/store_trial.h"
 #include "platform/transport.h"
@@ -34,6 +35,8 @@ struct PlanStep {
   bool writes = false;
   bool sends_over_network = false;
   bool stores_message = false;  // as it is, in one place
+  bool blends = false;          // where it would copy
+  Counter elements;             // of all its messages so far, with any one peer
   Loan loan;
   std::vector<int> to;
   StoreTrial store_trial;
@@ -41,8 +44,19 @@ struct PlanStep {
 
 // A schedule compiled for one type and operator. Counts and addresses bind when it runs.
 struct Plan {
-  Plan(const Schedule& schedule, Collective collective, DataType type, ReduceOp op, int rank, const Machine& machine,
-       const Device& device);
+  struct Shape {
+    Collective collective;
+    DataType type;
+    ReduceOp op;
+    int root;
+    Choice choice;
+    Lane lane;
+    bool blends;
+
+    auto operator<=>(const Shape&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
+  };
+
+  Plan(const Schedule& schedule, const Shape& its_shape, int rank, const Machine& machine, const Device& device);
 
   // Makes it a plan for device memory, before it connects.
   void move_to(Queue& its_queue);
@@ -55,7 +69,14 @@ struct Plan {
   // The bytes between pieces, for each element of a piece. 0 if the buffer holds only this rank's piece.
   size_t piece_stride(Buffer buffer) const { return buffer == Buffer::kInput ? input_stride : output_stride; }
 
+  // The elements in each part of a call's first slice.
+  size_t first_slice_length(size_t count) const {
+    return std::min({count, slicing.piece_length(count), slicing.slice_length()});
+  }
+
   std::vector<PlanStep> steps;
+  size_t bytes_per_count;  // of the larger buffer
+  Meter::Tally tally;
   Slicing slicing;
   size_t longest_lag = 0;
   size_t element_bytes;
@@ -68,15 +89,20 @@ struct Plan {
   ScratchMap scratch;
   size_t scratch_stride = 0;
   size_t scratch_bytes = 0;
+  BlendKernel blend = nullptr;
+  ScratchMap aside;  // has the scratch slots after those of `scratch`
 
   Queue* queue = nullptr;  // does its work, if that is on a device
   int own_rank;
 
-  Lane lane;
+  Shape shape;
   bool connected = false;
   std::vector<Transport*> transports;
   std::vector<Outlet*> outlets;
   Transport::Abilities abilities;  // of any of its transports
+
+ private:
+  void blend_results(const Schedule& schedule);
 };
 
 }  // namespace hccl

@@ -5,6 +5,19 @@
 #include "platform/waiting.h"
 
 namespace hccl {
+namespace {
+
+std::shared_ptr<Journal> journal_for(std::span<const Operation> operations, std::span<Task* const> predecessors) {
+  for (const Operation& operation : operations) {
+    if (operation.context().journal().is_on()) return operation.context().shared_journal();
+  }
+  for (const Task* earlier : predecessors) {
+    if (earlier->journal) return earlier->journal;
+  }
+  return nullptr;
+}
+
+}  // namespace
 
 void ProgressEngine::start_thread_once() {
   if (has_thread_) return;
@@ -37,7 +50,8 @@ Event ProgressEngine::submit(Batch batch, std::span<const std::shared_ptr<Stream
 
   // Nothing throws from here on, so no sequence is left with a gap.
   task->job.emplace(operations);
-  for (const Operation& operation : operations) ++operation.context().queued;
+  for (const Batch::Entry& entry : task->batch.entries()) ++entry.context->queued;
+  task->journal = journal_for(operations, predecessors);
   for (Task* earlier : predecessors) earlier->successors.push_back(node.begin());
   if (after.point && after.point->done) task->failure = after.point->failure;
   task->unfinished_predecessors = predecessors.size();
@@ -68,11 +82,12 @@ void ProgressEngine::record(Event& event, const Stream& stream) {
 
 bool ProgressEngine::reaches(std::unique_lock<std::mutex>& lock, const std::shared_ptr<Task>& task, Duration longest) {
   const auto has_ended = [&] { return !task || task->done; };
-  if (longest == kForEver) {
-    task_ended_.wait(lock, has_ended);
-  } else if (longest > Duration::zero()) {
-    task_ended_.wait_for(lock, longest, has_ended);
-  }
+  if (has_ended() || longest == Duration::zero()) return has_ended();
+  const std::shared_ptr<Journal> journal = task->journal;
+  const Time start = Clock::now();
+  longest == kForEver ? task_ended_.wait(lock, has_ended)
+                      : static_cast<void>(task_ended_.wait_until(lock, start + longest, has_ended));
+  if (journal) journal->add({Journal::Mark::Kind::kWait, start, Clock::now()});
   return has_ended();
 }
 
@@ -91,6 +106,12 @@ bool ProgressEngine::finish(const Event& event, Duration longest) {
   if (!reaches(lock, point, longest)) return false;
   if (point && point->failure) throw Error(*point->failure);
   return true;
+}
+
+void ProgressEngine::outlast(Stream& stream) noexcept {
+  std::unique_lock lock(mutex_);
+  reaches(lock, std::shared_ptr(stream.last), kForEver);
+  stream.failure.reset();
 }
 
 void ProgressEngine::drain(const Context& context) {
@@ -173,6 +194,7 @@ void ProgressEngine::complete(Task& task) {
   // Pairs with the caller's load before it drives a communicator itself.
   for (const Batch::Entry& entry : task.batch.entries()) --entry.context->queued;
   task.streams.clear();
+  task.journal.reset();
   task.owners.clear();
   task.done = true;
   task_ended_.notify_all();
@@ -193,9 +215,8 @@ bool ProgressEngine::sleep(Time idle_since) {
     const std::lock_guard lock(mutex_);
     asleep_ = asleep;
   };
-  const Duration longest = !turnstiles_.empty() ? poll_period(Clock::now() - idle_since)
-                           : !running_.empty()  ? kReviewPeriod
-                                                : std::chrono::hours(1);
+  Duration longest = turnstiles_.empty() ? std::chrono::hours(1) : poll_period(Clock::now() - idle_since);
+  for (const auto& task : running_) longest = std::min(longest, task->job->longest_nap());
   bool moved = false;
   set_asleep(true);
   try {

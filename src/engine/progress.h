@@ -32,6 +32,7 @@ struct Task {
 
   Batch batch;
   std::vector<std::shared_ptr<void>> owners;  // of the batch's contexts
+  std::shared_ptr<Journal> journal;           // hears of those who wait for it
   std::optional<Job> job;
   std::function<void()> callback;
   std::vector<std::shared_ptr<Stream>> streams;
@@ -59,6 +60,8 @@ class ProgressEngine {
   static constexpr Duration kForEver = Duration::max();
   bool finish(Stream& stream, Duration longest);
   bool finish(const Event& event, Duration longest);
+  // For a caller who has a failure to report, but must first have its buffers back.
+  void outlast(Stream& stream) noexcept;
 
   void drain(const Context& context);
   // Until every running operation has had a turn, and so has seen any failure from before this call.

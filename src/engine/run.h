@@ -9,7 +9,10 @@ namespace hccl {
 
 void run_call(Context& context, const Call& call);
 
-// With streams, the batch is only queued, unless `waits` is set too.
-void run_batch(Batch& batch, std::span<const std::shared_ptr<Stream>> streams, bool waits);
+// With streams, the batch is only queued, unless `waits` is set too. Gives its end.
+Event run_batch(Batch& batch, std::span<const std::shared_ptr<Stream>> streams, bool waits);
+
+// For queued work on communicators that the caller holds, whose interrupt checks can end the wait.
+void await_end(const Event& event, std::span<Context* const> contexts);
 
 }  // namespace hccl

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/text.h"
@@ -15,7 +16,14 @@ constexpr int kHashBits = 24;
 
 uint64_t Signature::count_of_pieces(std::span<const size_t> counts) {
   const uint64_t hash = fingerprint({reinterpret_cast<const char*>(counts.data()), counts.size_bytes()});
-  return std::accumulate(counts.begin(), counts.end(), uint64_t{0}) << kHashBits | hash >> (64 - kHashBits);
+  const uint64_t total = std::accumulate(counts.begin(), counts.end(), uint64_t{0});
+  return (total << kHashBits | hash >> (64 - kHashBits)) % kPackedBit;
+}
+
+Signature Signature::on_lane(Lane lane) const {
+  const auto index = static_cast<uint64_t>(std::ranges::find(kCollectiveLanes, lane) - kCollectiveLanes.begin());
+  static_assert(kCollectiveLanes.size() <= 1 << (64 - kLaneShift));
+  return Signature({label_.low | index << kLaneShift, label_.high});
 }
 
 std::string Signature::describe() const {
@@ -31,15 +39,19 @@ std::string Signature::describe() const {
     return fmt::format("call {}, {}", number(), what.name);
   }
 
-  std::string arguments = label_.low == kCountsDiffer ? "" : fmt::format("count {}, ", label_.low);
-  if (is_uneven(collective()) && collective() != Collective::kAllToAllV) {
-    arguments =
-        fmt::format("counts with total {} and hash {:x}, ", label_.low >> kHashBits, label_.low % (1U << kHashBits));
+  const uint64_t count = label_.low % kPackedBit;
+  const bool is_packed = is_fused() && (label_.low & kPackedBit) != 0;
+  std::string arguments = label_.low == kCountsDiffer ? "" : fmt::format("count {}, ", count);
+  if (is_packed || (is_uneven(collective()) && collective() != Collective::kAllToAllV)) {
+    const int bits = is_packed ? kDigestBits : kHashBits;
+    arguments = fmt::format("counts with total {} and hash {:x}, ", count >> bits, count % (uint64_t{1} << bits));
   }
   arguments += kTypes[type].name;
   if (what.reduces) arguments += fmt::format(", {}", kOpNames[op]);
   if (what.has_root) arguments += fmt::format(", root {}", (label_.high & UINT32_MAX) >> 12);
-  return fmt::format("call {}, {}({})", number(), what.name, arguments);
+  if (is_packed) return fmt::format("the packed calls up to {}, {}({})", number(), what.name, arguments);
+  return fmt::format("call {}, {}({}){}", number(), what.name, arguments,
+                     is_fused() ? " beside others in a group" : "");
 }
 
 std::optional<Signature> CallLog::find(uint32_t number) const noexcept {

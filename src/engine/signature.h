@@ -22,6 +22,11 @@ class Signature {
   // For the other uneven calls: their total, and a hash of how it is divided.
   static uint64_t count_of_pieces(std::span<const size_t> counts);
 
+  // For several calls that travel as one: their total, and a digest of which they are.
+  static uint64_t count_of_pack(size_t total, uint64_t digest) {
+    return kPackedBit | total << kDigestBits | digest >> (64 - kDigestBits);
+  }
+
   Signature() = default;
   explicit Signature(Label label) : label_(label) {}
   // Calls are numbered from 1 in their lane. Both ends of a transfer sign it as a Send.
@@ -39,12 +44,16 @@ class Signature {
     return signature;
   }
 
+  Signature on_lane(Lane lane) const;
+
   Label label() const { return label_; }
   uint32_t number() const { return static_cast<uint32_t>(label_.high >> 32); }
   Collective collective() const { return static_cast<Collective>(label_.high & 15); }
   DataType type() const { return static_cast<DataType>(label_.high >> 4 & 15); }
   uint64_t count() const { return label_.low; }
   bool is_tagged() const { return collective() == Collective::kSend && (label_.high & kTaggedBit) != 0; }
+  // Whether its group has changed how it runs.
+  bool is_fused() const { return label_.low >= kPackedBit && label_.low != kCountsDiffer; }
   int tag() const { return static_cast<int>(number()); }
   Signature as_logged() const {
     return collective() == Collective::kAllToAllV ? Signature({kCountsDiffer, label_.high}) : *this;
@@ -56,6 +65,10 @@ class Signature {
 
  private:
   static constexpr uint64_t kTaggedBit = 1 << 12;  // where a collective has its root
+  // No count reaches these.
+  static constexpr uint64_t kPackedBit = uint64_t{1} << 61;
+  static constexpr int kLaneShift = 62;
+  static constexpr int kDigestBits = 40;
 
   Label label_;
 };

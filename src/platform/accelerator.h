@@ -27,6 +27,8 @@ class Queue {
 
   virtual void copy(std::byte* target, const std::byte* source, size_t bytes) noexcept = 0;
   virtual void reduce(const Reduction& reduction, Arithmetic how, std::byte* target, size_t count) noexcept = 0;
+  virtual void blend(const Blend& blend, DataType type, std::byte* target, const std::byte* sum,
+                     size_t count) noexcept = 0;
   // Writes a word of pinned memory, once the results of all earlier work can be seen.
   virtual void signal(std::byte* word, uint32_t value) noexcept = 0;
 

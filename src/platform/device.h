@@ -21,6 +21,15 @@ struct Reduction {
   const void* scalar = nullptr;
 };
 
+// Makes `alpha * sum + beta * other` of a finished sum, in the accumulators' precision.
+struct Blend {
+  const std::byte* other = nullptr;  // null leaves its term out
+  double alpha = 1;
+  double beta = 0;
+
+  Blend from(ptrdiff_t offset) const { return {other ? other + offset : nullptr, alpha, beta}; }
+};
+
 enum class Store : uint8_t {
   kCached,
   kStreamed,  // past the caches, for results that would not fit in them
@@ -28,6 +37,7 @@ enum class Store : uint8_t {
 };
 
 using ReduceKernel = void (*)(const Reduction&, std::byte* target, size_t count, Store) noexcept;
+using BlendKernel = void (*)(const Blend&, std::byte* target, const std::byte* sum, size_t count, Store) noexcept;
 using CopyKernel = void (*)(std::byte* target, const std::byte* source, size_t bytes, Store) noexcept;
 
 // What computes on host memory, at once. See accelerator.h for the other kind.
@@ -36,6 +46,7 @@ class Device {
   virtual ~Device() = default;
 
   virtual ReduceKernel reduce_kernel(DataType type, ReduceOp op) const = 0;
+  virtual BlendKernel blend_kernel(DataType type) const = 0;  // for floats
   virtual CopyKernel copy_kernel() const = 0;
 
   // The size of a call's buffers from which its results should be streamed.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -10,8 +11,11 @@ namespace hccl {
 // A link carries messages in order from one rank to another, on one lane. It lends its own memory at both ends,
 // knows nothing of types or collectives, and never blocks. One thread at a time uses it.
 
-enum class Lane : uint8_t { kCollective, kPointToPoint };
-constexpr size_t kLanes = 2;
+// Side lanes let a group's collectives run at the same time. Device memory, which is set aside at init, has none.
+enum class Lane : uint8_t { kCollective, kPointToPoint, kFirstSide, kSecondSide, kThirdSide };
+constexpr std::array kCollectiveLanes{Lane::kCollective, Lane::kFirstSide, Lane::kSecondSide, Lane::kThirdSide};
+constexpr size_t kLanes = kCollectiveLanes.size() + 1;
+constexpr size_t kDeviceLanes = 2;
 
 // A loan holds up its sender until it is read, which no link finds worth it for fewer bytes.
 constexpr size_t kShortestLoan = 2 << 10;

@@ -33,6 +33,9 @@ class Transport {
 
   virtual ~Transport() = default;
 
+  virtual std::string_view name() const noexcept = 0;
+  // The name of the protocol that carries such a message. From any thread.
+  virtual std::string_view protocol_for(size_t /*bytes*/) const noexcept { return "simple"; }
   virtual Abilities abilities() const noexcept = 0;
   virtual Inlet& inlet(int peer, Lane lane) = 0;
   virtual Outlet& outlet(std::span<const int> peers, Lane lane) = 0;

@@ -55,7 +55,7 @@ struct Board {
   Accelerator::Key inbox;  // device memory for the peer's messages
   uint64_t nonce;          // not 0
   uint64_t echo;           // what was found in the inbox: the peer's nonce if its copies really arrive
-  std::array<Traffic, kLanes> lanes;
+  std::array<Traffic, kDeviceLanes> lanes;
 };
 static_assert(sizeof(Board) <= Board::kBytes && std::atomic<uint32_t>::is_always_lock_free);
 

@@ -15,7 +15,7 @@ void PcieTransport::add_neighbour(int peer, Annexes annexes, bool may_use_peer_a
 void PcieTransport::add_remote_peers(std::vector<int> peers, Transport* rdma) {
   remote_peers_ = std::move(peers);
   if (remote_peers_.empty()) return;
-  pinned_ = device_.allocate_pinned(remote_peers_.size() * kLanes * 2 * slots_bytes());
+  pinned_ = device_.allocate_pinned(remote_peers_.size() * kDeviceLanes * 2 * slots_bytes());
   if (!rdma || rings_.slot_bytes() < kShortestSureLoan) return;
   const size_t bytes = remote_peers_.size() * direct_bytes_for_a_peer();
   DeviceMemory direct = device_.allocate(bytes);
@@ -64,7 +64,7 @@ PcieTransport::RemoteLink& PcieTransport::remote_link(int peer, Lane lane) {
 
   const auto index = static_cast<size_t>(std::ranges::lower_bound(remote_peers_, peer) - remote_peers_.begin());
   const auto staging_at = [&](size_t direction, size_t direct_offset, size_t direct_bytes) {
-    const size_t offset = ((index * kLanes + static_cast<size_t>(lane)) * 2 + direction) * slots_bytes();
+    const size_t offset = ((index * kDeviceLanes + static_cast<size_t>(lane)) * 2 + direction) * slots_bytes();
     Staging staging{rings_.slot_bytes(), pinned_.on_host.get() + offset, pinned_.on_device + offset, {}};
     if (&carrier == rdma_) {
       staging.direct = {direct_.get() + index * direct_bytes_for_a_peer() + direct_offset, direct_bytes};

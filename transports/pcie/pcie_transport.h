@@ -26,6 +26,7 @@ class PcieTransport final : public Transport, public Connector {
   std::string describe_paths() const;
 
   Transport* reach(int peer, Lane lane) override;
+  std::string_view name() const noexcept override { return "pcie"; }
   Abilities abilities() const noexcept override { return {.fans_out = true, .queues_messages = true}; }
   Inlet& inlet(int peer, Lane lane) override;
   Outlet& outlet(std::span<const int> peers, Lane lane) override;
@@ -42,7 +43,7 @@ class PcieTransport final : public Transport, public Connector {
   };
 
   size_t slots_bytes() const { return kStagingSlots * rings_.slot_bytes(); }
-  size_t direct_bytes_for_a_peer() const { return rings_.bytes() + kLanes * slots_bytes(); }
+  size_t direct_bytes_for_a_peer() const { return rings_.bytes() + kDeviceLanes * slots_bytes(); }
   LocalLink& local_link(int peer, Lane lane);
   RemoteLink& remote_link(int peer, Lane lane);
 

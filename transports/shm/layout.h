@@ -1,8 +1,7 @@
 #pragma once
 
-// What a rank shares with its peers: one segment that only it writes. It holds a header, the pool for messages that
-// fan out, an area for each peer and lane, and an annex for each peer that another transport may use. Pages cost
-// nothing until their link is used.
+// What a rank shares with its peers: one segment that only it writes. It holds a header, an area for each rank and
+// lane, and an annex for each peer that another transport may use. Pages cost nothing until their link is used.
 
 #include <algorithm>
 #include <atomic>
@@ -92,8 +91,8 @@ class Layout {
   size_t slot_bytes() const { return slot_bytes_; }
   size_t segment_bytes() const { return annex(ranks_.back() + 1).offset; }
 
-  Extent fan_out_pool() const { return {kHeaderBytes, pool_bytes_}; }
   Extent link_header(int peer, Lane lane) const { return {area(peer, lane), sizeof(LinkHeader)}; }
+  // A rank's pool for itself holds what it fans out.
   Extent pool(int peer, Lane lane) const { return {area(peer, lane) + kLinkHeaderBytes, pool_bytes_}; }
   Extent spare_slot(int peer, Lane lane) const { return {pool(peer, lane).offset + pool_bytes_, slot_bytes_}; }
   Extent annex(int peer) const {
@@ -109,7 +108,7 @@ class Layout {
 
   size_t area(int peer, Lane lane) const {
     const size_t index = index_of(peer) * kLanes + static_cast<size_t>(lane);
-    return kHeaderBytes + pool_bytes_ + index * (kLinkHeaderBytes + pool_bytes_ + slot_bytes_);
+    return kHeaderBytes + index * (kLinkHeaderBytes + pool_bytes_ + slot_bytes_);
   }
 
   std::vector<int> ranks_;

@@ -43,6 +43,10 @@ void ShmTransport::attach(int peer, Handles handles) {
   peers_[layout_.index_of(peer)] = std::make_unique<Peer>(peer, std::move(handles), layout_.segment_bytes());
 }
 
+std::string_view ShmTransport::protocol_for(size_t bytes) const noexcept {
+  return bytes >= policy_.shortest_pooled ? "simple" : bytes > kHeadPayload ? "ll128" : "ll";
+}
+
 Inlet& ShmTransport::inlet(int peer, Lane lane) {
   return inlets_.try_emplace({peer, lane}, layout_, segment_, rank_, attached(peer), lane).first->second;
 }
@@ -53,12 +57,8 @@ Outlet& ShmTransport::outlet(std::span<const int> peers, Lane lane) {
     channels.push_back(
         &channels_.try_emplace({peer, lane}, layout_, segment_, rank_, attached(peer), lane).first->second);
   }
-  // Only collectives fan out, so one pool serves every set of peers.
-  const bool fans_out = peers.size() > 1;
-  const LinkKey key{fans_out ? kSeveralPeers : peers.front(), lane};
-  Pool& pool =
-      pools_.try_emplace(key, segment_, fans_out ? layout_.fan_out_pool() : layout_.pool(peers.front(), lane), crowded_)
-          .first->second;
+  const int reader = peers.size() > 1 ? rank_ : peers.front();  // one pool serves every set of peers
+  Pool& pool = pools_.try_emplace({reader, lane}, segment_, layout_.pool(reader, lane), crowded_).first->second;
   return outlets_
       .try_emplace({{peers.begin(), peers.end()}, lane}, std::move(channels), pool, segment_, heap_index_, policy_)
       .first->second;

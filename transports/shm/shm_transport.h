@@ -23,6 +23,8 @@ class ShmTransport final : public Transport {
   std::shared_ptr<std::byte> annex_for(int peer) const { return segment_.share(layout_.annex(peer)); }
   std::shared_ptr<std::byte> annex_of(int peer) const { return attached(peer).segment().share(layout_.annex(rank_)); }
 
+  std::string_view name() const noexcept override { return "shm"; }
+  std::string_view protocol_for(size_t bytes) const noexcept override;
   Abilities abilities() const noexcept override { return {.fans_out = true}; }
   Inlet& inlet(int peer, Lane lane) override;
   Outlet& outlet(std::span<const int> peers, Lane lane) override;
@@ -30,7 +32,6 @@ class ShmTransport final : public Transport {
 
  private:
   using LinkKey = std::pair<int, Lane>;
-  static constexpr int kSeveralPeers = -1;
 
   Peer& attached(int peer) const { return *peers_[layout_.index_of(peer)]; }
 

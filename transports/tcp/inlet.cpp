@@ -61,6 +61,17 @@ void TcpInlet::read_parts() noexcept {
     is_whole &= !awaits(rail);
   }
   if (is_whole) stage_ = Stage::kWhole;
+  time_the_rest();
+}
+
+void TcpInlet::time_the_rest() noexcept {
+  if (stage_ == Stage::kParts && late_bytes_ == 0) {
+    late_bytes_ = message_.bytes - std::accumulate(received_.begin(), received_.end(), size_t{0});
+    late_since_ = Clock::now();
+  } else if (stage_ == Stage::kWhole && late_bytes_ > 0) {
+    slow_bytes_.add(std::exchange(late_bytes_, 0));
+    slow_ns_.add(Clock::now() - late_since_);
+  }
 }
 
 bool TcpInlet::release() noexcept {

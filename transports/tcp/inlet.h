@@ -4,6 +4,7 @@
 #include <memory_resource>
 #include <vector>
 
+#include "base/counter.h"
 #include "tcp/rail.h"
 
 namespace hccl::tcp {
@@ -20,11 +21,16 @@ class TcpInlet final : public Inlet {
   void add_events(std::pmr::vector<pollfd>& events) const;
   const Rail* ended_rail() const;
 
+  // What had to be waited for after its message had begun, which shows the link's real speed. From any thread.
+  uint64_t slow_bytes() const { return slow_bytes_.value(); }
+  uint64_t slow_ns() const { return slow_ns_.value(); }
+
  private:
   enum class Stage : uint8_t { kIdle, kHeader, kParts, kWhole };
 
   void read_header(size_t expected_bytes, std::byte* landing) noexcept;
   void read_parts() noexcept;
+  void time_the_rest() noexcept;
   bool awaits(size_t rail) const;
 
   std::span<Rail> rails_;
@@ -37,6 +43,11 @@ class TcpInlet final : public Inlet {
   std::array<size_t, kMostRails> received_{};
   std::byte* target_ = nullptr;
   Message message_;
+
+  size_t late_bytes_ = 0;  // of this message, if it is being timed
+  Time late_since_;
+  Counter slow_bytes_;
+  Counter slow_ns_;
 };
 
 }  // namespace hccl::tcp

@@ -9,6 +9,19 @@
 #include <algorithm>
 
 namespace hccl::tcp {
+namespace {
+
+// Bytes that the kernel has taken cannot be overtaken. So it gets enough to fill the path, and little more.
+int short_send_buffer(const SocketState& state, double bytes_per_ns) {
+  constexpr Duration kLongestQueue = std::chrono::microseconds(250);
+  constexpr size_t kFewestSegments = 4;  // with fewer, the sender would wait for a delayed acknowledgement
+  const std::chrono::duration<double, std::nano> time = kLongestQueue + 2 * state.shortest_round_trip;
+  const double bytes =
+      std::max(time.count() * bytes_per_ns, static_cast<double>(kFewestSegments * state.segment_bytes));
+  return static_cast<int>(std::min(bytes, 1e9) / 2);  // the kernel doubles it
+}
+
+}  // namespace
 
 SocketState::SocketState(const Fd& socket) noexcept {
   constexpr uint8_t kClosed = 7;  // TCP_CLOSE, whose header has only the old tcp_info
@@ -21,6 +34,25 @@ SocketState::SocketState(const Fd& socket) noexcept {
   is_sending = state.tcpi_unacked > 0 || (state.tcpi_notsent_bytes > 0 && !is_window_shut);
   segment_bytes = state.tcpi_snd_mss;
   since_last_heard = std::chrono::milliseconds(std::min(state.tcpi_last_ack_recv, state.tcpi_last_data_recv));
+  retransmissions = state.tcpi_total_retrans;
+  shortest_round_trip = std::chrono::microseconds(std::min(state.tcpi_min_rtt, state.tcpi_rtt));
+}
+
+void change_service(const Fd& socket, const Service& from, const Service& to) noexcept {
+  constexpr int kBufferLock = 72;  // SO_BUF_LOCK, from Linux 5.14
+  const auto set = [&](int level, int option, int value) {
+    setsockopt(socket.get(), level, option, &value, sizeof value);
+  };
+  if (to.dscp != from.dscp) {
+    set(IPPROTO_IP, IP_TOS, to.dscp * 4);
+    set(IPPROTO_IPV6, IPV6_TCLASS, to.dscp * 4);
+  }
+  if (to.spared_bytes_per_ns > 0) {
+    set(SOL_SOCKET, SO_SNDBUF, short_send_buffer(SocketState(socket), to.spared_bytes_per_ns));
+  } else if (from.spared_bytes_per_ns > 0) {
+    set(SOL_SOCKET, SO_SNDBUF, INT32_MAX);
+    set(SOL_SOCKET, kBufferLock, 0);
+  }
 }
 
 size_t unacknowledged_bytes(const Fd& socket) noexcept {

@@ -15,8 +15,19 @@ struct SocketState {
   bool is_sending;     // bytes are on their way, or only this host's own queues hold them up
   bool is_window_shut;
   size_t segment_bytes;
+  uint64_t retransmissions;
   Duration since_last_heard;
+  Duration shortest_round_trip;
 };
+
+// How a socket's packets compete with others.
+struct Service {
+  int dscp = 0;
+  // The speed of a link on which it is to keep little queued, for the sake of others. 0 leaves that to the kernel.
+  double spared_bytes_per_ns = 0;
+};
+
+void change_service(const Fd& socket, const Service& from, const Service& to) noexcept;
 
 // Sent or not.
 size_t unacknowledged_bytes(const Fd& socket) noexcept;

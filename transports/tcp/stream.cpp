@@ -6,8 +6,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "tcp/socket_state.h"
-
 namespace hccl::tcp {
 namespace {
 
@@ -195,6 +193,16 @@ Stream::Backlog Stream::backlog() const noexcept {
   return {bytes, !is_connected || !SocketState(socket_).is_window_shut, !is_flowing()};
 }
 
+uint64_t Stream::retransmissions() const noexcept {
+  const std::lock_guard lock(mutex_);
+  return earlier_retransmissions_ + SocketState(socket_).retransmissions;
+}
+
+void Stream::set_service(const Service& service) noexcept {
+  const std::lock_guard lock(mutex_);
+  change_service(socket_, std::exchange(service_, service), service);
+}
+
 void Stream::freeze() noexcept {
   const std::lock_guard lock(mutex_);
   if (state_ == State::kOpen) state_ = State::kFrozen;
@@ -223,6 +231,7 @@ void Stream::retire_socket() {
     salvage_.resize(before + bytes);
     received_ += bytes;
   }
+  earlier_retransmissions_ += SocketState(socket_).retransmissions;
   discard(std::move(socket_));
 }
 
@@ -231,6 +240,7 @@ void Stream::move_to(Fd socket, bool is_relayed) {
   if (state_ == State::kEnded) return discard(std::move(socket));
   retire_socket();
   socket_ = std::move(socket);
+  change_service(socket_, {}, service_);
   state_ = State::kOpen;
   is_relayed_ = is_relayed;
   has_peer_closed_ = false;

@@ -10,6 +10,7 @@
 
 #include "platform/shares.h"
 #include "tcp/history.h"
+#include "tcp/socket_state.h"
 
 namespace hccl::tcp {
 
@@ -66,6 +67,9 @@ class Stream {
   Duration since_last_heard() const noexcept;
   Shares::Gauge gauge() const noexcept;
   Backlog backlog() const noexcept;
+  uint64_t retransmissions() const noexcept;
+  // For all its sockets.
+  void set_service(const Service& service) noexcept;
 
   // Comes before the peer is asked to take a new socket. From now on nothing is sent on the old one, or forgotten.
   void freeze() noexcept;
@@ -104,6 +108,8 @@ class Stream {
   bool has_moved_ = false;
   const char* refusal_ = nullptr;
   std::string end_reason_;
+  Service service_;
+  uint64_t earlier_retransmissions_ = 0;
 
   History history_;
   uint64_t written_ = 0;  // to the present socket

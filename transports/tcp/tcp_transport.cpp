@@ -19,13 +19,36 @@ TcpTransport::Link::Link(int peer, std::vector<Rail> its_rails, size_t longest_m
       inlet(rails, longest_message),
       outlet(peer, rails, shares, longest_message) {}
 
-TcpTransport::TcpTransport(size_t longest_message, Doorbell& doorbell) : longest_message_(longest_message) {
+TcpTransport::TcpTransport(size_t longest_message, Doorbell& doorbell, int dscp)
+    : longest_message_(longest_message), dscp_(dscp) {
   doorbell.add_watch(*this);
 }
 
 void TcpTransport::attach(int peer, Lane lane, std::vector<Rail>&& rails) {
   const std::lock_guard lock(mutex_);
-  links_.try_emplace({peer, lane}, peer, std::move(rails), longest_message_);
+  set_services(links_.try_emplace({peer, lane}, peer, std::move(rails), longest_message_).first->second);
+}
+
+void TcpTransport::set_services(const Link& link) const {
+  for (const Rail& rail : link.rails) rail->set_service({dscp_, keeps_queues_short_ ? rail.bytes_per_ns : 0});
+}
+
+void TcpTransport::keep_queues_short(bool is_wanted) {
+  const std::lock_guard lock(mutex_);
+  if (!std::exchange(keeps_queues_short_, is_wanted) && !is_wanted) return;
+  for (const auto& [key, link] : links_) set_services(link);
+}
+
+TcpTransport::Account TcpTransport::account_of(int peer) {
+  const std::lock_guard lock(mutex_);
+  Account account;
+  for (auto next = links_.lower_bound({peer, Lane{}}); next != links_.end() && next->first.first == peer; ++next) {
+    const Link& link = next->second;
+    for (const Rail& rail : link.rails) account.retransmissions += rail->retransmissions();
+    account.slow_bytes += link.inlet.slow_bytes();
+    account.slow_ns += link.inlet.slow_ns();
+  }
+  return account;
 }
 
 bool TcpTransport::has(int peer, Lane lane) {

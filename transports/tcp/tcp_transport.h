@@ -13,7 +13,14 @@ namespace hccl::tcp {
 // Each lane to a peer has sockets of its own, so a full one holds up no other.
 class TcpTransport final : public Transport, Doorbell::Watch {
  public:
-  TcpTransport(size_t longest_message, Doorbell& doorbell);
+  // Of all lanes to one peer.
+  struct Account {
+    uint64_t retransmissions = 0;
+    uint64_t slow_bytes = 0;  // see TcpInlet
+    uint64_t slow_ns = 0;
+  };
+
+  TcpTransport(size_t longest_message, Doorbell& doorbell, int dscp = 0);
 
   // From any thread, once for each peer and lane, before its links are asked for. Both ends list the rails in the
   // same order.
@@ -22,12 +29,17 @@ class TcpTransport final : public Transport, Doorbell::Watch {
 
   // On the control thread, a few times a second.
   void review_shares(Time now);
+  // Likewise. Short queues let other communicators' messages pass, and cost this one CPU time.
+  void keep_queues_short(bool is_wanted);
+  // From any thread.
+  Account account_of(int peer);
   // Whether a call has failed, so that nobody needs what is still on its way.
   bool has_failed() const { return has_failed_; }
 
   // See Links::are_quiet().
   bool is_quiet() noexcept;
 
+  std::string_view name() const noexcept override { return "tcp"; }
   Abilities abilities() const noexcept override { return {.queues_messages = true}; }
   Inlet& inlet(int peer, Lane lane) override { return link(peer, lane).inlet; }
   Outlet& outlet(std::span<const int> peers, Lane lane) override { return link(peers.front(), lane).outlet; }
@@ -46,12 +58,15 @@ class TcpTransport final : public Transport, Doorbell::Watch {
   };
 
   Link& link(int peer, Lane lane);
+  void set_services(const Link& link) const;
   void add_events(std::pmr::vector<pollfd>& events) override;
 
   size_t longest_message_;
+  int dscp_;
   std::atomic<bool> has_failed_{false};
   std::mutex mutex_;  // for the map, not for the links in it
   std::map<std::pair<int, Lane>, Link> links_;
+  bool keeps_queues_short_ = false;
 };
 
 }  // namespace hccl::tcp

@@ -46,6 +46,7 @@ class VerbsTransport final : public Transport, Doorbell::Watch {
   // See Links::are_quiet().
   bool is_quiet() noexcept;
 
+  std::string_view name() const noexcept override { return "verbs"; }
   Abilities abilities() const noexcept override { return {.queues_messages = true, .registers_buffers = true}; }
   Inlet& inlet(int peer, Lane lane) override;
   Outlet& outlet(std::span<const int> peers, Lane lane) override;

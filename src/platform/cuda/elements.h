@@ -140,6 +140,12 @@ HCCL_INLINE auto read(const Fold& fold, uint32_t operand, size_t pack, typename 
   if ((fold.scaled_operands >> operand & 1) != 0) {
     for (auto& lane : sums.lanes) lane = product(lane, scalar);
   }
+  if constexpr (std::is_floating_point_v<decltype(scalar)>) {
+    if (fold.is_weighted) {
+      const auto weight = static_cast<decltype(scalar)>(operand == 0 ? fold.weights[0] : fold.weights[1]);
+      for (auto& lane : sums.lanes) lane *= weight;
+    }
+  }
   return sums;
 }
 

@@ -17,12 +17,14 @@ struct Fold {
   uint64_t count;
   const std::byte* scalar_location;  // null if the scalar is in `scalar_bits`
   uint64_t scalar_bits;
+  double weights[2];  // of a Blend's operands
   uint32_t operand_count;
   uint32_t partial_operands;  // a bit for each
   uint32_t scaled_operands;
   int32_t ranks;
   ReduceOp op;
   bool finishes;
+  bool is_weighted;
 };
 
 // A type's kernel is named with this prefix and its name in kTypes.

@@ -93,6 +93,19 @@ void CudaQueue::reduce(const Reduction& reduction, Arithmetic how, std::byte* ta
   launch(how.type, fold);
 }
 
+void CudaQueue::blend(const Blend& blend, DataType type, std::byte* target, const std::byte* sum,
+                      size_t count) noexcept {
+  Fold fold{};
+  add_operand(fold, {sum});
+  if (blend.other) add_operand(fold, {blend.other});
+  fold.target = target;
+  fold.count = count;
+  fold.finishes = fold.is_weighted = true;
+  fold.weights[0] = blend.alpha;
+  fold.weights[1] = blend.beta;
+  launch(type, fold);
+}
+
 void CudaQueue::signal(std::byte* word, uint32_t value) noexcept {
   enqueue("have a stream write a value",
           [&] { return driver().write_value(stream_.get(), address_of(word), value, 0); });

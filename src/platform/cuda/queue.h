@@ -16,6 +16,8 @@ class CudaQueue final : public Queue {
 
   void copy(std::byte* target, const std::byte* source, size_t bytes) noexcept override;
   void reduce(const Reduction& reduction, Arithmetic how, std::byte* target, size_t count) noexcept override;
+  void blend(const Blend& blend, DataType type, std::byte* target, const std::byte* sum,
+             size_t count) noexcept override;
   void signal(std::byte* word, uint32_t value) noexcept override;
   Ticket mark() noexcept override;
   bool has_reached(Ticket ticket) const noexcept override { return ticket <= reached(); }

@@ -8,6 +8,7 @@ namespace hccl {
 // kernels.cpp, built once for each instruction set.
 struct KernelSet {
   ReduceKernel (*reduce)(DataType, ReduceOp);
+  BlendKernel (*blend)(DataType);
   CopyKernel copy;
 };
 extern const KernelSet kBaselineKernels, kAvx2Kernels, kAvx512Kernels;
@@ -20,6 +21,7 @@ class HostDevice final : public Device {
   HostDevice(InstructionSet widest, size_t cache_bytes);
 
   ReduceKernel reduce_kernel(DataType type, ReduceOp op) const override { return kernels_->reduce(type, op); }
+  BlendKernel blend_kernel(DataType type) const override { return kernels_->blend(type); }
   CopyKernel copy_kernel() const override { return kernels_->copy; }
   size_t streaming_threshold() const override { return cache_bytes_; }
 

@@ -207,17 +207,17 @@ void write_shared(std::byte* target, const std::byte* source, size_t bytes) {
   __builtin_memcpy(target, source, bytes);
 }
 
-using Fold = void (*)(const Reduction&, size_t at, size_t end, std::byte* to);
+template <class Task>
+using Fold = void (*)(const Task&, size_t at, size_t end, std::byte* to);
 
 // Folds into a tile and moves that on, so that no kernel needs a twin for each kind of store.
-template <size_t kTileBytes, auto kMove>
-[[gnu::noinline]] void fold_in_tiles(Fold fold, const Reduction& reduction, std::byte* target, size_t count,
-                                     size_t width) {
+template <size_t kTileBytes, auto kMove, class Task>
+[[gnu::noinline]] void fold_in_tiles(Fold<Task> fold, const Task& task, std::byte* target, size_t count, size_t width) {
   alignas(kCacheLine) std::byte tile[kTileBytes];
   size_t length = bytes_to_line(target) / width;
   for (size_t at = 0; at < count; at += length, length = kTileBytes / width) {
     if (length > count - at) length = count - at;
-    fold(reduction, at, at + length, tile);
+    fold(task, at, at + length, tile);
     kMove(target + at * width, tile, length * width);
   }
 }
@@ -234,6 +234,46 @@ void reduce(const Reduction& reduction, std::byte* target, size_t count, Store s
     fold_in_tiles<1024, stream>(fold<Format, kOp>, reduction, target, count, width);
     finish_streaming();
   }
+}
+
+struct Blending {
+  Blend blend;
+  const std::byte* sum;
+};
+
+template <class B>
+HCCL_INLINE void blend_blocks(const Blending blending, Stretch& stretch) {
+  const auto alpha = static_cast<typename B::T>(blending.blend.alpha);
+  const auto beta = static_cast<typename B::T>(blending.blend.beta);
+  for (; stretch.end - stretch.at >= B::kLength; stretch.at += B::kLength) {
+    B result;
+    result.read({blending.sum}, stretch.at);
+    for (auto& vector : result.vectors) vector *= alpha;
+    if (blending.blend.other) {
+      B other;
+      other.read({blending.blend.other}, stretch.at);
+      for (size_t i = 0; i < B::kLength / B::kVectorLanes; ++i) result.vectors[i] += other.vectors[i] * beta;
+    }
+    result.write(stretch.to, true);
+    stretch.to += B::kLength * sizeof(typename B::Stored);
+  }
+}
+
+template <class Format>
+[[gnu::noinline]] void blend_stretch(const Blending& blending, size_t at, size_t end, std::byte* to) {
+  Stretch stretch{at, end, to};
+  if constexpr (std::is_same_v<Format, Bfloat16>) blend_blocks<InterleavedBfloat16>(blending, stretch);
+  blend_blocks<Block<Format, kVectorBytes / sizeof(typename Format::Accumulator), 4>>(blending, stretch);
+  blend_blocks<Block<Format, 1, 1>>(blending, stretch);
+}
+
+template <class Format>
+void blend(const Blend& how, std::byte* target, const std::byte* sum, size_t count, Store store) noexcept {
+  const DefaultFloatMode mode;
+  const Blending blending{how, sum};
+  if (store != Store::kStreamed || target == how.other) return blend_stretch<Format>(blending, 0, count, target);
+  fold_in_tiles<1024, stream>(blend_stretch<Format>, blending, target, count, sizeof(typename Format::Stored));
+  finish_streaming();
 }
 
 [[gnu::noinline]] void copy_streamed(std::byte* target, const std::byte* source, size_t bytes) {
@@ -287,8 +327,20 @@ ReduceKernel find_kernel(DataType type, ReduceOp op) {
   return nullptr;
 }
 
+BlendKernel find_blend(DataType type) {
+  switch (type) {
+    case DataType::kFloat32: return blend<Plain<float>>;
+    case DataType::kFloat64: return blend<Plain<double>>;
+    case DataType::kFloat16: return blend<Float16>;
+    case DataType::kBfloat16: return blend<Bfloat16>;
+    case DataType::kFloat8e4m3: return blend<Float8e4m3>;
+    case DataType::kFloat8e5m2: return blend<Float8e5m2>;
+    default: return nullptr;
+  }
+}
+
 }  // namespace
 
-const KernelSet HCCL_KERNEL_SET{find_kernel, copy};
+const KernelSet HCCL_KERNEL_SET{find_kernel, find_blend, copy};
 
 }  // namespace hccl

@@ -1,0 +1,71 @@
+#include "api/guard.h"
+#include "control/communicator_table.h"
+#include "control/profile/metrics.h"
+#include "control/profile/profiler.h"
+
+using namespace hccl;
+
+namespace {
+
+std::shared_ptr<Profiler> find_profiler(hcclProf_t prof) { return HandleMap<Profiler>::find(prof, "profiler"); }
+
+Counts counts_of(const Ledger& ledger, int peer) {
+  const int ranks = ledger.identity().ranks;
+  if (peer < HCCL_ALL_PEERS || peer >= ranks)
+    reject("peer {} is not a rank; use 0 to {}, or HCCL_ALL_PEERS", peer, ranks - 1);
+  Ledger::Reading reading = ledger.read();
+  return peer == HCCL_ALL_PEERS ? reading.total : reading.links[peer].counts;
+}
+
+}  // namespace
+
+hcclResult_t hcclCommGetCounters(hcclComm_t comm, int peer, hcclCounters_t* counters) {
+  return guarded(__func__, comm, [&] {
+    if (required(counters, "counters")->size < offsetof(hcclCounters_t, errors) + sizeof(uint64_t)) {
+      reject("the counters were not initialised; start from HCCL_COUNTERS_INITIALIZER");
+    }
+    const Counts counts = counts_of(CommunicatorTable::session_of(comm)->ledger(), peer);
+    *counters = {counters->size,        counts.calls,   counts.packed_calls, counts.bytes,   counts.bytes_sent,
+                 counts.bytes_received, counts.busy_ns, counts.waiting_ns,   counts.retries, counts.errors};
+  });
+}
+
+hcclResult_t hcclGetMetricsText(hcclComm_t comm, const char** text) {
+  return guarded(__func__, comm, [&] {
+    thread_local std::string kept;
+    *required(text, "text") = nullptr;
+    const auto sessions = comm ? std::vector{CommunicatorTable::session_of(comm)} : CommunicatorTable::all_sessions();
+    std::vector<const Ledger*> ledgers;
+    for (const std::shared_ptr<Session>& session : sessions) ledgers.push_back(&session->ledger());
+    kept = metrics_text(ledgers);
+    *text = kept.c_str();
+  });
+}
+
+hcclResult_t hcclProfCreate(hcclProf_t* prof, hcclComm_t comm, const char* path) {
+  return guarded(__func__, comm, [&] {
+    *required(prof, "prof") = nullptr;
+    *prof = static_cast<hcclProf_t>(
+        HandleMap<Profiler>::create(CommunicatorTable::session_of(comm), required(path, "path")));
+  });
+}
+
+hcclResult_t hcclProfStart(hcclProf_t prof) {
+  return guarded(__func__, nullptr, [&] { find_profiler(prof)->start(); });
+}
+
+hcclResult_t hcclProfStop(hcclProf_t prof) {
+  return guarded(__func__, nullptr, [&] { find_profiler(prof)->stop(); });
+}
+
+hcclResult_t hcclProfDestroy(hcclProf_t prof) {
+  return guarded(__func__, nullptr, [&] {
+    if (prof) HandleMap<Profiler>::take(prof, "profiler")->close();
+  });
+}
+
+hcclResult_t hcclProfMarkStep(hcclComm_t comm) {
+  return guarded(__func__, comm, [&] {
+    CommunicatorTable::session_of(comm)->context().journal().add_mark(Journal::Mark::Kind::kStep);
+  });
+}

@@ -1,0 +1,77 @@
+#include "control/fusion/buckets.h"
+
+#include "control/issue.h"
+
+namespace hccl {
+namespace {
+
+// Large gradients are not copied, so there is no reason to wait for more.
+constexpr size_t kDefaultBucketBytes = 4 << 20;
+
+}  // namespace
+
+Buckets::Buckets(size_t bucket_bytes, hcclRedOp_t op, hcclComm_t communicator, hcclStream_t stream)
+    : bucket_bytes_(bucket_bytes == 0 ? kDefaultBucketBytes : bucket_bytes),
+      op_(op),
+      communicator_(communicator),
+      stream_(stream) {
+  CallGroup::refuse_if_open();
+  if (Hold(communicator)->context().turnstile()) return;
+  if (stream) {
+    HandleMap<Stream>::find(stream, "stream");
+  } else {
+    stream_ = HandleMap<Stream>::create();
+    own_stream_ = HandleMap<Stream>::find(stream_, "stream");
+  }
+}
+
+Buckets::~Buckets() {
+  if (own_stream_) HandleMap<Stream>::remove(stream_);
+}
+
+void Buckets::add(void* buffer, size_t count, DataType type) {
+  CallGroup::refuse_if_open();
+  auto* const gradient = static_cast<std::byte*>(buffer);
+  Call call{.collective = Collective::kAllReduce, .type = type, .count = count, .input = gradient, .output = gradient};
+  const std::lock_guard lock(mutex_);
+  prepare<Collective::kAllReduce>(*Hold(communicator_), call, op_);
+  calls_.push_back(call);
+  bytes_ += count * info(type).size;
+  if (bytes_ >= bucket_bytes_) start_bucket();
+}
+
+void Buckets::start_bucket() {
+  const std::vector<Call> calls = std::exchange(calls_, {});
+  bytes_ = 0;
+  CallGroup::around([&] {
+    const Hold hold(communicator_);
+    for (const Call& call : calls) CallGroup::add_call(communicator_, hold->context(), call, stream_);
+  });
+}
+
+void Buckets::flush() {
+  CallGroup::refuse_if_open();
+  const std::lock_guard lock(mutex_);
+  Event end;
+  try {
+    start_bucket();
+    const Hold hold(communicator_);
+    Context* const context = &hold->context();
+    if (own_stream_) process_local<ProgressEngine>().record(end, *own_stream_);
+    await_end(end, {&context, 1});
+    context->journal().add_mark(Journal::Mark::Kind::kFlush);
+  } catch (...) {
+    if (own_stream_) process_local<ProgressEngine>().outlast(*own_stream_);
+    throw;
+  }
+}
+
+void Buckets::close() {
+  const std::lock_guard lock(mutex_);
+  if (own_stream_) process_local<ProgressEngine>().finish(*own_stream_, ProgressEngine::kForEver);
+  if (!calls_.empty()) {
+    throw Error(hcclInvalidUsage, "the last {} gradients were not reduced; call hcclBucketsFlush first", calls_.size());
+  }
+}
+
+}  // namespace hccl

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <mutex>
+
+#include "engine/progress.h"
+
+namespace hccl {
+
+// What a hcclBuckets_t stands for. A bucket is a group, which packs its small gradients and overlaps its large ones.
+class Buckets {
+ public:
+  Buckets(size_t bucket_bytes, hcclRedOp_t op, hcclComm_t communicator, hcclStream_t stream);
+  ~Buckets();
+  Buckets(const Buckets&) = delete;
+  Buckets& operator=(const Buckets&) = delete;
+
+  void add(void* buffer, size_t count, DataType type);
+  void flush();
+  void close();
+
+ private:
+  void start_bucket();
+
+  size_t bucket_bytes_;
+  hcclRedOp_t op_;
+  hcclComm_t communicator_;
+  hcclStream_t stream_;
+  std::shared_ptr<Stream> own_stream_;  // null on the caller's
+
+  std::mutex mutex_;
+  std::vector<Call> calls_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace hccl

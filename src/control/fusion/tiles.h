@@ -1,0 +1,21 @@
+#pragma once
+
+#include <hccl.h>
+
+#include <span>
+
+#include "engine/call.h"
+
+namespace hccl {
+
+struct Tiling {
+  std::span<const size_t> counts;
+  hcclTileFunction_t function;
+  void* data;
+};
+
+// Runs an AllReduce, a ReduceScatter or an AllGather tile by tile, beside the caller's function. `whole` lacks its
+// count.
+void run_tiled(hcclComm_t handle, Call whole, hcclRedOp_t op, const Tiling& tiling);
+
+}  // namespace hccl

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "base/fd.h"
+
+namespace hccl {
+
+// `text` as a JSON string.
+std::string json_string(std::string_view text);
+
+// A JSON array that is whole after each append, so a process that just exits leaves a valid file. Any thread may use
+// it.
+class TraceFile {
+ public:
+  static constexpr int kVersion = 1;
+  // Each event starts with this.
+  static constexpr std::string_view kSeparator = ",\n";
+
+  // The process's one object for that path. A new one empties the file.
+  static std::shared_ptr<TraceFile> open(std::string_view pattern, int rank);
+  // The same, but it lasts as long as the process, so that later communicators add to it.
+  static std::shared_ptr<TraceFile> open_for_good(std::string_view pattern, int rank);
+
+  TraceFile(std::string path, int rank);
+
+  // After a failure it warns, and takes nothing more.
+  void append(std::string_view events) noexcept;
+  void throw_if_failed();
+  // For rows and models.
+  int next_number() { return ++numbers_; }
+
+ private:
+  bool take_over();
+  void write_at_end(std::string_view text);
+
+  std::string path_;
+  Fd file_;
+  std::atomic<int> numbers_{0};
+  std::mutex mutex_;
+  size_t length_ = 0;  // without the closing bracket
+  std::optional<Error> failure_;
+};
+
+}  // namespace hccl

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "base/counter.h"
+
+namespace hccl {
+
+struct Plan;
+
+// As hcclCounters_t describes them.
+struct Counts {
+  uint64_t calls = 0;
+  uint64_t packed_calls = 0;
+  uint64_t bytes = 0;
+  uint64_t bytes_sent = 0;
+  uint64_t bytes_received = 0;
+  uint64_t busy_ns = 0;
+  uint64_t waiting_ns = 0;
+  uint64_t retries = 0;
+  uint64_t errors = 0;
+};
+
+// A communicator's counters. A call adds only to its plan, and whoever reads works out what that means for each link.
+class Meter {
+ public:
+  // Beside a call of this size, reading the clock costs nothing.
+  static constexpr size_t kAlwaysTimed = 16 << 10;
+
+  struct Tally {
+    Counter calls;
+    Counter packed_calls;
+    Counter bytes;
+    Counter working_ns;
+    Counter waiting_ns;
+  };
+
+  struct Blame {
+    Counter waiting_ns;
+    Counter errors;
+  };
+
+  struct Reading {
+    Counts total;
+    std::map<int, Counts> links;  // those that have been used
+  };
+
+  explicit Meter(int ranks) : blames_(static_cast<size_t>(ranks)) {}
+
+  // These are for the thread that drives the communicator.
+
+  // `plan` lives as long as the meter.
+  void enrol(const Plan& plan);
+  // How many calls the time of the next stands for. 0 if it is not to be timed.
+  unsigned weight_of_next(size_t bytes) noexcept {
+    if (bytes >= kAlwaysTimed) return 1;
+    return --until_sample_ > 0 ? 0 : until_sample_ = kSamplePeriod;
+  }
+  // For calls that have needed no plan, or have none yet.
+  Tally& planless() noexcept { return planless_; }
+  Blame& blame_of(int peer) noexcept { return blames_[static_cast<size_t>(peer)]; }
+
+  // From any thread. It knows of no retries.
+  Reading read(int own_rank) const;
+
+ private:
+  static constexpr unsigned kSamplePeriod = 61;  // a prime, so that it falls on every call of a loop in turn
+
+  unsigned until_sample_ = kSamplePeriod;
+  Tally planless_;
+  std::vector<Blame> blames_;
+  mutable std::mutex mutex_;
+  std::vector<const Plan*> plans_;
+};
+
+}  // namespace hccl

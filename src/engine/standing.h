@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+
+#include "engine/arbiter.h"
+#include "topology/graph.h"
+
+namespace hccl {
+
+// A communicator's place among those of its process.
+class Standing {
+ public:
+  Standing(Priority priority, const Graph& graph);
+  ~Standing();
+  Standing(const Standing&) = delete;
+  Standing& operator=(const Standing&) = delete;
+
+  Priority priority() const { return priority_; }
+  // From now on, others make room for it.
+  void note_critical_work() noexcept;
+
+  // Whether the process has work of several priorities.
+  bool is_contested() const noexcept;
+  // Whether it should keep its queues in the network short. From any thread.
+  bool makes_room() const noexcept;
+
+  // What communicators share: the process's way out to the network, and its progress thread.
+  Arbiter& network() const { return process_.network; }
+  Arbiter& progress_thread() const { return process_.progress_thread; }
+  double network_bytes_per_ns() const { return network_bytes_per_ns_; }
+
+ private:
+  using Census = std::array<std::atomic<int>, kPriorities.size()>;
+
+  struct Process {
+    Census communicators{};
+    Census networked{};
+    Arbiter network;
+    Arbiter progress_thread;
+  };
+
+  void count_as(Priority priority, int change) noexcept;
+
+  Process& process_;
+  Priority priority_;
+  bool uses_network_;
+  double network_bytes_per_ns_;
+  std::atomic<bool> has_critical_work_{false};
+};
+
+}  // namespace hccl
