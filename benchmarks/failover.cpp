@@ -10,15 +10,15 @@
 #include <thread>
 #include <vector>
 
+#include "job.h"
+
 namespace {
 
 constexpr double kFaultAt = 4;
 constexpr double kRepairAt = 12;
 constexpr double kEndAt = 26;
 
-void check(hcclResult_t result) {
-  if (result != hcclSuccess) std::exit(1);  // hccl has printed why
-}
+using bench::check;
 
 const auto start = std::chrono::steady_clock::now();
 double seconds() { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(); }

@@ -14,13 +14,13 @@
 #include <string>
 #include <vector>
 
+#include "job.h"
+
 namespace {
 
 constexpr int kRanks = 8;
 
-void check(hcclResult_t result) {
-  if (result != hcclSuccess) _exit(1);  // hccl has printed why
-}
+using bench::check;
 
 double seconds_on(clockid_t clock = CLOCK_MONOTONIC) {
   timespec now{};

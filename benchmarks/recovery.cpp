@@ -10,11 +10,11 @@
 #include <ctime>
 #include <string>
 
+#include "job.h"
+
 namespace {
 
-void check(hcclResult_t result) {
-  if (result != hcclSuccess) std::exit(1);  // hccl has printed why
-}
+using bench::check;
 
 int64_t nanoseconds() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 

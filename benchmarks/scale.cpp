@@ -11,11 +11,11 @@
 #include <string>
 #include <vector>
 
+#include "job.h"
+
 namespace {
 
-void check(hcclResult_t result) {
-  if (result != hcclSuccess) std::exit(1);  // hccl has printed why
-}
+using bench::check;
 
 double seconds() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 

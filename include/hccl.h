@@ -287,11 +287,13 @@ typedef struct hcclOptions {
   unsigned int magic;
   hcclMemoryKind_t memory; /* where a communicator's buffers, or an allocation, live */
   int device;              /* not looked at on the host */
+  int padding;             /* not looked at */
   hcclPriority_t priority; /* give all ranks the same */
+  int reserved;            /* 0 */
 } hcclOptions_t;
 
 #define HCCL_OPTIONS_INITIALIZER \
-  { sizeof(hcclOptions_t), 0x68636f70, hcclMemoryHost, HCCL_DEVICE_CURRENT, hcclPriorityDefault }
+  { sizeof(hcclOptions_t), 0x68636f70, hcclMemoryHost, HCCL_DEVICE_CURRENT, 0, hcclPriorityDefault, 0 }
 
 /* hccl's release, as "major.minor.patch". */
 const char* hcclGetLibraryVersion(void);

@@ -28,7 +28,7 @@ build_packages=(g++ make cmake ccache pkg-config libhwloc-dev libspdlog-dev liby
   nlohmann-json3-dev)
 # shellcheck disable=SC2034
 test_packages=(libgtest-dev libgmock-dev spin dpkg-dev file git jq python3-dev python3-venv libsimgrid-dev libboost-dev
-  iproute2 nftables)
+  iproute2 nftables libopenblas-dev)
 # The emulated machine that the verbs tests run in.
 if [[ $(uname -m) == x86_64 ]]; then test_packages+=(qemu-system-x86 busybox-static cpio kmod ibverbs-providers); fi
 

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_library(test_support STATIC support/environment.cpp support/gpu.cpp support/notices.cpp support/processes.cpp support/reference.cpp support/threads.cpp support/trial.cpp)
+add_library(test_support STATIC support/add_trial.cpp support/environment.cpp support/gpu.cpp support/notices.cpp support/processes.cpp support/reference.cpp support/threads.cpp support/trial.cpp)
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/rooms/platform)
 target_link_libraries(test_support PUBLIC GTest::gtest GTest::gmock fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -17,7 +17,8 @@ hccl_suite(unit hccl_static)
 target_include_directories(unit_tests PRIVATE $<TARGET_PROPERTY:hccl_control,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(unit_tests hccl_emulator)
-hccl_suite(api hccl::hccl)     # ranks as threads
+find_package(nlohmann_json REQUIRED)
+hccl_suite(api hccl::hccl nlohmann_json::nlohmann_json)     # ranks as threads
 hccl_suite(faults hccl::hccl)  # ranks as processes
 set_property(SOURCE faults/allocation.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)  # replaces operator new
 hccl_suite(device hccl::hccl)  # on the emulator, or with TEST_REAL_GPU on real devices

@@ -8,11 +8,13 @@
 namespace hccl {
 namespace {
 
+static_assert(std::has_unique_object_representations_v<hcclOptions_t>, "`size` cannot tell a field from padding");
+
 // Fields that are newer than the caller's header keep their defaults.
 hcclOptions_t read_options(const hcclOptions_t* given) {
   hcclOptions_t options = HCCL_OPTIONS_INITIALIZER;
   if (!given) return options;
-  if (given->size < offsetof(hcclOptions_t, priority) || given->magic != options.magic) {
+  if (given->size < offsetof(hcclOptions_t, padding) || given->magic != options.magic) {
     reject("the options were not initialised; start from HCCL_OPTIONS_INITIALIZER");
   }
   std::memcpy(&options, given, std::min(given->size, sizeof options));

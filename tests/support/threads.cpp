@@ -15,6 +15,20 @@ hcclResult_t checked_sum(const Rank& self, size_t count) {
   return result;
 }
 
+hcclCounters_t counters_of(hcclComm_t comm, int peer) {
+  hcclCounters_t counters = HCCL_COUNTERS_INITIALIZER;
+  EXPECT_OK(hcclCommGetCounters(comm, peer, &counters));
+  return counters;
+}
+
+Rank split_with(const Rank& parent, hcclPriority_t priority) {
+  hcclOptions_t options = HCCL_OPTIONS_INITIALIZER;
+  options.priority = priority;
+  Rank child = parent;
+  EXPECT_OK(hcclCommSplitWithOptions(parent.comm, 0, 0, &child.comm, nullptr, &options));
+  return child;
+}
+
 World::World(int ranks) : comms_(static_cast<size_t>(ranks)) {
   if (hcclCommInitAll(comms_.data(), ranks, nullptr) != hcclSuccess) {
     throw std::runtime_error(hcclGetLastError(nullptr));

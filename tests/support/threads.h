@@ -19,6 +19,10 @@ struct Rank {
 // One AllReduce whose result is checked if it succeeds.
 hcclResult_t checked_sum(const Rank& self, size_t count = 3);
 
+hcclCounters_t counters_of(hcclComm_t comm, int peer = HCCL_ALL_PEERS);
+// All of `parent`'s ranks again.
+Rank split_with(const Rank& parent, hcclPriority_t priority);
+
 // All ranks of a communicator, in this process.
 class World {
  public:

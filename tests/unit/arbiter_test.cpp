@@ -1,0 +1,73 @@
+#include "engine/arbiter.h"
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <vector>
+
+namespace hccl {
+namespace {
+
+constexpr size_t kSliceBytes = 1 << 20;
+constexpr Duration kSliceTime = std::chrono::milliseconds(1);
+
+// A link that carries one slice at a time, for which all of `contenders` always ask, the lightest first.
+std::map<Priority, double> shares_of(const std::vector<Priority>& contenders) {
+  constexpr int kSlices = 20000;
+  Arbiter arbiter;
+  std::map<Priority, double> shares;
+  Time now = Time() + std::chrono::hours(1);
+  for (int slices = 0; slices < kSlices;) {
+    int admitted = 0;
+    for (const Priority priority : contenders) {
+      if (!arbiter.admit(priority, kSliceBytes, kSliceTime, now)) continue;
+      ++admitted;
+      shares[priority] += 1.0 / kSlices;
+    }
+    slices += admitted;
+    now += admitted * kSliceTime;
+  }
+  return shares;
+}
+
+TEST(Arbiter, SharesByWeight) {
+  using enum Priority;
+  for (const std::vector<Priority>& contenders :
+       {std::vector{kLow, kNormal}, {kLow, kHigh}, {kNormal, kCritical}, {kLow, kNormal, kHigh}}) {
+    double total = 0;
+    for (const Priority priority : contenders) total += static_cast<double>(info(priority).weight);
+    std::map<Priority, double> shares = shares_of(contenders);
+    for (const Priority priority : contenders) {
+      const double due = static_cast<double>(info(priority).weight) / total;
+      EXPECT_NEAR(shares[priority], due, 0.05 * due) << info(priority).name;
+    }
+  }
+}
+
+TEST(Arbiter, HoldsLighterWorkOnlyWhileHeavierWorkMoves) {
+  Arbiter arbiter;
+  Time now = Time() + std::chrono::hours(1);
+  const auto admits = [&](Priority priority) { return arbiter.admit(priority, kSliceBytes, kSliceTime, now); };
+  EXPECT_TRUE(admits(Priority::kHigh) && admits(Priority::kHigh));
+  while (admits(Priority::kLow)) {
+  }
+  now += 10 * kSliceTime;
+  EXPECT_TRUE(admits(Priority::kLow)) << "it has stalled";
+  EXPECT_TRUE(admits(Priority::kHigh));
+  EXPECT_FALSE(admits(Priority::kLow));
+  arbiter.release(Priority::kHigh);
+  EXPECT_TRUE(admits(Priority::kLow)) << "it has ended";
+}
+
+TEST(Arbiter, AFloodOfTinyUrgentCallsStarvesNothing) {
+  Arbiter arbiter;
+  Time now = Time() + std::chrono::hours(1);
+  for (int turn = 0; turn < 1000; ++turn) {
+    EXPECT_TRUE(arbiter.admit(Priority::kCritical, 8, std::chrono::nanoseconds(8), now));
+    now += std::chrono::microseconds(1);
+    EXPECT_TRUE(arbiter.admit(Priority::kLow, kSliceBytes, kSliceTime, now));
+  }
+}
+
+}  // namespace
+}  // namespace hccl
