@@ -25,6 +25,13 @@ shows '^rank 0 \(pid .* was killed; rank [1-3] has saved step 1(49|50)$' 3
 shows '^3 ranks have recovered'
 [[ -s checkpoint-1 ]] || fail "there is no checkpoint"
 
+if [[ -x $build/bin/parallel_matmul ]]; then
+  expect 0 hccl run -n 3 -- parallel_matmul
+  shows '^rank [0-2] of 3: the products are right$' 3
+else
+  echo "SKIPPED: the matmul example needs OpenBLAS"
+fi
+
 if [[ -x $build/bin/unchanged_nccl ]]; then
   expect 0 hccl run --nccl --emulate 4 -- unchanged_nccl
   shows '^device [0-3] of 4: sums are 4 and 6$' 4
