@@ -23,7 +23,7 @@ hccl_suite(faults hccl::hccl)  # ranks as processes
 set_property(SOURCE faults/allocation.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)  # replaces operator new
 hccl_suite(device hccl::hccl)  # on the emulator, or with TEST_REAL_GPU on real devices
 add_dependencies(device_tests hccl_emulator)
-hccl_suite(network hccl::hccl) # hosts as network namespaces
+hccl_suite(network hccl::hccl nlohmann_json::nlohmann_json) # hosts as network namespaces
 
 # Some of a suite's tests again, with every pair of ranks on loopback TCP.
 function(hccl_repeat_over_tcp name filter)

@@ -1,23 +1,14 @@
 // Counters and traces.
-#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "support/threads.h"
+#include "support/trace.h"
 
 namespace test {
 namespace {
 
 using nlohmann::json;
 using testing::HasSubstr;
-
-// Those whose `cat`, or whose `name` if they are metadata, is `kind`.
-std::vector<json> events_in(const std::filesystem::path& path, const std::string& kind) {
-  std::vector<json> found;
-  for (const json& event : json::parse(read_file(path))) {
-    if (event.at(event.at("ph") == "M" ? "name" : "cat") == kind) found.push_back(event);
-  }
-  return found;
-}
 
 TEST(Counters, CountCallsAndTheBytesOfEachLink) {
   const World world(3);

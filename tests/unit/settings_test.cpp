@@ -59,6 +59,19 @@ TEST(Settings, AnUnknownNameWarnsOnceWithTheNearest) {
             1U);
 }
 
+TEST(Settings, PriorityChoosesTheTrafficClassUnlessThatIsGiven) {
+  const test::ScopedVariable high("HCCL_PRIORITY", "high");
+  EXPECT_EQ(read_settings().verbs.traffic_class, 36 * 4);
+  const test::ScopedVariable points("HCCL_PRIORITY_DSCP", "1, 2, 46");
+  EXPECT_EQ(read_settings().verbs.traffic_class, 46 * 4);
+  const test::ScopedVariable given("NCCL_IB_TC", "106");
+  EXPECT_EQ(std::pair(read_settings().verbs.traffic_class, read_settings().dscp), std::pair(106, 46));
+  for (const char* wrong : {"1,2", "1,2,64"}) {
+    const test::ScopedVariable unusable("HCCL_PRIORITY_DSCP", wrong);
+    EXPECT_TRUE(read_settings().unreadable);
+  }
+}
+
 TEST(Settings, TheManualHasEachRowOfTheTable) {
   std::string table;
   for (const SettingSpec& spec : setting_specs()) {

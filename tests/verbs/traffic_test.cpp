@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <list>
 #include <span>
 
+#include "support/add_trial.h"
 #include "support/trial.h"
 #include "verbs/job.h"
 
@@ -28,6 +30,21 @@ TEST_F(Traffic, EveryCollectiveCrossesBetweenTheDevices) {
   });
   EXPECT_THAT(log_of(0), HasSubstr("RDMA port rxe0:1 uses GID 1 (10.77.0.1, RoCE v2)"));
   EXPECT_THAT(log_of(1), HasSubstr("RDMA port rxe1:1 uses GID 1 (10.77.0.2, RoCE v2)"));
+}
+
+TEST_F(Traffic, FusedCallsCrossOnSideLanesAndWithATrafficClass) {
+  const ScopedVariable high("HCCL_PRIORITY", "high");
+  run(2, [](const Rank& self) {
+    std::list<Trial> trials;
+    hcclGroupStart();
+    for (const Kind kind : {Kind::kAllReduce, Kind::kAllGather, Kind::kBroadcast}) {
+      for (const size_t count : {3U, 20U, 35001U})
+        EXPECT_OK(trials.emplace_back(Shape{kind, count, hcclInt64}, self).issue());
+    }
+    ASSERT_OK(hcclGroupEnd());
+    for (const Trial& trial : trials) EXPECT_TRUE(trial.is_right());
+    expect_adds_right(self, {hcclFloat32}, {35001});
+  });
 }
 
 TEST_F(Traffic, LongCollectivesAreLentAndSharedBetweenTwoRails) {
