@@ -1,7 +1,6 @@
 #include "algorithms/tuner.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 namespace hccl {
@@ -112,10 +111,16 @@ std::vector<Choice> Tuner::search_space(const Workload& workload, ReduceOp op) c
 }
 
 double Tuner::estimate_microseconds(const Workload& workload, ReduceOp op) const {
-  if (!is_point_to_point(workload.collective)) return cost(choose(workload, op), workload);
-  const std::array pair{make_transfer_schedule(Collective::kSend, 0, 1),
-                        make_transfer_schedule(Collective::kRecv, 1, 0)};
-  return predict_microseconds(pair, workload, {2, machine_.ranks_per_cpu, machine_.max_message_bytes, machine_.graph});
+  return cost(choose(workload, op), workload);
+}
+
+double Tuner::cost_of_transfer(const Workload& workload, int rank, int peer) const {
+  const Collective other_half = workload.collective == Collective::kSend ? Collective::kRecv : Collective::kSend;
+  std::vector<Schedule> schedules(static_cast<size_t>(machine_.ranks));
+  schedules[static_cast<size_t>(peer)] =
+      make_transfer_schedule(other_half, peer, rank);  // NOLINT(readability-suspicious-call-argument)
+  schedules[static_cast<size_t>(rank)] = make_transfer_schedule(workload.collective, rank, peer);
+  return predict_microseconds(schedules, workload, machine_);
 }
 
 }  // namespace hccl

@@ -52,10 +52,12 @@ class Tuner {
   // What is worth measuring, for a Search.
   std::vector<Choice> search_space(const Workload& workload, ReduceOp op) const;
 
-  // For the workload's own count, where the others use that of its class. Takes Send and Recv too.
+  // For the workload's own count, where the others use that of its class.
   double estimate_microseconds(const Workload& workload, ReduceOp op) const;
   // The same for a collective that runs by `choice`.
   double cost(const Choice& choice, const Workload& workload) const;
+  // And for a Send or a Recv of `rank`.
+  double cost_of_transfer(const Workload& workload, int rank, int peer) const;
 
  private:
   std::optional<Choice> look_up(const Workload& workload, ReduceOp op) const;

@@ -252,8 +252,8 @@ hcclResult_t hcclRecv(void* recvbuff, size_t count, hcclDataType_t datatype, int
 
 /* ---- Groups ---- */
 
-/* This thread's calls up to the outermost hcclGroupEnd start there, and advance together. Small collectives travel as
- * one and large ones side by side, so all ranks of a communicator must group its collectives alike. */
+/* This thread's calls up to the outermost hcclGroupEnd start there, and advance together. If all ranks group a
+ * communicator's collectives alike, small ones travel as one, and large ones side by side. */
 hcclResult_t hcclGroupStart(void);
 hcclResult_t hcclGroupEnd(void);
 /* Closes the group without running it, and estimates its time. */
@@ -271,7 +271,7 @@ typedef enum {
   hcclMaxMemoryKind = 0x7fffffff
 } hcclMemoryKind_t;
 
-/* Communicators of a process that share a link take turns, with the weights 1, 4 and 16. */
+/* A process's calls that share the network or the progress thread take turns, with the weights 1, 4 and 16. */
 typedef enum {
   hcclPriorityDefault = 0, /* the parent's, or else normal */
   hcclPriorityLow = 1,
@@ -355,7 +355,7 @@ hcclResult_t hcclCommSetInterruptCheck(hcclComm_t comm, hcclInterruptCheck_t che
  * case.
  *
  * `newRanks` gets each old rank's new number, or -1. `completedCalls` gets the number of the last collective that all
- * survivors completed. Both may be NULL. */
+ * survivors completed, with the rest of its group or graph. Both may be NULL. */
 hcclResult_t hcclCommRecover(hcclComm_t comm, hcclComm_t* newcomm, int* newRanks, uint64_t* completedCalls);
 /* The number of the latest collective that this rank has started. They count from 1; a split counts as several. */
 hcclResult_t hcclCommGetCallCount(hcclComm_t comm, uint64_t* calls);
@@ -412,7 +412,7 @@ hcclResult_t hcclGroupSetCritical(void);
 
 /* Buckets reduce gradients in place while the caller computes the next. All ranks add the same counts and types in the
  * same order. A bucket starts on `stream` once it holds `bucketBytes`; 0 is the default size. On host memory, a NULL
- * stream gives the buckets a queue of their own. None of these may be called inside a group. */
+ * stream gives the buckets a queue of their own. Create, Add and Flush cannot be called inside a group. */
 typedef struct hcclBuckets* hcclBuckets_t;
 hcclResult_t hcclBucketsCreate(hcclBuckets_t* buckets, size_t bucketBytes, hcclRedOp_t op, hcclComm_t comm,
                                hcclStream_t stream);
@@ -426,7 +426,7 @@ hcclResult_t hcclBucketsDestroy(hcclBuckets_t buckets);
  * streams are ignored. A launch gives the results that they would give one after another, but runs them fused, and as
  * early as their buffers allow. For host memory, and not for tagged transfers.
  *
- * End is itself a collective, on each communicator that has one in the graph. */
+ * End is itself a collective, on each communicator that has one in the graph, and all its ranks launch alike. */
 typedef struct hcclGraph* hcclGraph_t;
 hcclResult_t hcclGraphBegin(void);
 hcclResult_t hcclGraphEnd(hcclGraph_t* graph);
@@ -483,11 +483,12 @@ hcclResult_t hcclCommGetCounters(hcclComm_t comm, int peer, hcclCounters_t* coun
 hcclResult_t hcclGetMetricsText(hcclComm_t comm, const char** text);
 
 /* Traces this rank's calls on `comm` between each Start and Stop, as Chrome trace JSON. In `path`, %r is the rank, %h
- * the host and %p the process id. A process's profilers with the same path share the file. No other rank need trace. */
+ * the host and %p the process id. Create empties the file, unless another of this process's profilers shares it. No
+ * other rank need trace. */
 typedef struct hcclProf* hcclProf_t;
 hcclResult_t hcclProfCreate(hcclProf_t* prof, hcclComm_t comm, const char* path);
 hcclResult_t hcclProfStart(hcclProf_t prof);
-/* The file then holds every call that has ended. */
+/* The file then holds the calls that have ended. */
 hcclResult_t hcclProfStop(hcclProf_t prof);
 /* Stops it first. It may outlive its communicator. */
 hcclResult_t hcclProfDestroy(hcclProf_t prof);

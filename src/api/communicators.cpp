@@ -92,7 +92,8 @@ hcclResult_t hcclCommSplitWithOptions(hcclComm_t comm, int color, int key, hcclC
 
 hcclResult_t hcclCommGetPriority(hcclComm_t comm, hcclPriority_t* priority) {
   return guarded(__func__, comm, [&] {
-    const Priority its = CommunicatorTable::session_of(comm)->settings().priority;
+    const Priority its =
+        CommunicatorTable::visit_session(comm, [](Session& session) { return session.settings().priority; });
     *required(priority, "priority") = static_cast<hcclPriority_t>(hcclPriorityLow + static_cast<int>(its));
   });
 }

@@ -24,7 +24,8 @@ hcclResult_t hcclCommGetCounters(hcclComm_t comm, int peer, hcclCounters_t* coun
     if (required(counters, "counters")->size < offsetof(hcclCounters_t, errors) + sizeof(uint64_t)) {
       reject("the counters were not initialised; start from HCCL_COUNTERS_INITIALIZER");
     }
-    const Counts counts = counts_of(CommunicatorTable::session_of(comm)->ledger(), peer);
+    const Counts counts =
+        CommunicatorTable::visit_session(comm, [&](Session& session) { return counts_of(session.ledger(), peer); });
     *counters = {counters->size,        counts.calls,   counts.packed_calls, counts.bytes,   counts.bytes_sent,
                  counts.bytes_received, counts.busy_ns, counts.waiting_ns,   counts.retries, counts.errors};
   });
@@ -34,10 +35,10 @@ hcclResult_t hcclGetMetricsText(hcclComm_t comm, const char** text) {
   return guarded(__func__, comm, [&] {
     thread_local std::string kept;
     *required(text, "text") = nullptr;
-    const auto sessions = comm ? std::vector{CommunicatorTable::session_of(comm)} : CommunicatorTable::all_sessions();
-    std::vector<const Ledger*> ledgers;
-    for (const std::shared_ptr<Session>& session : sessions) ledgers.push_back(&session->ledger());
-    kept = metrics_text(ledgers);
+    Metrics metrics;
+    const auto add = [&](Session& session) { metrics.add(session.ledger()); };
+    comm ? CommunicatorTable::visit_session(comm, add) : CommunicatorTable::visit_sessions(add);
+    kept = metrics.text();
     *text = kept.c_str();
   });
 }
@@ -66,6 +67,7 @@ hcclResult_t hcclProfDestroy(hcclProf_t prof) {
 
 hcclResult_t hcclProfMarkStep(hcclComm_t comm) {
   return guarded(__func__, comm, [&] {
-    CommunicatorTable::session_of(comm)->context().journal().add_mark(Journal::Mark::Kind::kStep);
+    CommunicatorTable::visit_session(
+        comm, [](Session& session) { session.context().journal().add_mark(Journal::Mark::Kind::kStep); });
   });
 }

@@ -66,12 +66,14 @@ void parse_priority(Settings& settings, Value value) {
   settings.priority = one_of<Priority>(value, {{"low", kLow}, {"normal", kNormal}, {"high", kHigh}});
 }
 
+// Its row comes after those of the priority and of IB_TC.
 void parse_dscp(Settings& settings, Value value) {
   std::vector<int> points;
   for (const Value point : split(value, ',')) points.push_back(static_cast<int>(integer(point, 0, 63)));
   if (points.size() != 3) throw Error(hcclInvalidArgument, "use three numbers, for low, normal and high");
   settings.dscp = points[static_cast<size_t>(settings.priority)];
-  if (!settings.assignment_of("IB_TC")) settings.verbs.traffic_class = settings.dscp * 4;
+  const Assignment* const given = settings.assignment_of("IB_TC");
+  if (!given || parse_integer(given->value) == -1) settings.verbs.traffic_class = settings.dscp * 4;
 }
 
 // hccl tries again until init's deadline, so all that counts is how long the retries take.

@@ -20,10 +20,11 @@ Communicator::~Communicator() {
   if (!session_) return;
   if (aborted_) {
     session_->stop_queued_work();
-    return;
+  } else {
+    if (Turnstile* turnstile = session_->context().turnstile()) turnstile->dismiss();
+    session_->health().leave(Departure::kDestroyed);
   }
-  if (Turnstile* turnstile = session_->context().turnstile()) turnstile->dismiss();
-  session_->health().leave(Departure::kDestroyed);
+  session_->tracer().flush_now();  // another thread may still have the session
 }
 
 void Communicator::run_setups(const std::vector<Setup>& setups) noexcept {

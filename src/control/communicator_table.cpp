@@ -16,14 +16,11 @@ hcclComm_t CommunicatorTable::add(std::unique_ptr<Communicator> communicator) {
   throw Error(hcclSystemError, "a process can have {} communicators; destroy those that it no longer uses", kSlots);
 }
 
-std::vector<std::shared_ptr<Session>> CommunicatorTable::all_sessions() {
-  std::vector<std::shared_ptr<Session>> sessions;
+void CommunicatorTable::visit_sessions(const std::function<void(Session&)>& function) {
   for (Slot& slot : process_local<CommunicatorTable>().slots_) {
     const std::lock_guard lock(slot.visitors);
-    if (auto session = slot.state == 0 ? nullptr : slot.communicator->session_if_any())
-      sessions.push_back(std::move(session));
+    if (const auto session = slot.state == 0 ? nullptr : slot.communicator->session_if_any()) function(*session);
   }
-  return sessions;
 }
 
 void CommunicatorTable::refuse(hcclComm_t handle, uint64_t state) {

@@ -55,8 +55,13 @@ class CommunicatorTable {
   static std::shared_ptr<Session> session_of(hcclComm_t handle) {
     return visit(handle, [](const Communicator& communicator) { return communicator.shared_session(); });
   }
-  // Of all that have finished init.
-  static std::vector<std::shared_ptr<Session>> all_sessions();
+  // These are for a quick look, which holds up a destroy and so never inherits its work.
+  template <class Function>
+  static auto visit_session(hcclComm_t handle, Function function) {
+    return visit(handle, [&](const Communicator& communicator) { return function(*communicator.shared_session()); });
+  }
+  // Those that have finished init.
+  static void visit_sessions(const std::function<void(Session&)>& function);
   // Waits until its callback has had all notices, and removes it.
   static void close_notices(hcclComm_t handle);
 

@@ -129,7 +129,7 @@ hcclResult_t split(hcclComm_t parent, int color, int key, hcclComm_t& handle, co
                                      {Clock::now() + settings.connect_timeout, communicator.aborted()},
                                      context.resources().tuner.machine().ranks_per_cpu,
                                      true,
-                                     communicator.session().job_rank(),
+                                     communicator.session().job_place(),
                                      its_config.name};
       handle =
           CommunicatorTable::add(std::make_unique<Communicator>(Session::establish(exchange, request), its_config));

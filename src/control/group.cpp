@@ -66,8 +66,12 @@ void CallGroup::spoil(const Error& error) noexcept {
   if (is_open() && !current().failure_) current().failure_ = error;
 }
 
-bool CallGroup::close_one_level() {
+void CallGroup::require_open() {
   if (!is_open()) throw Error(hcclInvalidUsage, "no group is open on this thread; call hcclGroupStart first");
+}
+
+bool CallGroup::close_one_level() {
+  require_open();
   if (depth == 1 && current().is_recording_) {
     throw Error(hcclInvalidUsage, "no group is open in this thread's graph; hcclGraphEnd ends the recording");
   }
@@ -75,7 +79,7 @@ bool CallGroup::close_one_level() {
 }
 
 void CallGroup::set_critical() {
-  if (!is_open()) throw Error(hcclInvalidUsage, "no group is open on this thread; call hcclGroupStart first");
+  require_open();
   current().batch_.set_critical();
 }
 
@@ -132,15 +136,7 @@ double CallGroup::close_and_estimate() {
   CallGroup& group = ending.group;
   if (group.failure_) throw Error(*group.failure_);
   group.hold_callers();
-  // Sequences advance side by side, and each runs its calls in turn.
-  std::map<const Sequence*, double> totals;
-  double longest = 0;
-  for (const auto& [context, call] : group.batch_.entries()) {
-    double& total = totals[&context->sequence_of(call)];
-    total += context->resources().tuner.estimate_microseconds(context->workload_of(call), call.op);
-    longest = std::max(longest, total);
-  }
-  return longest;
+  return group.batch_.estimate_microseconds();
 }
 
 // Also finds out whether any was destroyed since its call was added.

@@ -56,6 +56,7 @@ class CallGroup {
 
   static CallGroup& current();
   static bool close_one_level();
+  static void require_open();
   static void require_recording();
   hcclResult_t run_setups();
   void run_calls();

@@ -114,11 +114,7 @@ void Health::report_mismatch(int peer, Signature ours, Signature theirs) {
                            (ours.collective() == Collective::kSend || ours.collective() == Collective::kAllToAllV);
   const char* advice = is_pairwise ? "the first must receive exactly what the second sends to it"
                                    : "make the same calls in the same order on every rank";
-  if (ours.is_fused() || theirs.is_fused()) {
-    advice =
-        "make the same calls in the same order on every rank, and either group them alike and let them share buffers "
-        "alike, or set HCCL_FUSION=off";
-  }
+  if (ours.is_fused() || theirs.is_fused()) advice = "make the same calls, and launch the same graphs, on every rank";
   fail(Error(hcclInvalidUsage, "mismatched calls: rank {} made {}, but rank {} made {}; {}", rank_, ours.describe(),
              peer, theirs.describe(), advice));
 }

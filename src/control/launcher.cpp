@@ -131,20 +131,38 @@ void check_is_alone(bool is_told_so) {
   }
 }
 
-}  // namespace
-
-LaunchedRank find_launched_rank(const Settings& settings) {
+// Null if there is none.
+const Launcher* innermost_launcher() {
   for (const Launcher& launcher : kLaunchers) {
     // A Slurm batch script has a SLURM_PROCID, but is no job step.
     const bool is_batch_script = &launcher == &kLaunchers.back() && variable("SLURM_STEP_ID").empty();
-    if (variable(launcher.rank).empty() || is_batch_script) continue;
-    const bool counts_tasks_of_job = &launcher == &kLaunchers.back() && variable(launcher.size).empty();
-    const int ranks = number(counts_tasks_of_job ? "SLURM_NTASKS" : launcher.size, 1, INT_MAX);
-    const int rank = number(launcher.rank, 0, ranks - 1);
-    if (ranks == 1) check_is_alone(true);
-    return {rank, ranks, ranks == 1 ? Rendezvous::create_local() : meeting_place(launcher, rank, ranks, settings)};
+    if (!variable(launcher.rank).empty() && !is_batch_script) return &launcher;
   }
-  check_is_alone(false);
+  return nullptr;
+}
+
+JobPlace place_by(const Launcher& launcher) {
+  const bool counts_tasks_of_job = &launcher == &kLaunchers.back() && variable(launcher.size).empty();
+  const int ranks = number(counts_tasks_of_job ? "SLURM_NTASKS" : launcher.size, 1, INT_MAX);
+  return {number(launcher.rank, 0, ranks - 1), ranks};
+}
+
+}  // namespace
+
+std::optional<JobPlace> launched_place() noexcept {
+  try {
+    const Launcher* const launcher = innermost_launcher();
+    return launcher ? std::optional(place_by(*launcher)) : std::nullopt;
+  } catch (...) {
+    return std::nullopt;
+  }
+}
+
+LaunchedRank find_launched_rank(const Settings& settings) {
+  const Launcher* const launcher = innermost_launcher();
+  const auto [rank, ranks] = launcher ? place_by(*launcher) : JobPlace{0, 1};
+  if (ranks > 1) return {rank, ranks, meeting_place(*launcher, rank, ranks, settings)};
+  check_is_alone(launcher != nullptr);
   return {0, 1, Rendezvous::create_local()};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "control/rendezvous.h"
+#include "control/roster.h"
 
 namespace hccl {
 
@@ -12,5 +13,7 @@ struct LaunchedRank {
 
 // This process's place in the job that `hccl run`, torchrun, mpirun or srun describes in the environment.
 LaunchedRank find_launched_rank(const Settings& settings);
+// Only its numbers. Nothing without a launcher, or if they cannot be read.
+std::optional<JobPlace> launched_place() noexcept;
 
 }  // namespace hccl

@@ -33,6 +33,7 @@ class Links {
   void assign(int peer, Lane lane, Transport& transport);
   void review(Time now) {
     tcp_.review_shares(now);
+    standing_.review(now);
     tcp_.keep_queues_short(standing_.makes_room());
     if (verbs_) verbs_->review(now);
   }

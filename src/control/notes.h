@@ -18,7 +18,10 @@ enum class Note : uint8_t {
   kReplan,      // how many rounds have been called for
   kReplanVote,  // which round, Vote
 
-  kClockQuery,   // the asker's time
+  kWillYouFuse,  // Accord::Proposal
+  kNoFusion,     // from which call, and because of which rank
+
+  kClockQuery,   // the asker's time, and whether it needs the offset
   kClockAnswer,  // that, the answerer's time, and its offset from rank 0's
 
   // These go on with their Lane.

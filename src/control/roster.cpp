@@ -63,7 +63,7 @@ std::vector<Member::Shared> Member::shared_settings(const Settings& settings) {
           shared_setting("the hccl release", HCCL_RELEASE)};
 }
 
-Member Member::describe_self(const Settings& settings, uint64_t endpoint, bool is_on_device) {
+Member Member::describe_self(const Settings& settings, uint64_t endpoint, bool is_on_device, JobPlace job_place) {
   std::vector<Shared> shared = shared_settings(settings);
   shared.push_back(shared_setting("the kind of memory", is_on_device ? "a CUDA device's" : "the host's"));
   const CpuSet cpus = thread_affinity();
@@ -76,24 +76,31 @@ Member Member::describe_self(const Settings& settings, uint64_t endpoint, bool i
           .host_id = settings.host_id.substr(0, kLongestShown),
           .budget = {cpus, cgroup_cpu_quota()},
           .position = Host::here().position_of(cpus),
+          .job_place = job_place,
           .shared = std::move(shared)};
 }
 
 std::string Member::encode() const {
   Writer writer;
   writer.put(job_id).put(endpoint).put(process_id).put(user).put(machine).put(host_name).put(host_id);
-  writer.put(budget).put(position);
+  writer.put(budget).put(position).put(job_place);
   for (const Shared& setting : shared) writer.put(setting.name).put(setting.shown).put(setting.digest);
   return writer.take();
 }
 
 Member Member::decode(std::string_view text) {
   Reader reader(text);
-  Member member{reader.get<Secret>(),       reader.get<uint64_t>(),
-                reader.get<int32_t>(),      reader.get<uint32_t>(),
-                reader.get<uint64_t>(),     std::string(reader.text()),
-                std::string(reader.text()), reader.get<CpuBudget>(),
-                reader.get<Position>(),     {}};
+  Member member{reader.get<Secret>(),
+                reader.get<uint64_t>(),
+                reader.get<int32_t>(),
+                reader.get<uint32_t>(),
+                reader.get<uint64_t>(),
+                std::string(reader.text()),
+                std::string(reader.text()),
+                reader.get<CpuBudget>(),
+                reader.get<Position>(),
+                reader.get<JobPlace>(),
+                {}};
   while (!reader.at_end()) {
     member.shared.push_back({std::string(reader.text()), std::string(reader.text()), reader.get<uint64_t>()});
   }

@@ -10,9 +10,15 @@
 
 namespace hccl {
 
+// What traces call a rank, in all the communicators that it has.
+struct JobPlace {
+  int32_t rank = 0;
+  int32_t ranks = 0;  // that the job has ever had; 0 for a rank that has no place yet
+};
+
 // What a rank tells the others at init.
 struct Member {
-  static Member describe_self(const Settings& settings, uint64_t endpoint, bool is_on_device);
+  static Member describe_self(const Settings& settings, uint64_t endpoint, bool is_on_device, JobPlace job_place = {});
   static Member decode(std::string_view text);
   std::string encode() const;
 
@@ -38,6 +44,7 @@ struct Member {
   std::string host_id;
   CpuBudget budget;
   Position position;
+  JobPlace job_place;
   std::vector<Shared> shared;
 };
 

@@ -62,7 +62,7 @@ Fusion fusion_for(const Session::Request& request) {
           settings.fusion.overlaps && !settings.tunes_online && request.device == HCCL_DEVICE_HOST};
 }
 
-// From the next rank round to this one. In the graph's order, so that the ring crosses each slow link once.
+// In the graph's order, so that the ring crosses each slow link once.
 std::vector<int> ring_after(const Graph& graph, int rank) {
   std::vector<int> ring(graph.order().begin(), graph.order().end());
   std::rotate(ring.begin(), std::ranges::find(ring, rank) + 1, ring.end());
@@ -76,7 +76,7 @@ Session::Session(const Request& request, Roster roster, Doors doors)
       roster_(std::move(roster)),
       tuner_(make_tuner(describe_machine(roster_, request), request)),
       least_ranks_per_cpu_(request.least_ranks_per_cpu),
-      next_rank_(ring_after(*tuner_.machine().graph, request.rank).front()),
+      ring_(ring_after(*tuner_.machine().graph, request.rank)),
       host_(settings_.widest_kernels, room_for_results(roster_, request.rank)),
       device_side_(
           request.device == HCCL_DEVICE_HOST
@@ -84,18 +84,21 @@ Session::Session(const Request& request, Roster roster, Doors doors)
               : std::make_unique<DeviceSide>(request.device, request.rank, tuner_.machine(), settings_, switchboard_)),
       links_(request.rank, roster_, tuner_.machine(), settings_, doors.rdma_ports, doorbell_),
       switchboard_(request.rank, roster_, settings_, std::move(doors), links_, doorbell_),
-      health_(request.rank, next_rank_, roster_, settings_, switchboard_, doorbell_),
-      membership_(request.rank, roster_, ring_after(*tuner_.machine().graph, request.rank), switchboard_, *notices_),
+      health_(request.rank, ring_.front(), roster_, settings_, switchboard_, doorbell_),
+      membership_(request.rank, roster_, ring_, switchboard_, *notices_),
       council_(request.rank, roster_, switchboard_, membership_),
-      context_({request.rank, tuner_, host_, switchboard_, health_, doorbell_, links_.standing(), fusion_for(request),
-                settings_.tunes_online, device_side_ ? std::optional(device_side_->resources()) : std::nullopt}),
+      accord_(request.rank, health_.calls(), switchboard_, doorbell_),
+      context_({request.rank, tuner_, host_, switchboard_, health_, doorbell_, links_.standing(), accord_,
+                fusion_for(request), settings_.tunes_online,
+                device_side_ ? std::optional(device_side_->resources()) : std::nullopt}),
       replanner_(context_, settings_, switchboard_, membership_),
-      ledger_(identify(roster_, request.rank, request.job_rank, request.name), context_, links_),
-      clock_(request.rank, roster_, switchboard_, health_),
+      ledger_(identify(roster_, request.rank, request.name), context_, links_),
+      clock_(request.rank, ring_[std::max<size_t>(ring_.size(), 2) - 2], roster_, switchboard_),
       tracer_(context_, ledger_, clock_) {
   Host::here().place_near(links_.shm().memory(), roster_[request.rank].budget.cpus);
   if (device_side_) health_.watch(device_side_->resources().device.queue());
-  switchboard_.start({&health_, &health_.standstill(), &membership_, &council_, &replanner_, &ledger_, &clock_});
+  switchboard_.start(
+      {&accord_, &health_, &health_.standstill(), &membership_, &council_, &replanner_, &ledger_, &clock_});
 }
 
 // An abort leaves the peers to finish with what has been sent. After any other failure nobody needs that.
@@ -185,17 +188,18 @@ std::shared_ptr<Session> Session::establish(Exchange& exchange, const Request& r
     if (settings.unreadable) throw Error(*settings.unreadable);
     doors.emplace();
     Roster roster(exchange.all_gather(
-        Member::describe_self(settings, doors->name(), request.device != HCCL_DEVICE_HOST).encode()));
+        Member::describe_self(settings, doors->name(), request.device != HCCL_DEVICE_HOST, request.job_place)
+            .encode()));
     const Contact contact = doors->open_for(roster, request.rank, settings, exchange.proven_address());
     roster.add_contacts(exchange.all_gather(contact.encode()), settings.transports);
     doors->put_out_beacon();
     session = std::make_shared<Session>(request, std::move(roster), std::move(*doors));
     session->context_.owner = session;
     // The ring proves that the ranks can reach each other, and gives a failure a path to each of them.
-    session->connect_to(session->next_rank_, request.patience);
+    session->connect_to(session->ring_.front(), request.patience);
     if (session->device_side_) session->connect_devices(request.patience);
     if (!settings.trace_file.empty()) {
-      session->tracer_.start(TraceFile::open_for_good(settings.trace_file, session->job_rank()));
+      session->tracer_.start(TraceFile::open_for_good(settings.trace_file, session->job_place().rank));
     }
     digests = exchange.all_gather(digest_of_table(session->tuner_, settings));
   } catch (...) {

@@ -5,6 +5,7 @@
 #include "control/council.h"
 #include "control/device_side.h"
 #include "control/exchange.h"
+#include "control/fusion/group_accord.h"
 #include "control/health.h"
 #include "control/profile/tracer.h"
 #include "control/replanner.h"
@@ -23,7 +24,7 @@ class Session {
     Patience patience;
     double least_ranks_per_cpu = 0;  // a split communicator's ranks still share CPUs with the rest of the parent
     bool has_parent = false;
-    std::optional<int> job_rank{};  // its parent's
+    JobPlace job_place{};  // its parent's
     std::string name{};
   };
 
@@ -49,7 +50,7 @@ class Session {
   Ledger& ledger() { return ledger_; }
   Tracer& tracer() { return tracer_; }
   // What traces call this rank and this communicator.
-  int job_rank() const { return ledger_.identity().job_rank; }
+  JobPlace job_place() const { return ledger_.identity().job_place; }
   const std::string& name() const { return ledger_.identity().name; }
   double least_ranks_per_cpu() const { return least_ranks_per_cpu_; }
 
@@ -67,7 +68,7 @@ class Session {
   Roster roster_;
   Tuner tuner_;
   double least_ranks_per_cpu_;
-  int next_rank_;
+  std::vector<int> ring_;  // from the next rank round to this one
   HostDevice host_;
   std::unique_ptr<DeviceSide> device_side_;  // null on host memory; it outlives the NICs' hold on its memory
   Doorbell doorbell_;
@@ -77,6 +78,7 @@ class Session {
   std::shared_ptr<Notices> notices_ = std::make_shared<Notices>();
   Membership membership_;
   Council council_;
+  GroupAccord accord_;
   Context context_;
   Replanner replanner_;
   Ledger ledger_;

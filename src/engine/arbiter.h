@@ -13,16 +13,33 @@ namespace hccl {
 // the heavier work's latest slices can still be occupying the resource, so a call that is held up holds up no other.
 class Arbiter {
  public:
-  // Whether a slice may begin. If so, it is charged. `time` is how long it takes with the resource to itself.
-  bool admit(Priority priority, size_t bytes, Duration time, Time now);
-  // Its call has ended.
-  void release(Priority priority);
+  // A shorter slice is over before a turn could be taken.
+  static constexpr size_t kShortestSlice = 16 << 10;
+
+  struct Slice {
+    Priority priority;
+    size_t bytes;
+    Duration time;  // at best
+  };
+
+  // Around a call's slices.
+  void join(Priority priority);
+  void leave(Priority priority);
+
+  // Whether it may begin. If so, it is charged.
+  bool admit(const Slice& slice, Time now, Duration waited = {});
 
  private:
   struct Claim {
-    Time busy_until;     // if it had the resource to itself
-    Time present_until;  // with a margin
+    void extend(const Slice& slice, Time now);
+
+    int calls = 0;
     int64_t debt = 0;    // in bytes, which heavier work pays off as it advances
+    Time busy_until;     // at best
+    Time present_until;  // with a margin
+    Time last_slice;
+    size_t last_bytes = 0;
+    double seconds_per_byte = 0;  // as measured
   };
 
   std::mutex mutex_;

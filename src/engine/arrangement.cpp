@@ -15,15 +15,23 @@ bool is_same_kind(const Call& one, const Call& other) {
 }
 
 // The ranks of an AlltoAllV know only their own sizes.
-bool may_change_lane(const Call& call) { return call.collective < Collective::kAllToAllV; }
+size_t shared_bytes_of(const Call& call, const Machine& machine) {
+  constexpr size_t kUnknownBytes = 1 << 20;
+  return call.collective == Collective::kAllToAllV ? kUnknownBytes : bytes_of(call, machine.ranks);
+}
 
 uint64_t digest_with(uint64_t digest, uint64_t value) { return (std::rotl(digest, 23) ^ value) * 0x9e3779b97f4a7c15; }
 
 }  // namespace
 
-Arrangement::Party& Arrangement::party_of(const Context* context, size_t call) {
+Arrangement::Party& Arrangement::party_of(Context* context) {
   const auto found = std::ranges::find(parties_, context, &Party::context);
-  return found != parties_.end() ? *found : parties_.emplace_back(Party{.context = context, .fence = call});
+  return found != parties_.end() ? *found : parties_.emplace_back(Party{context});
+}
+
+std::span<const Arrangement::Wait> Arrangement::waits_of(size_t unit) const {
+  return {std::ranges::lower_bound(waits_, unit, {}, &Wait::unit),
+          std::ranges::upper_bound(waits_, unit, {}, &Wait::unit)};
 }
 
 void Arrangement::find_conflicts(std::span<const BoundCall> calls, bool is_graph) {
@@ -41,31 +49,46 @@ void Arrangement::arrange_group(std::span<const BoundCall> calls) {
   lay_out(calls, {});
 }
 
-std::vector<uint8_t> Arrangement::find_fences(std::span<const BoundCall> calls) {
+std::vector<Arrangement::Hint> Arrangement::find_hints(std::span<const BoundCall> calls) {
+  struct Stretch {
+    size_t fence;  // no call moves up beyond this one
+    uint64_t collectives = 0;
+  };
   find_conflicts(calls, true);
-  parties_.clear();
-  std::vector<uint8_t> fences(calls.size());
+  std::map<const Context*, Stretch> stretches;
+  std::vector<uint64_t> places(calls.size());  // among their communicators' collectives
+  std::vector<Hint> hints(calls.size());
   auto conflict = conflicts_.begin();
   for (size_t index = 0; index < calls.size(); ++index) {
     const auto& [context, call] = calls[index];
-    Party* const party = is_point_to_point(call.collective) ? nullptr : &party_of(context, index);
+    Stretch* const stretch =
+        is_point_to_point(call.collective) ? nullptr : &stretches.try_emplace(context, Stretch{index}).first->second;
+    if (stretch) places[index] = ++stretch->collectives;
+    Hint& hint = hints[index];
     for (; conflict != conflicts_.end() && conflict->later == index; ++conflict) {
       const BoundCall& earlier = calls[conflict->earlier];
       const bool is_foreign = earlier.context != context || is_point_to_point(earlier.call.collective);
-      if (!party || !is_foreign || conflict->earlier < party->fence) continue;
-      party->fence = index;
-      fences[index] = 1;
+      if (stretch && is_foreign && conflict->earlier >= stretch->fence) {
+        stretch->fence = index;
+        hint.follows_foreign_call = 1;
+      } else if (!is_foreign && is_symmetric(call) && is_symmetric(earlier.call)) {
+        // A sum, because they come in the order of their addresses.
+        const uint64_t one = digest_with(0, 2 * places[conflict->earlier] + (conflict->passes_data ? 1 : 0));
+        hint.conflicts += digest_with(one, one >> 32);
+      }
     }
+    hint.inverse_of_conflicts = ~hint.conflicts;
   }
-  return fences;
+  return hints;
 }
 
-void Arrangement::arrange_graph(std::span<const BoundCall> calls, std::span<const uint8_t> fences) {
-  find_conflicts(calls, true);
-  lay_out(calls, fences);
+void Arrangement::arrange_graph(std::span<const BoundCall> calls, std::span<const Hint> hints) {
+  lay_out(calls, hints);
+  finder_ = {};  // each launch copies the rest
+  conflicts_ = {};
 }
 
-void Arrangement::lay_out(std::span<const BoundCall> calls, std::span<const uint8_t> fences) {
+void Arrangement::lay_out(std::span<const BoundCall> calls, std::span<const Hint> hints) {
   units_.clear();
   unit_of_.clear();
   waits_.clear();
@@ -76,14 +99,14 @@ void Arrangement::lay_out(std::span<const BoundCall> calls, std::span<const uint
     const auto last = std::find_if(first, conflicts_.cend(), [&](const Conflict& next) { return next.later != index; });
     const std::span conflicts(std::exchange(first, last), last);
     const size_t unit =
-        unit_of_.emplace_back(place(calls[index], index, conflicts, !fences.empty() && fences[index] != 0));
+        unit_of_.emplace_back(place(calls[index], index, conflicts, !hints.empty() && hints[index].is_fence()));
     for (const Conflict& conflict : conflicts) {
       if (unit_of_[conflict.earlier] != unit) waits_.push_back({unit, unit_of_[conflict.earlier]});
     }
   }
   std::ranges::sort(waits_);
   waits_.erase(std::unique(waits_.begin(), waits_.end()), waits_.end());
-  if (units_.size() > 1 && !parties_.empty()) choose_lanes(calls);
+  if (!parties_.empty()) choose_lanes(calls);
 }
 
 size_t Arrangement::place(const BoundCall& bound, size_t index, std::span<const Conflict> conflicts, bool is_fenced) {
@@ -107,8 +130,9 @@ size_t Arrangement::place(const BoundCall& bound, size_t index, std::span<const 
   }
   Unit& unit = units_[number];
   ++unit.calls;
-  unit.bytes += may_change_lane(call) ? bytes_of(call, bound.context->ranks()) : 0;
-  unit.digest = digest_with(digest_with(unit.digest, ++party_of(bound.context, index).placed), call.count);
+  unit.bytes += shared_bytes_of(call, resources.tuner.machine());
+  unit.digest = digest_with(digest_with(unit.digest, ++party_of(bound.context).calls),
+                            call.collective == Collective::kAllToAllV ? 0 : call.count);
   return number;
 }
 
@@ -136,21 +160,24 @@ void Arrangement::open_pack(const BoundCall& bound, size_t unit) {
   openings_.push_back({bound.context, &bound.call, unit});
 }
 
-// Each unit takes the lane that has had least to do.
+// Each unit takes the lane that has had least to do, so the first takes the main lane.
 void Arrangement::choose_lanes(std::span<const BoundCall> calls) {
+  constexpr size_t kLongestAlone = 64 << 10;
   for (const Unit& unit : units_) {
-    const Resources& resources = calls[unit.first_call].context->resources();
-    if (!resources.fusion.overlaps || unit.bytes <= Pack::longest_call(resources.tuner.machine())) continue;
-    ++party_of(calls[unit.first_call].context, 0).large_units;
+    const auto& [context, call] = calls[unit.first_call];
+    if (context->resources().fusion.overlaps && unit.bytes > kLongestAlone) ++party_of(context).lanes;
   }
+  for (Party& party : parties_) party.lanes = std::clamp<size_t>(party.lanes, 1, party.loads.size());
   for (Unit& unit : units_) {
     const auto& [context, call] = calls[unit.first_call];
-    if (!may_change_lane(call)) continue;
-    Party& party = party_of(context, 0);
-    const auto loads = std::span(party.loads).first(std::clamp<size_t>(party.large_units, 1, party.loads.size()));
-    const auto lightest = std::ranges::min_element(loads);
-    *lightest += unit.bytes;
-    unit.lane = kCollectiveLanes[static_cast<size_t>(lightest - loads.begin())];
+    if (is_point_to_point(call.collective)) continue;
+    Party& party = party_of(context);
+    const auto loads = std::span(party.loads).first(party.lanes);
+    const auto lane = static_cast<size_t>(std::ranges::min_element(loads) - loads.begin());
+    loads[lane] += unit.bytes;
+    unit.lane = kCollectiveLanes[lane];
+    ++party.units;
+    party.digest = digest_with(digest_with(party.digest, unit.digest), lane);
   }
 }
 

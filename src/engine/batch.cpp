@@ -21,7 +21,7 @@ void Batch::add(Context& context, const Call& call) {
 
 Batch Batch::copy() const {
   Batch twin;
-  for (const Entry& entry : entries_) twin.add(*entry.context, entry.call);
+  for (const BoundCall& entry : entries_) twin.add(*entry.context, entry.call);
   twin.is_critical_ = is_critical_;
   twin.is_graph_ = is_graph_;
   if (is_graph_) twin.arrangement_ = arrangement_;
@@ -31,10 +31,10 @@ Batch Batch::copy() const {
 Batch Batch::extract(const Context& context) {
   Batch part;
   part.is_critical_ = is_critical_;
-  for (const Entry& entry : entries_) {
+  for (const BoundCall& entry : entries_) {
     if (entry.context == &context) part.add(*entry.context, entry.call);
   }
-  std::erase_if(entries_, [&](const Entry& entry) { return entry.context == &context; });
+  std::erase_if(entries_, [&](const BoundCall& entry) { return entry.context == &context; });
   return part;
 }
 
@@ -42,6 +42,8 @@ void Batch::clear() {
   entries_.clear();
   is_critical_ = is_graph_ = false;
   packs_.clear();
+  fused_.clear();
+  votes_.clear();
   prerequisites_.clear();
   operations_.clear();
   arrays_used_ = 0;
@@ -49,12 +51,12 @@ void Batch::clear() {
 
 // Each send to self and its receive become one copy.
 void Batch::pair_transfers_to_self() {
-  const auto is_to_self = [](const Entry& entry) {
+  const auto is_to_self = [](const BoundCall& entry) {
     return is_point_to_point(entry.call.collective) && entry.call.root == entry.context->resources().rank;
   };
   for (auto first = entries_.begin(); first != entries_.end(); ++first) {
     if (!is_to_self(*first)) continue;
-    const auto second = std::find_if(first + 1, entries_.end(), [&](const Entry& entry) {
+    const auto second = std::find_if(first + 1, entries_.end(), [&](const BoundCall& entry) {
       return is_to_self(entry) && entry.context == first->context && entry.call.collective != first->call.collective;
     });
     Call& call = first->call;
@@ -70,56 +72,97 @@ void Batch::pair_transfers_to_self() {
   }
 }
 
-std::vector<uint8_t> Batch::find_fences() {
+std::vector<Arrangement::Hint> Batch::find_hints() {
   pair_transfers_to_self();
-  return arrangement_.find_fences(entries_);
+  return arrangement_.find_hints(entries_);
 }
 
-void Batch::arrange_as_graph(std::span<const uint8_t> fences) {
-  arrangement_.arrange_graph(entries_, fences);
+void Batch::arrange_as_graph(std::span<const Arrangement::Hint> hints) {
+  arrangement_.arrange_graph(entries_, hints);
   is_graph_ = true;
 }
 
-// A counting sort of the calls by their units.
-void Batch::gather_members() {
+// Sorts the calls by their units, and makes room for all that will point at each other.
+void Batch::prepare_units() {
+  const std::span units = arrangement_.units();
   ends_of_units_.clear();
-  for (size_t start = 0; const Arrangement::Unit& unit : arrangement_.units()) {
+  for (size_t start = 0; const Arrangement::Unit& unit : units)
     ends_of_units_.push_back(std::exchange(start, start + unit.calls));
-  }
   members_.resize(entries_.size());
   for (size_t call = 0; call < entries_.size(); ++call) {
     members_[ends_of_units_[arrangement_.unit_of(call)]++] = &entries_[call].call;
   }
+  operation_of_unit_.resize(units.size());
+  packs_.reserve(std::min(units.size(), entries_.size() - units.size()));
+  prerequisites_.reserve(arrangement_.wait_count());
+  votes_.reserve(arrangement_.parties().size());
+  (is_graph_ ? operations_ : fused_).reserve(units.size());
+}
+
+void Batch::add_unit(size_t number, std::vector<Operation>& operations) {
+  const Arrangement::Unit& unit = arrangement_.units()[number];
+  const std::span waits = arrangement_.waits_of(number);
+  for (const Arrangement::Wait& wait : waits) prerequisites_.push_back(operation_of_unit_[wait.earlier]);
+  const std::span members = std::span(members_).first(ends_of_units_[number]).last(unit.calls);
+  Pack* const pack = unit.calls > 1 ? &packs_.emplace_back(members, unit.digest) : nullptr;
+  const auto& [context, call] = entries_[unit.first_call];
+  operation_of_unit_[number] = &operations.emplace_back(
+      *context, pack ? pack->call() : call,
+      Operation::Role{pack, unit.lane, std::span(prerequisites_).last(waits.size()), is_critical_});
+}
+
+void Batch::add_vote(const Arrangement::Party& party) {
+  if (votes_.empty()) prepare_units();
+  const size_t earlier_units = fused_.size();
+  for (size_t number = 0; number < arrangement_.units().size(); ++number) {
+    const auto& [context, call] = entries_[arrangement_.units()[number].first_call];
+    if (context == party.context && !is_point_to_point(call.collective)) add_unit(number, fused_);
+  }
+  GroupVote& vote = votes_.emplace_back(*party.context, party.digest, entries_,
+                                        std::span(fused_).subspan(earlier_units), is_critical_);
+  operations_.emplace_back(*party.context, vote.barrier(),
+                           Operation::Role{.lane = GroupVote::kLane, .is_critical = is_critical_, .vote = &vote});
 }
 
 std::span<Operation> Batch::seal() {
-  if (!is_graph_) {
-    pair_transfers_to_self();
-    arrangement_.arrange_group(entries_);
+  if (is_graph_) {
+    prepare_units();
+    for (size_t number = 0; number < arrangement_.units().size(); ++number) add_unit(number, operations_);
+    return operations_;
   }
-  const std::span units = arrangement_.units();
-  if (units.size() < entries_.size()) gather_members();
-  // They point at each other.
-  packs_.reserve(std::min(units.size(), entries_.size() - units.size()));
-  prerequisites_.reserve(arrangement_.waits().size());
-  operations_.reserve(units.size());
-
-  std::span waits = arrangement_.waits();
-  for (size_t number = 0; number < units.size(); ++number) {
-    const Arrangement::Unit& unit = units[number];
-    const size_t earlier_prerequisites = prerequisites_.size();
-    for (; !waits.empty() && waits.front().unit == number; waits = waits.subspan(1)) {
-      prerequisites_.push_back(&operations_[waits.front().earlier]);
+  pair_transfers_to_self();
+  const auto is_collective = [](const BoundCall& entry) { return !is_point_to_point(entry.call.collective); };
+  if (std::ranges::count_if(entries_, is_collective) > 1) {
+    arrangement_.arrange_group(entries_);
+    for (const Arrangement::Party& party : arrangement_.parties()) {
+      if (party.is_worth_a_vote() && !party.context->resources().accord.is_broken()) add_vote(party);
     }
-    Pack* pack = nullptr;
-    if (unit.calls > 1)
-      pack = &packs_.emplace_back(std::span(members_).first(ends_of_units_[number]).last(unit.calls), unit.digest);
-    const auto& [context, call] = entries_[unit.first_call];
-    operations_.emplace_back(
-        *context, pack ? pack->call() : call,
-        Operation::Role{pack, unit.lane, std::span(prerequisites_).subspan(earlier_prerequisites), is_critical_});
+  }
+  for (const BoundCall& entry : entries_) {
+    if (std::ranges::any_of(votes_, [&](const GroupVote& vote) { return vote.is_about(entry); })) continue;
+    operations_.emplace_back(*entry.context, entry.call, Operation::Role{.is_critical = is_critical_});
   }
   return operations_;
+}
+
+// Sequences advance side by side. Each runs its units in turn, as lanes share their links.
+double Batch::estimate_microseconds() {
+  std::map<const Sequence*, double> totals;
+  double longest = 0;
+  const auto add = [&](const Operation& operation) {
+    Context& context = operation.context();
+    const Call& call = operation.call();
+    // While the progress thread drives, it may change the tuner.
+    const Tuner& tuner = context.queued > 0 || context.turnstile() ? context.resources().tuner : context.tuner();
+    double& total = totals[&context.sequence_of(call)];
+    total += is_point_to_point(call.collective)
+                 ? tuner.cost_of_transfer(context.workload_of(call), context.resources().rank, call.root)
+                 : tuner.estimate_microseconds(context.workload_of(call), call.op);
+    longest = std::max(longest, total);
+  };
+  std::ranges::for_each(seal(), add);
+  std::ranges::for_each(fused_, add);
+  return longest;
 }
 
 }  // namespace hccl

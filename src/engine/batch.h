@@ -3,16 +3,13 @@
 #include <memory>
 #include <vector>
 
-#include "engine/arrangement.h"
-#include "engine/operation.h"
+#include "engine/group_vote.h"
 
 namespace hccl {
 
 // Calls that are kept to run later, with their own copies of the caller's count arrays.
 class Batch {
  public:
-  using Entry = BoundCall;
-
   void add(Context& context, const Call& call);
   void clear();
   void set_critical() { is_critical_ = true; }
@@ -21,20 +18,24 @@ class Batch {
   Batch extract(const Context& context);
 
   // These two make it a graph, whose copies need not be arranged again. See Arrangement.
-  std::vector<uint8_t> find_fences();
-  void arrange_as_graph(std::span<const uint8_t> fences);
+  std::vector<Arrangement::Hint> find_hints();
+  void arrange_as_graph(std::span<const Arrangement::Hint> hints);
 
   // Makes the operations, as for a group unless it is a graph. Nothing may be added afterwards.
   std::span<Operation> seal();
+  // In place of that.
+  double estimate_microseconds();
 
-  std::span<const Entry> entries() const { return entries_; }
+  std::span<const BoundCall> entries() const { return entries_; }
 
  private:
   void keep(const size_t*& array, int ranks);
   void pair_transfers_to_self();
-  void gather_members();
+  void prepare_units();
+  void add_unit(size_t number, std::vector<Operation>& operations);
+  void add_vote(const Arrangement::Party& party);
 
-  std::vector<Entry> entries_;
+  std::vector<BoundCall> entries_;
   bool is_critical_ = false;
   bool is_graph_ = false;
 
@@ -46,6 +47,9 @@ class Batch {
   std::vector<const Call*> members_;
   std::vector<Pack> packs_;
   std::vector<const Operation*> prerequisites_;
+  std::vector<const Operation*> operation_of_unit_;
+  std::vector<Operation> fused_;  // these wait for their votes
+  std::vector<GroupVote> votes_;
   std::vector<Operation> operations_;
 };
 

@@ -46,6 +46,7 @@ void ConflictFinder::drop_harmless() {
 }
 
 void ConflictFinder::find(std::vector<Conflict>& conflicts) {
+  constexpr size_t kManyCalls = 256;
   struct Users {
     std::optional<size_t> writer;
     std::vector<size_t> readers;  // since then
@@ -65,16 +66,19 @@ void ConflictFinder::find(std::vector<Conflict>& conflicts) {
     };
     const auto first = cut_at(access.begin);
     const auto last = cut_at(access.end);
+    // A reader with many predecessors, or one of many, stands in for them all, or the work could grow with the square.
+    const bool takes_over = access.writes || first->second.readers.size() >= kManyCalls ||
+                            std::distance(first, last) >= std::ptrdiff_t{kManyCalls};
     for (auto stretch = first; stretch != last; ++stretch) {
       Users& users = stretch->second;
       if (users.writer) follow(*users.writer, !access.writes);
-      if (access.writes) {
+      if (takes_over) {
         for (const size_t reader : users.readers) follow(reader, false);
       } else {
         users.readers.push_back(access.call);
       }
     }
-    if (!access.writes) continue;
+    if (!takes_over) continue;
     first->second = {access.call, {}};
     stretches.erase(std::next(first), last);
   }

@@ -57,7 +57,7 @@ Workload Context::workload_of(const Call& call) const {
 
 void Context::mark_ready(const Call& call, Plan& plan, uint64_t until) {
   const bool is_to_self = is_point_to_point(call.collective) && call.root == resources_.rank;
-  if (is_uneven(call.collective) || is_to_self || turnstile_) return;
+  if (is_uneven(call.collective) || is_to_self || turnstile_ || plan.changeovers != changeovers_) return;
   recent_[recent_index(key_of(call))] = {key_of(call), until, &plan};
 }
 
@@ -75,7 +75,7 @@ bool Context::may_plan(uint64_t number) {
 }
 
 Plan& Context::plan_for(const Call& call) {
-  if (Plan* plan = ready_plan(call)) return *plan;
+  if (Plan* plan = online_tuner_ ? nullptr : ready_plan(call)) return *plan;
   Plan*& plan = choices_[static_cast<uint64_t>(workload_of(call).long_pieces) << 40 | key_of(call)];
   if (plan) return *plan;
 
@@ -123,6 +123,7 @@ Plan& Context::compile(const Plan::Shape& shape, Queue* queue) {
                                 ? make_transfer_schedule(shape.collective, rank, shape.root)
                                 : make_schedule(shape.choice, shape.collective, shape.type, machine, rank, shape.root);
   Plan& plan = plans_.try_emplace(key, schedule, shape, rank, machine, resources_.device).first->second;
+  plan.changeovers = changeovers_;
   if (queue) plan.move_to(*queue);
   meter_.enrol(plan);
   return plan;

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/settings.h"
+#include "engine/accord.h"
 #include "engine/changeover.h"
 #include "engine/journal.h"
 #include "engine/mailbox.h"
@@ -24,6 +25,7 @@ class Turnstile;
 struct Sequence {
   uint64_t issued = 0;    // belongs to the calling thread
   uint64_t finished = 0;  // belongs to the driving thread
+  uint64_t moves = 0;     // likewise; changes when any of its calls makes progress
   std::atomic<uint64_t> first_failed{UINT64_MAX};
   Operation* last_in_job = nullptr;
 };
@@ -49,6 +51,7 @@ struct Resources {
   Supervisor& supervisor;
   Doorbell& doorbell;
   Standing& standing;
+  Accord& accord;
   Fusion fusion;
   bool tunes_online = false;
   std::optional<DeviceResources> on_device{};

@@ -5,17 +5,31 @@
 namespace hccl {
 
 // Only the first operation of each sequence and lane is active, so a pass costs the same however long the group is.
+inline Operation** Job::enlist(Operation& operation, Operation* previous, uint64_t turn, Operation** end) noexcept {
+  operation.previous_ = previous;
+  operation.turn_ = previous ? previous->turn_ : turn;
+  operation.number_ = (previous ? previous->number_ : turn) + operation.calls_;
+  Operation* ahead = previous;
+  while (ahead && ahead->role_.lane != operation.role_.lane) ahead = ahead->previous_;
+  *(ahead ? &ahead->successor_ : std::exchange(end, &operation.next_active_)) = &operation;
+  return end;
+}
+
+void Job::replace(const Operation& ended, Operation** link) noexcept {
+  if (ended.successor_) *std::exchange(link, &ended.successor_->next_active_) = ended.successor_;
+  for (Operation* previous = nullptr; Operation & operation : ended.sequel_) {
+    link = enlist(operation, std::exchange(previous, &operation), ended.turn_, link);
+  }
+  *link = ended.next_active_;
+}
+
 Job::Job(std::span<Operation> operations) noexcept {
   Operation** end = &active_;
   for (Operation& operation : operations) {
     Sequence& sequence = *operation.sequence_;
-    if (!operation.wanted_) operation.previous_ = std::exchange(sequence.last_in_job, &operation);
-    operation.turn_ = operation.previous_ ? operation.previous_->turn_ : sequence.issued;
-    operation.number_ = sequence.issued += operation.calls_;
-
-    Operation* ahead = operation.previous_;
-    while (ahead && ahead->role_.lane != operation.role_.lane) ahead = ahead->previous_;
-    *(ahead ? &ahead->successor_ : std::exchange(end, &operation.next_active_)) = &operation;
+    Operation* const previous = operation.wanted_ ? nullptr : std::exchange(sequence.last_in_job, &operation);
+    end = enlist(operation, previous, sequence.issued, end);
+    sequence.issued += operation.calls_;
   }
   for (Operation* operation = active_; operation; operation = operation->next_active_) {
     operation->sequence_->last_in_job = nullptr;
@@ -33,8 +47,7 @@ Progress Job::advance(unsigned looks) noexcept {
       continue;
     }
     if (!failure_) failure_ = operation.failure();
-    if (operation.successor_) operation.successor_->next_active_ = operation.next_active_;
-    *link = operation.successor_ ? operation.successor_ : operation.next_active_;
+    replace(operation, link);
   }
   return !active_ ? Progress::kDone : moved ? Progress::kMoved : Progress::kBlocked;
 }

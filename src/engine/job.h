@@ -26,6 +26,9 @@ class Job {
   const Error* failure() const { return failure_; }
 
  private:
+  // Gives the list's new end.
+  static Operation** enlist(Operation& operation, Operation* previous, uint64_t turn, Operation** end) noexcept;
+  static void replace(const Operation& ended, Operation** link) noexcept;
   Progress sleep(Time& next_review) noexcept;
 
   Operation* active_ = nullptr;

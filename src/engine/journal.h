@@ -26,6 +26,7 @@ class Journal {
     Duration waited{};
     int awaited = 0;
     uint32_t calls = 1;
+    bool is_connected = false;  // or else its plan may still change under a reader
     bool is_queued = false;
     bool is_critical = false;
     bool has_failed = false;
@@ -61,6 +62,7 @@ class Journal {
     }
   }
   std::vector<Mark> take_marks();
+  void note_dropped() noexcept { ++dropped_; }
   uint64_t take_dropped() noexcept { return dropped_.exchange(0); }
 
  private:

@@ -36,7 +36,7 @@ const Mailbox::Errand* Mailbox::fetch(Posting& posting, Letters::iterator kept) 
     return nullptr;
   }
   letter.is_taken = true;
-  posting = {posting.receive, true, letter.peer, kept, {*posting.receive, ours}};
+  posting = {posting.receive, true, letter.peer, kept, {*posting.receive, ours, letter.peer}};
   posting.errand.call.root = context_.resources().rank;
   posting.errand.call.input = letter.bytes.get();
   return &posting.errand;
@@ -59,7 +59,7 @@ const Mailbox::Errand* Mailbox::claim_link(Posting& posting, int peer, Signature
         theirs};
     posting.letter = letters_.emplace(theirs.tag(), Letter{peer, theirs, std::move(bytes)});
   }
-  posting.errand.call.root = peer;
+  posting.errand.call.root = posting.errand.sender = peer;
   is_link_busy_[static_cast<size_t>(peer)] = true;
   return &posting.errand;
 }

@@ -21,6 +21,7 @@ class Mailbox {
   struct Errand {
     Call call;
     Signature signature;
+    int sender = 0;  // the call's peer is this rank itself if it fetches what was set aside
   };
 
   explicit Mailbox(Context& context);

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "base/counter.h"
@@ -30,6 +32,12 @@ class Meter {
   static constexpr size_t kAlwaysTimed = 16 << 10;
 
   struct Tally {
+    void add_calls(uint64_t how_many, uint64_t their_bytes) noexcept {
+      calls.add(how_many);
+      bytes.add(their_bytes);
+      if (how_many > 1) packed_calls.add(how_many);
+    }
+
     Counter calls;
     Counter packed_calls;
     Counter bytes;
@@ -58,6 +66,10 @@ class Meter {
     if (bytes >= kAlwaysTimed) return 1;
     return --until_sample_ > 0 ? 0 : until_sample_ = kSamplePeriod;
   }
+  // A sample that was preempted does not stand for more than the time since the last.
+  Duration extrapolate(Duration time, unsigned weight, Time now) noexcept {
+    return weight == 1 ? time : std::min(time * weight, now - std::exchange(last_sample_, now));
+  }
   // For calls that have needed no plan, or have none yet.
   Tally& planless() noexcept { return planless_; }
   Blame& blame_of(int peer) noexcept { return blames_[static_cast<size_t>(peer)]; }
@@ -69,6 +81,7 @@ class Meter {
   static constexpr unsigned kSamplePeriod = 61;  // a prime, so that it falls on every call of a loop in turn
 
   unsigned until_sample_ = kSamplePeriod;
+  Time last_sample_ = Clock::now();
   Tally planless_;
   std::vector<Blame> blames_;
   mutable std::mutex mutex_;

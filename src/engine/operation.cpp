@@ -1,5 +1,6 @@
 #include "engine/operation.h"
 
+#include "engine/group_vote.h"
 #include "engine/online_tuner.h"
 
 namespace hccl {
@@ -13,19 +14,35 @@ uint64_t agreed_count(const Call& call, int ranks) {
 
 }  // namespace
 
-Operation::Operation(Context& context, const Call& call, const Cursor& cursor, std::optional<Time> started)
+Operation::Operation(Context& context, const Call& call, const Role& role)
+    : context_(&context),
+      call_(&call),
+      sequence_(&context.sequence_of(call)),
+      wanted_(is_tagged_receive(call) ? &call : nullptr),
+      role_(role),
+      calls_(role.vote   ? role.vote->calls()
+             : role.pack ? role.pack->calls()
+                         : 1),
+      bytes_(bytes_of(call, context.ranks())) {}
+
+Operation::Operation(Context& context, const Call& call, const Cursor& cursor, const Stopwatch& stopwatch)
     : Operation(context, call, {}) {
   stage_ = Stage::kPlanned;
   plan_ = &cursor.plan();
   signature_ = cursor.expected();
   cursor_.emplace(cursor);
+  stopwatch_ = stopwatch;
   stopwatch_.set_plan(*plan_);
-  if (started) stopwatch_.start_at(*started);
+  is_under_way_ = true;
 }
 
 inline Plan& Operation::choose_plan() {
   OnlineTuner* const online = context_->online_tuner();
   if (!online || !is_tunable(call_->collective)) return context_->plan_for(*call_);
+  if (role_.pack) {  // a study counts calls one by one
+    plan_lasts_until_ = 0;
+    return context_->plan_for(*call_);
+  }
   Study& study = online->study_of(*call_);
   const Choice& choice = study.choice_for(number_);
   const bool is_trial = number_ >= study.rests_until();
@@ -41,27 +58,39 @@ inline Plan& Operation::choose_plan() {
   if (!errand) return false;
   call_ = &errand->call;
   plan_ = &context_->plan_for(*call_);
-  stopwatch_.set_plan(*plan_);
+  Call from_sender = *call_;
+  from_sender.root = errand->sender;
+  stopwatch_.set_plan(context_->plan_for(from_sender));
   return true;
+}
+
+inline Signature Operation::sign() const {
+  if (call_->envelope.is_tagged) return Signature::of_tagged(*call_);
+  if (role_.vote)
+    return {role_.vote->first_call(), first_number(), agreed_count(role_.vote->first_call(), context_->ranks())};
+  const Signature signature(*call_, number_,
+                            role_.pack ? role_.pack->signed_count() : agreed_count(*call_, context_->ranks()));
+  return role_.lane == Lane::kCollective ? signature : signature.on_lane(role_.lane);
 }
 
 // False while a changeover holds it. An empty collective needs no plan.
 inline bool Operation::sign_and_plan() {
   const Resources& resources = context_->resources();
-  const uint64_t count = role_.pack ? role_.pack->signed_count() : agreed_count(*call_, context_->ranks());
-  signature_ = call_->envelope.is_tagged ? Signature::of_tagged(*call_) : Signature(*call_, number_, count);
-  if (role_.lane != Lane::kCollective) signature_ = signature_.on_lane(role_.lane);
+  signature_ = sign();
   if (!is_point_to_point(call_->collective)) {
+    if (role_.vote) resources.accord.begin_vote(proposal());
     resources.supervisor.calls().record(signature_);
-    is_held_ = resources.supervisor.troubled() && !context_->may_plan(number_);
+    // A changeover allows for a few numbers that it has not seen, and a pack takes many.
+    if (role_.pack) std::atomic_thread_fence(std::memory_order_seq_cst);
+    is_held_ = resources.supervisor.troubled() && !context_->may_plan(first_number());
     if (is_held_) {
       unconnected_peer_ = resources.rank == 0 ? 1 : 0;  // rank 0 coordinates
       return false;
     }
   }
   stage_ = Stage::kPlanned;
-  if (call_->count == 0 && !is_point_to_point(call_->collective) && call_->collective != Collective::kAllToAllV)
-    return true;
+  const bool sends_empty_messages = is_point_to_point(call_->collective) || call_->collective == Collective::kAllToAllV;
+  if (call_->count == 0 && !sends_empty_messages) return true;
   plan_ = &choose_plan();
   if (role_.lane != Lane::kCollective || call_->blend) {
     plan_ = &context_->variant_of(*plan_, role_.lane, call_->blend.has_value());
@@ -90,7 +119,7 @@ inline bool Operation::get_under_way() {
     if (!have_prerequisites_ended()) return false;
   }
   if (role_.is_critical) context_->resources().standing.note_critical_work();
-  stopwatch_.start(*context_, bytes_);
+  if (!stopwatch_.is_running()) stopwatch_.start(context_->weight_of_next_call(role_.vote ? SIZE_MAX : bytes_));
   return is_under_way_ = true;
 }
 
@@ -110,7 +139,11 @@ inline Progress Operation::start() {
   }
   if (study_) context_->online_tuner()->start_clock();
   if (role_.pack) role_.pack->place(*context_, *plan_);
-  pace_.start(*context_, *call_, role_.is_critical, cursor_.emplace(*plan_, *call_, signature_, scratch));
+  cursor_.emplace(
+      *plan_, *call_,
+      role_.vote ? Signature(*call_, first_number(), Signature::count_of_vote(role_.vote->digest())) : signature_,
+      scratch);
+  if (Pace::is_needed(*context_, *plan_, bytes_)) pace_.start(*context_, *call_, role_.is_critical, *cursor_);
   if (plan_->abilities.registers_buffers) {
     for (Transport* transport : plan_->transports) transport->expose(cursor_->buffers());
   }
@@ -137,6 +170,7 @@ Progress Operation::advance(unsigned looks) noexcept {
       if (supervisor.troubled() && !may_start()) return finish();
       if (cursor_ && role_.pack) role_.pack->load();
     }
+    if (is_outvoted()) return end_vote(false);
     if (cursor_) progress = has_fault() ? Progress::kBlocked : run_cursor(looks);
     if (progress == Progress::kDone) return complete();
     if (supervisor.troubled() || has_fault()) progress = handle_trouble(progress);
@@ -145,6 +179,7 @@ Progress Operation::advance(unsigned looks) noexcept {
     } else {
       stopwatch_.after_progress();
       stall_id_ = 0;
+      ++sequence_->moves;
     }
     return progress;
   } catch (...) {
@@ -160,7 +195,7 @@ bool Operation::may_start() {
   for (size_t index = 0; cursor_ && index < plan_->steps.size(); ++index) {
     const PlanStep& step = plan_->steps[index];
     for (const int peer : step.to) {
-      if (supervisor.has_left(peer) && cursor_->has_work(step)) supervisor.report_absence(peer, signature_);
+      if (supervisor.has_left(peer) && cursor_->has_work(step)) miss(peer);
     }
   }
   failure_ = supervisor.failure();
@@ -171,25 +206,27 @@ bool Operation::is_gone(int peer) const {
   return context_->is_gone(context_->connector_of(*plan_), peer, plan_->shape.lane);
 }
 
+// A rank that has left without a vote may have done its part of the calls one by one.
+void Operation::miss(int peer) {
+  const Resources& resources = context_->resources();
+  if (role_.vote && !resources.supervisor.has_died(peer)) return resources.accord.break_at(first_number(), peer);
+  resources.supervisor.report_absence(peer, signature_);
+}
+
 // A peer that has left is missed only once its last message has been used.
 Progress Operation::look_for_absentees() {
-  Supervisor& supervisor = context_->resources().supervisor;
   const int peer = awaited_peer();
   if (is_gone(peer)) {
     // What it last did may have come between our look and the news that it left.
     if (!cursor_ && context_->connector_of(*plan_).reach(peer, plan_->shape.lane)) return Progress::kMoved;
     const Progress progress = cursor_ ? run_cursor(1) : Progress::kBlocked;
-    if (progress == Progress::kBlocked && awaited_peer() == peer && !has_fault()) {
-      supervisor.report_absence(peer, signature_);
-    }
+    if (progress == Progress::kBlocked && awaited_peer() == peer && !has_fault()) miss(peer);
     return progress;
   }
   // A late peer must not hide a dead one.
   for (size_t index = 0; cursor_ && index < plan_->steps.size(); ++index) {
     for (const PlanStep::Input& input : plan_->steps[index].inputs) {
-      if (is_gone(input.peer) && cursor_->is_starved(index, input)) {
-        supervisor.report_absence(input.peer, signature_);
-      }
+      if (is_gone(input.peer) && cursor_->is_starved(index, input)) miss(input.peer);
     }
   }
   return Progress::kBlocked;
@@ -200,18 +237,21 @@ Progress Operation::handle_trouble(Progress progress) {
   const bool awaits_peer = progress == Progress::kBlocked && plan_ && !pace_.is_giving_way();
   if (awaits_peer && !supervisor.failure() && !has_fault()) progress = look_for_absentees();
   if (progress == Progress::kDone) return complete();
-  if (has_fault() && cursor_->fault() == Cursor::Fault::kMismatch) {
+  if (has_fault() && role_.vote) {
+    context_->resources().accord.break_at(first_number(), cursor_->peer());
+  } else if (has_fault() && cursor_->fault() == Cursor::Fault::kMismatch) {
     supervisor.report_mismatch(cursor_->peer(), cursor_->expected(), cursor_->received());
   } else if (has_fault()) {
     supervisor.report_absence(cursor_->peer(), signature_);
   }
   failure_ = supervisor.failure();
-  return failure_ ? finish() : progress;
+  return failure_ ? finish() : is_outvoted() ? end_vote(false) : progress;
 }
 
 // After a round of online tuning the operation goes on, to agree on the round's times. That keeps the user's
 // signature, so it takes no call number, and ranks that have parted ways see the mismatch that they would have seen.
 Progress Operation::complete() {
+  if (role_.vote) return end_vote(true);
   if (!study_ && !wanted_) [[likely]] {
     return finish();
   }
@@ -228,6 +268,23 @@ Progress Operation::complete() {
   plan_ = &context_->host_plan_for(*call_, context_->online_tuner()->agreement_choice());
   stall_id_ = 0;
   return Progress::kMoved;
+}
+
+Accord::Proposal Operation::proposal() const { return {first_number(), role_.vote->digest()}; }
+
+Progress Operation::end_vote(bool is_carried) {
+  if (is_carried) context_->resources().accord.end_vote();
+  if (!is_carried && cursor_) {
+    for (const PlanStep& step : plan_->steps) {
+      for (const PlanStep::Input& input : step.inputs) input.inlet->abandon();
+    }
+  }
+  end_cursor();
+  sequel_ = role_.vote->sequel(is_carried);
+  stopwatch_.after_progress();
+  sequel_.front().stopwatch_ = stopwatch_;  // a late rank shows in the vote
+  stage_ = Stage::kEnded;
+  return Progress::kDone;
 }
 
 void Operation::end_cursor() noexcept {
@@ -258,27 +315,29 @@ Progress Operation::finish() noexcept {
 
 void Operation::review(Time now, bool is_only_work) noexcept {
   if (!is_under_way_) return;  // an earlier operation holds it up, and speaks for both
-  if (plan_ && plan_->queue && !plan_->queue->is_idle()) {
-    stall_id_ = 0;  // no peer is to blame; the device has its own watch
-  }
-  if (stall_id_ == 0) {
+  // Its peer may be waiting for a call that is still moving on another lane. A device has its own watch.
+  const bool has_moved = std::exchange(moves_seen_, sequence_->moves) != sequence_->moves && !wanted_;
+  if (has_moved || (plan_ && plan_->queue && !plan_->queue->is_idle())) stall_id_ = 0;
+  try {
+    if (role_.vote) context_->resources().accord.ask(awaited_peer(), proposal());
+    if (stall_id_ != 0) return report_stall(now - stalled_since_, is_only_work);
     stall_id_ = context_->next_stall_id();
     stalled_since_ = now;
-    return;
-  }
-  Supervisor& supervisor = context_->resources().supervisor;
-  try {
-    std::vector<Transport*> transports;
-    if (plan_) transports = plan_->transports;
-    if (!plan_ && wanted_) transports = {context_->resources().connector.reach(awaited_peer(), Lane::kPointToPoint)};
-    for (Transport* transport : transports) {
-      if (!transport) continue;
-      if (const auto broken = transport->find_breakage()) supervisor.report_breakage(*broken, signature_);
-    }
-    supervisor.report_stall({signature_, awaited_peer(), stall_id_, now - stalled_since_, is_only_work && cursor_});
   } catch (...) {
-    supervisor.fail(current_error());
+    context_->resources().supervisor.fail(current_error());
   }
+}
+
+void Operation::report_stall(Duration waited, bool is_only_work) {
+  Supervisor& supervisor = context_->resources().supervisor;
+  std::vector<Transport*> transports;
+  if (plan_) transports = plan_->transports;
+  if (!plan_ && wanted_) transports = {context_->resources().connector.reach(awaited_peer(), Lane::kPointToPoint)};
+  for (Transport* transport : transports) {
+    if (!transport) continue;
+    if (const auto broken = transport->find_breakage()) supervisor.report_breakage(*broken, signature_);
+  }
+  supervisor.report_stall({signature_, awaited_peer(), stall_id_, waited, is_only_work && cursor_});
 }
 
 }  // namespace hccl

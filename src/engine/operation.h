@@ -9,6 +9,7 @@
 namespace hccl {
 
 class Study;
+class GroupVote;
 
 // One call from issue to end: it waits its turn, connects, runs its cursor, and reports trouble to the supervisor.
 class Operation {
@@ -19,22 +20,17 @@ class Operation {
     Lane lane = Lane::kCollective;
     std::span<const Operation* const> prerequisites{};
     bool is_critical = false;
+    GroupVote* vote = nullptr;  // whose barrier it runs
   };
 
   // `call` outlives the operation.
-  Operation(Context& context, const Call& call, const Role& role)
-      : context_(&context),
-        call_(&call),
-        sequence_(&context.sequence_of(call)),
-        wanted_(is_tagged_receive(call) ? &call : nullptr),
-        role_(role),
-        calls_(role.pack ? role.pack->calls() : 1),
-        bytes_(bytes_of(call, context.ranks())) {}
+  Operation(Context& context, const Call& call, const Role& role);
 
-  // Takes over a call that has started, and is the next in its sequence. It may have been timed since `started`.
-  Operation(Context& context, const Call& call, const Cursor& cursor, std::optional<Time> started);
+  // Takes over a call that has started, and is the next in its sequence.
+  Operation(Context& context, const Call& call, const Cursor& cursor, const Stopwatch& stopwatch);
 
   Context& context() const { return *context_; }
+  const Call& call() const { return *call_; }
 
   // A failed operation is done too.
   Progress advance(unsigned looks) noexcept;
@@ -51,6 +47,8 @@ class Operation {
 
   bool get_under_way();
   bool have_prerequisites_ended();
+  uint64_t first_number() const { return number_ - calls_ + 1; }
+  Signature sign() const;
   bool sign_and_plan();
   Progress start();
   Progress run_cursor(unsigned looks);
@@ -61,9 +59,14 @@ class Operation {
   void end_cursor() noexcept;
   bool has_fault() const { return cursor_ && cursor_->fault() != Cursor::Fault::kNone; }
   bool is_gone(int peer) const;
+  void miss(int peer);
   Progress look_for_absentees();
   Progress handle_trouble(Progress progress);
   Progress finish() noexcept;
+  void report_stall(Duration waited, bool is_only_work);
+  Accord::Proposal proposal() const;
+  bool is_outvoted() const { return role_.vote && context_->resources().accord.is_broken_at(first_number()); }
+  Progress end_vote(bool is_carried);
   int awaited_peer() const {
     return cursor_ ? cursor_->peer() : wanted_ ? context_->mailbox().awaited_peer(*wanted_) : unconnected_peer_;
   }
@@ -81,6 +84,7 @@ class Operation {
   Operation* previous_ = nullptr;     // in its job and sequence
   Operation* successor_ = nullptr;    // the job's next in the same sequence and lane
   Operation* next_active_ = nullptr;  // the job's next that is first in its sequence and lane
+  std::span<Operation> sequel_;       // takes its place and its numbers when it has ended
 
   Stage stage_ = Stage::kIssued;
   bool is_under_way_ = false;  // it no longer waits for any other operation
@@ -95,7 +99,8 @@ class Operation {
   int unconnected_peer_ = context_->resources().rank;
   const Error* failure_ = nullptr;
 
-  uint64_t stall_id_ = 0;  // 0 after any progress
+  uint64_t stall_id_ = 0;    // 0 after any progress
+  uint64_t moves_seen_ = 0;  // of its sequence, at the last review
   Time stalled_since_;
 };
 

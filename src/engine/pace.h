@@ -8,25 +8,28 @@ namespace hccl {
 // Lets one call's cursor begin its slices in turn with other work.
 class Pace {
  public:
-  // A call that has the caller's thread and the process's links to itself is not paced at all.
+  // A call on the caller's own thread can have only the network in common with others.
+  static bool is_needed(const Context& context, const Plan& plan, size_t bytes) {
+    return context.queued > 0 || (bytes >= Arbiter::kShortestSlice && shares_network(context, plan));
+  }
+
   void start(Context& context, const Call& call, bool is_critical, Cursor& cursor) noexcept;
   // Before each advance of the cursor, which must wait if this is false.
-  bool lets_advance(Cursor& cursor) { return !cursor.awaits_slice() || !(is_giving_way_ = !take_turn(cursor)); }
+  bool lets_advance(Cursor& cursor) { return !cursor.awaits_slice() || take_turn(cursor); }
   void end() noexcept;
 
   // No doorbell rings when that is over.
-  bool is_giving_way() const { return is_giving_way_; }
+  bool is_giving_way() const { return giving_way_since_.has_value(); }
 
  private:
+  static bool shares_network(const Context& context, const Plan& plan);
   bool take_turn(Cursor& cursor);
 
   Standing* standing_ = nullptr;
   Arbiter* arbiter_ = nullptr;
-  Priority priority_{};
-  size_t slice_bytes_ = 0;
-  Duration slice_time_{};
-  bool has_claimed_ = false;
-  bool is_giving_way_ = false;
+  Arbiter::Slice slice_{};
+  bool has_joined_ = false;
+  std::optional<Time> giving_way_since_;
 };
 
 }  // namespace hccl

@@ -96,6 +96,7 @@ struct Plan {
   int own_rank;
 
   Shape shape;
+  uint64_t changeovers = 0;  // before it was made
   bool connected = false;
   std::vector<Transport*> transports;
   std::vector<Outlet*> outlets;

@@ -50,7 +50,7 @@ Event ProgressEngine::submit(Batch batch, std::span<const std::shared_ptr<Stream
 
   // Nothing throws from here on, so no sequence is left with a gap.
   task->job.emplace(operations);
-  for (const Batch::Entry& entry : task->batch.entries()) ++entry.context->queued;
+  for (const BoundCall& entry : task->batch.entries()) ++entry.context->queued;
   task->journal = journal_for(operations, predecessors);
   for (Task* earlier : predecessors) earlier->successors.push_back(node.begin());
   if (after.point && after.point->done) task->failure = after.point->failure;
@@ -192,7 +192,7 @@ void ProgressEngine::complete(Task& task) {
     has_news_ = true;
   }
   // Pairs with the caller's load before it drives a communicator itself.
-  for (const Batch::Entry& entry : task.batch.entries()) --entry.context->queued;
+  for (const BoundCall& entry : task.batch.entries()) --entry.context->queued;
   task.streams.clear();
   task.journal.reset();
   task.owners.clear();

@@ -7,6 +7,8 @@
 namespace hccl {
 namespace {
 
+static_assert(Meter::kAlwaysTimed <= Arbiter::kShortestSlice, "only timed calls ask whether to take turns");
+
 void drive(std::span<Operation> operations) {
   Job job(operations);
   job.run();
@@ -36,57 +38,30 @@ void run_on_device(Context& context, const Call& call) {
   drive({&operation, 1});
 }
 
-[[gnu::noinline]] void run_from(Context& context, const Call& call, const Cursor& cursor, std::optional<Time> started) {
-  Operation operation(context, call, cursor, started);
+[[gnu::noinline]] void run_from(Context& context, const Call& call, const Cursor& cursor, const Stopwatch* stopwatch) {
+  Operation operation(context, call, cursor, stopwatch ? *stopwatch : Stopwatch());
   drive({&operation, 1});
 }
 
 // A repeated call usually ends within one spin. Only if it does not is an operation built around its cursor.
-template <class Timer>
-void run_ready(Context& context, const Call& call, Plan& plan, Timer timer) {
+inline void run_ready(Context& context, const Call& call, Plan& plan, Stopwatch* stopwatch) {
   Sequence& sequence = context.sequence_of(call);
   const Signature signature(call, sequence.issued + 1, call.count);
   if (!is_point_to_point(call.collective)) context.resources().supervisor.calls().record(signature);
   Cursor cursor(plan, call, signature, context.scratch());
-  if (cursor.advance(Backoff(context.may_spin()).looks()) != Progress::kDone) {
-    return run_from(context, call, cursor, timer.hand_over());
-  }
+  if (cursor.advance(Backoff(context.may_spin()).looks()) != Progress::kDone)
+    return run_from(context, call, cursor, stopwatch);
   sequence.finished = ++sequence.issued;
-  plan.tally.calls.add(1);
-  plan.tally.bytes.add(call.count * plan.bytes_per_count);
-  timer.stop(sequence.issued);
+  const size_t bytes = call.count * plan.bytes_per_count;
+  stopwatch ? stopwatch->stop(context, {.number = sequence.issued, .bytes = bytes}) : plan.tally.add_calls(1, bytes);
 }
 
-struct Untimed {
-  static std::optional<Time> hand_over() { return std::nullopt; }
-  static void stop(uint64_t /*number*/) {}
-};
-
-struct Timed {
-  // The operation counts this call's own time, but not the calls that it stands for.
-  std::optional<Time> hand_over() const {
-    if (weight > 1) plan.tally.working_ns.add((Clock::now() - start) * (weight - 1));
-    return start;
-  }
-  void stop(uint64_t number) const {
-    const Time end = Clock::now();
-    plan.tally.working_ns.add((end - start) * weight);
-    if (journal.is_on()) journal.add({start, end, &plan, number, bytes});
-  }
-
-  Plan& plan;
-  Journal& journal;
-  size_t bytes;
-  unsigned weight;
-  Time start = Clock::now();
-};
-
 [[gnu::flatten, gnu::noinline]] void run_timed(Context& context, const Call& call, Plan& plan, unsigned weight) {
-  const size_t bytes = call.count * plan.bytes_per_count;
-  const bool takes_turns =
-      bytes >= Meter::kAlwaysTimed && plan.abilities.queues_messages && context.resources().standing.is_contested();
-  if (takes_turns) return run_from_start(context, call);
-  run_ready(context, call, plan, Timed{plan, context.journal(), bytes, weight});
+  if (Pace::is_needed(context, plan, call.count * plan.bytes_per_count)) return run_from_start(context, call);
+  Stopwatch stopwatch;
+  stopwatch.set_plan(plan);
+  stopwatch.start(weight);
+  run_ready(context, call, plan, &stopwatch);
 }
 
 }  // namespace
@@ -98,7 +73,7 @@ struct Timed {
     return run_from_start(context, call);
   }
   const unsigned weight = context.weight_of_next_call(call.count * plan->bytes_per_count);
-  weight == 0 ? run_ready(context, call, *plan, Untimed()) : run_timed(context, call, *plan, weight);
+  weight == 0 ? run_ready(context, call, *plan, nullptr) : run_timed(context, call, *plan, weight);
 }
 
 void await_end(const Event& event, std::span<Context* const> contexts) {
@@ -108,14 +83,14 @@ void await_end(const Event& event, std::span<Context* const> contexts) {
 }
 
 Event run_batch(Batch& batch, std::span<const std::shared_ptr<Stream>> streams, bool waits) {
-  const auto is_idle = [](const Batch::Entry& entry) { return entry.context->queued == 0; };
+  const auto is_idle = [](const BoundCall& entry) { return entry.context->queued == 0; };
   if (streams.empty() && std::ranges::all_of(batch.entries(), is_idle)) {
     drive(batch.seal());
     return {};
   }
 
   std::vector<Context*> awaited;
-  for (const Batch::Entry& entry : batch.entries()) {
+  for (const BoundCall& entry : batch.entries()) {
     if (const Error* failure = entry.context->resources().supervisor.failure()) throw Error(*failure);
     if (waits && std::ranges::count(awaited, entry.context) == 0) awaited.push_back(entry.context);
   }

@@ -50,8 +50,7 @@ std::string Signature::describe() const {
   if (what.reduces) arguments += fmt::format(", {}", kOpNames[op]);
   if (what.has_root) arguments += fmt::format(", root {}", (label_.high & UINT32_MAX) >> 12);
   if (is_packed) return fmt::format("the packed calls up to {}, {}({})", number(), what.name, arguments);
-  return fmt::format("call {}, {}({}){}", number(), what.name, arguments,
-                     is_fused() ? " beside others in a group" : "");
+  return fmt::format("call {}, {}({}){}", number(), what.name, arguments, is_fused() ? " on a side lane" : "");
 }
 
 std::optional<Signature> CallLog::find(uint32_t number) const noexcept {

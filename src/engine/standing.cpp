@@ -36,16 +36,24 @@ void Standing::count_as(Priority priority, int change) noexcept {
 }
 
 void Standing::note_critical_work() noexcept {
+  last_critical_work_ = Clock::now();
   if (!has_critical_work_.exchange(true)) count_as(Priority::kCritical, 1);
+}
+
+void Standing::review(Time now) noexcept {
+  constexpr Duration kMemory = std::chrono::seconds(10);
+  if (now - last_critical_work_.load() > kMemory && has_critical_work_.exchange(false))
+    count_as(Priority::kCritical, -1);
 }
 
 bool Standing::is_contested() const noexcept { return std::ranges::count_if(process_.communicators, is_any) > 1; }
 
 // Low priority makes room for other processes too.
 bool Standing::makes_room() const noexcept {
-  const auto* const heavier = process_.networked.begin() + static_cast<size_t>(priority_) + 1;
-  return !has_critical_work_ &&
-         (priority_ == Priority::kLow || std::any_of(heavier, process_.networked.cend(), is_any));
+  int heavier = has_critical_work_ ? -1 : 0;  // not itself
+  for (size_t level = static_cast<size_t>(priority_) + 1; level < kPriorities.size(); ++level)
+    heavier += process_.networked[level];
+  return priority_ == Priority::kLow || heavier > 0;
 }
 
 }  // namespace hccl

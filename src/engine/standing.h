@@ -16,8 +16,10 @@ class Standing {
   Standing& operator=(const Standing&) = delete;
 
   Priority priority() const { return priority_; }
-  // From now on, others make room for it.
+  bool uses_network() const { return uses_network_; }
+  // Others then make room for it, until a review finds that it has had none for a while.
   void note_critical_work() noexcept;
+  void review(Time now) noexcept;
 
   // Whether the process has work of several priorities.
   bool is_contested() const noexcept;
@@ -46,6 +48,7 @@ class Standing {
   bool uses_network_;
   double network_bytes_per_ns_;
   std::atomic<bool> has_critical_work_{false};
+  std::atomic<Time> last_critical_work_{};
 };
 
 }  // namespace hccl

@@ -2,12 +2,6 @@
 
 namespace hccl {
 
-void Stopwatch::start(Context& context, size_t bytes) noexcept {
-  if (weight_ > 0) return;
-  weight_ = context.weight_of_next_call(bytes);
-  if (weight_ > 0) started_ = Clock::now();
-}
-
 void Stopwatch::note_waiting(Meter& meter) noexcept {
   const Time now = Clock::now();
   if (fruitless_looks_ == kUntimedLooks) idle_since_ = last_look_ = now;
@@ -25,17 +19,15 @@ void Stopwatch::stop(Context& context, Journal::Entry entry) noexcept {
   if (entry.has_failed) {
     context.meter().blame_of(entry.awaited).errors.add(entry.calls);
   } else {
-    tally.calls.add(entry.calls);
-    tally.bytes.add(entry.bytes);
-    if (entry.calls > 1) tally.packed_calls.add(entry.calls);
+    tally.add_calls(entry.calls, entry.bytes);
   }
   if (weight_ == 0) return;
   entry.start = started_;
   entry.end = Clock::now();
-  tally.working_ns.add((entry.end - started_ - waited_) * weight_);
-  // A plan that is still connecting changes under a reader.
-  if (!context.journal().is_on() || !plan_ || !plan_->connected) return;
+  tally.working_ns.add(context.meter().extrapolate(entry.end - started_ - waited_, weight_, entry.end));
+  if (!context.journal().is_on() || !plan_) return;
   entry.plan = plan_;
+  entry.is_connected = plan_->connected;
   entry.waited = waited_;
   entry.awaited = longest_awaited_;
   context.journal().add(entry);

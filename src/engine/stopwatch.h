@@ -7,12 +7,12 @@ namespace hccl {
 // Tells the meter and the journal of one operation. Waits are timed whole, and the work between them by sampling.
 class Stopwatch {
  public:
-  void start(Context& context, size_t bytes) noexcept;
-  // For a call that has been timed since `started`.
-  void start_at(Time started) noexcept {
-    started_ = started;
-    weight_ = 1;
+  // With a weight from Context::weight_of_next_call().
+  void start(unsigned weight) noexcept {
+    weight_ = weight;
+    if (weight > 0) started_ = Clock::now();
   }
+  bool is_running() const noexcept { return weight_ > 0; }
   void set_plan(Plan& plan) noexcept { plan_ = &plan; }
 
   // Around each look for work.

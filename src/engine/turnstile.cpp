@@ -33,7 +33,7 @@ void check_party(const Turnstile::Party& party) {
   const Resources& resources = party.context->resources();
   party.batch.copy().seal();  // refuses a send to self without its receive
   if (!resources.on_device->checks_pointers) return;
-  for (const Batch::Entry& entry : party.batch.entries()) {
+  for (const BoundCall& entry : party.batch.entries()) {
     check_pointers(entry.call, resources.rank, resources.on_device->device);
   }
 }

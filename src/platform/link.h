@@ -49,6 +49,9 @@ class Inlet {
 
   // False if the message was a loan that the sender withdrew, so that what was read cannot be trusted.
   [[nodiscard]] virtual bool release() noexcept = 0;
+
+  // Nothing will look at it again, so it must wake nobody, and its end is no fault.
+  virtual void abandon() noexcept {}
 };
 
 // The sending end of the links to one or more peers, which all get each message.

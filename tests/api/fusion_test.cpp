@@ -181,33 +181,112 @@ TEST(Fusion, ALargeCallDoesNotWaitForAnIndependentOne) {
   EXPECT_OK(hcclGraphDestroy(graph));
 }
 
-hcclResult_t sum_in_two_parts(const Rank& self, size_t first, size_t second, bool is_grouped) {
-  std::vector<int> data(first + second, 1);
-  if (is_grouped) hcclGroupStart();
-  hcclResult_t result = hcclAllReduce(data.data(), data.data(), first, hcclInt32, hcclSum, self.comm, nullptr);
-  if (result == hcclSuccess)
-    result = hcclAllReduce(&data[first], &data[first], second, hcclInt32, hcclSum, self.comm, nullptr);
+hcclResult_t sum_in_parts(const Rank& self, const std::vector<size_t>& counts, bool is_grouped) {
+  std::vector<int> data(std::accumulate(counts.begin(), counts.end(), size_t{0}), 1);
+  hcclResult_t result = is_grouped ? hcclGroupStart() : hcclSuccess;
+  for (int* part = data.data(); const size_t count : counts) {
+    if (result == hcclSuccess) result = hcclAllReduce(part, part, count, hcclInt32, hcclSum, self.comm, nullptr);
+    part += count;
+  }
   if (is_grouped) result = hcclGroupEnd();
   EXPECT_TRUE(result != hcclSuccess || data == std::vector(data.size(), self.ranks));
   return result;
 }
 
-TEST(Fusion, RanksThatGroupDifferentlyAreToldSo) {
+TEST(Fusion, EndsForGoodOnceRanksGroupDifferently) {
   for (const size_t count : {size_t{3}, kLargeCount}) {
-    World(2).run([&](const Rank& self) {
-      EXPECT_TRUE(fails_with(sum_in_two_parts(self, count, count, self.rank == 0), hcclInvalidUsage,
-                             {"mismatched", "HCCL_FUSION=off"}));
-    });
-    const ScopedVariable off("HCCL_FUSION", "off");
-    World(2).run([&](const Rank& self) { EXPECT_OK(sum_in_two_parts(self, count, count, self.rank == 0)); });
+    for (const int loner : {0, 4}) {
+      World(5).run([&](const Rank& self) {
+        const std::vector<size_t> counts(4, count);
+        EXPECT_OK(sum_in_parts(self, {1, 2, 3}, true));
+        EXPECT_OK(sum_in_parts(self, counts, (self.rank == loner) == (loner == 0)));
+        EXPECT_OK(sum_in_parts(self, {1, 2, 3}, true));
+        EXPECT_EQ(std::pair(counters_of(self.comm).calls, counters_of(self.comm).packedCalls),
+                  std::pair(uint64_t{10}, uint64_t{3}));
+      });
+    }
   }
 }
 
-TEST(Fusion, PacksWithTheSameTotalDoNotPassForEachOther) {
+TEST(Fusion, ARootThatDoesNotGroupMayHaveLeft) {
+  World world(2);
+  std::array values{1, 2, 3};
+  std::array<int, 3> copies{};
+  world.run([](const Rank& self) { EXPECT_OK(checked_sum(self)); });
+  for (int& value : values) EXPECT_OK(hcclBcast(&value, 1, hcclInt32, 0, world[0], nullptr));
+  EXPECT_OK(hcclCommDestroy(world.take(0)));
+  hcclGroupStart();
+  for (int& copy : copies) EXPECT_OK(hcclBcast(&copy, 1, hcclInt32, 0, world[1], nullptr));
+  EXPECT_OK(hcclGroupEnd());
+  EXPECT_EQ(copies, values);
+}
+
+// The last AllGather reads the sum only on rank 0.
+TEST(Fusion, BuffersThatOnlySomeRanksShareKeepTheirOrder) {
+  for (const bool is_graph : {false, true}) {
+    World(2).run([&](const Rank& self) {
+      const auto rank = static_cast<size_t>(self.rank);
+      std::array<int, 4> data{1, 2, 3, 4};
+      std::array<std::array<int, 2>, 3> gathered{};
+      const auto calls = [&] {
+        for (const size_t turn : {0U, 1U})
+          EXPECT_OK(hcclAllGather(&data[rank], gathered[turn].data(), 1, hcclInt32, self.comm, nullptr));
+        EXPECT_OK(hcclAllReduce(&data[2], &data[2], 1, hcclInt32, hcclSum, self.comm, nullptr));
+        EXPECT_OK(hcclAllGather(&data[2 + rank], gathered[2].data(), 1, hcclInt32, self.comm, nullptr));
+      };
+      if (is_graph) {
+        hcclGraph_t graph = record(calls);
+        EXPECT_OK(hcclGraphLaunch(graph, nullptr));
+        EXPECT_OK(hcclGraphDestroy(graph));
+      } else {
+        hcclGroupStart();
+        calls();
+        EXPECT_OK(hcclGroupEnd());
+      }
+      EXPECT_THAT(gathered, testing::ElementsAre(std::array{1, 2}, std::array{1, 2}, std::array{6, 4}));
+    });
+  }
+}
+
+TEST(Fusion, CountsWithTheSameTotalDoNotPassForEachOther) {
   World(2).run([](const Rank& self) {
     const auto rank = static_cast<size_t>(self.rank);
-    EXPECT_TRUE(fails_with(sum_in_two_parts(self, 2 + rank, 3 - rank, true), hcclInvalidUsage,
-                           {"packed calls up to 2", "total 5"}));
+    EXPECT_TRUE(
+        fails_with(sum_in_parts(self, {1, 2 + rank, 3 - rank}, true), hcclInvalidUsage, {"call 2, AllReduce(count 3"}));
+  });
+  World(2).run([](const Rank& self) {
+    const auto rank = static_cast<size_t>(self.rank);
+    std::array<int, 5> data{};
+    hcclGraph_t graph = record([&] {
+      EXPECT_OK(hcclBcast(data.data(), 2 + rank, hcclInt32, 0, self.comm, nullptr));
+      EXPECT_OK(hcclBcast(&data[2 + rank], 3 - rank, hcclInt32, 0, self.comm, nullptr));
+      EXPECT_OK(hcclBarrier(self.comm, nullptr));
+    });
+    EXPECT_TRUE(fails_with(hcclGraphLaunch(graph, nullptr), hcclInvalidUsage, {"packed calls up to 3", "total 5"}));
+    EXPECT_OK(hcclGraphDestroy(graph));
+  });
+}
+
+TEST(Fusion, GoesTogetherWithOnlineTuning) {
+  const ScopedVariable online("HCCL_TUNE", "online");
+  World(3).run([](const Rank& self) {
+    for (int turn = 0; turn < 1500; ++turn)
+      ASSERT_OK(sum_in_parts(self, turn % 3 == 0 ? std::vector<size_t>{16} : std::vector<size_t>(4, 4), true));
+  });
+}
+
+TEST(Fusion, ManyWritersAndReadersOfOneBufferKeepTheirOrder) {
+  World(1).run([](const Rank& self) {
+    constexpr size_t kCalls = 1000;
+    const int one = 1;
+    std::vector<int> shared(kCalls);
+    std::vector copies(kCalls, shared);
+    hcclGroupStart();
+    for (int& cell : shared) hcclAllReduce(&one, &cell, 1, hcclInt32, hcclSum, self.comm, nullptr);
+    for (std::vector<int>& copy : copies)
+      hcclAllReduce(shared.data(), copy.data(), kCalls, hcclInt32, hcclSum, self.comm, nullptr);
+    ASSERT_OK(hcclGroupEnd());
+    EXPECT_TRUE(copies == std::vector(kCalls, std::vector(kCalls, 1)));
   });
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "support/add_trial.h"
 #include "support/processes.h"
 #include "support/trial.h"
 
@@ -39,6 +40,13 @@ TEST_P(AcrossHosts, MatchesTheReference) {
     on_hosts(hosts, [](const Rank& self) {
       for (const size_t count : {0U, 1U, 1101U}) try_every_collective(self, count, count);
     });
+  }
+}
+
+TEST_P(AcrossHosts, AddsWithEitherWidthOfPartialSums) {
+  for (const char* width : {"fp32", "narrow"}) {
+    const ScopedVariable partial_sums("HCCL_PARTIAL_SUMS", width);
+    on_hosts("abaab", [](const Rank& self) { expect_adds_right(self, {hcclFloat16}, {9001}); });
   }
 }
 

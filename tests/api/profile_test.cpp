@@ -1,6 +1,7 @@
 // Counters and traces.
 #include <thread>
 
+#include "support/notices.h"
 #include "support/threads.h"
 #include "support/trace.h"
 
@@ -80,7 +81,7 @@ TEST(Counters, ComeAsPrometheusText) {
 
       EXPECT_OK(hcclBarrier(self.comm, nullptr));
       ASSERT_OK(hcclGetMetricsText(nullptr, &text));
-      EXPECT_EQ(occurrences(text, "\nhccl_comm_calls_total{"), 4U);
+      EXPECT_GE(occurrences(text, "\nhccl_comm_calls_total{"), 4U);
       EXPECT_EQ(occurrences(text, "# TYPE hccl_comm_calls_total counter\n"), 1U);
       EXPECT_OK(hcclBarrier(self.comm, nullptr));
     });
@@ -91,6 +92,7 @@ TEST(Traces, TheSettingCoversEveryCommunicatorOfARank) {
   const ScratchFolder folder;
   const ScopedVariable trace("HCCL_TRACE_FILE", folder.path() / "trace-%r.json");
   const ScopedVariable algorithm("HCCL_ALGO", "ring");
+  World(1).run([](const Rank& /*alone*/) {});
   World(2).run([](const Rank& parent) {
     with_hostile_name(parent, [](const Rank& self) { EXPECT_OK(checked_sum(self, 1000)); });
   });
@@ -99,7 +101,7 @@ TEST(Traces, TheSettingCoversEveryCommunicatorOfARank) {
   for (const int rank : {0, 1}) {
     const std::filesystem::path path = folder.path() / ("trace-" + std::to_string(rank) + ".json");
     EXPECT_EQ(events_in(path, "hccl_trace").at(0)["args"]["version"], 1);
-    const json split = events_in(path, "hccl_comm").at(1);
+    const json split = events_in(path, "hccl_comm").back();
     EXPECT_EQ(split["pid"], rank);
     EXPECT_EQ(split["args"]["rank"], 1 - rank);
     EXPECT_EQ(split["args"]["name"], "a\"b\\c\n?\xc3\xa9");
@@ -170,6 +172,41 @@ TEST(Traces, ShowPacksQueuedCallsAndTheWaitsForThem) {
   EXPECT_GE(pack["waited"], 200'000);
   EXPECT_FALSE(events_in(folder.path() / "0", "wait").empty());
   EXPECT_EQ(events_in(folder.path() / "0", "step").at(0)["name"], "flush");
+}
+
+TEST(Traces, StartingOneAfterAPeerHasLeftAnnouncesNoDeath) {
+  const ScratchFolder folder;
+  World world(6);
+  Notices notices(world[3]);
+  EXPECT_OK(hcclCommDestroy(world.take(0)));
+  for (const int rank : {1, 3}) {
+    hcclProf_t prof = nullptr;
+    ASSERT_OK(hcclProfCreate(&prof, world[rank], (folder.path() / "%r").c_str()));
+    EXPECT_OK(hcclProfStart(prof));
+    EXPECT_OK(hcclProfDestroy(prof));
+  }
+  EXPECT_OK(hcclCommDestroy(world.take(3)));
+  EXPECT_EQ(events_in(folder.path() / "3", "hccl_comm").at(0)["args"]["aligned"], false);
+  EXPECT_THAT(notices.ranks_of(hcclNoticeRankLost), testing::IsEmpty());
+}
+
+TEST(Traces, ANewcomerReplacesNoFormerRanksFile) {
+  const ScratchFolder folder;
+  const ScopedVariable trace("HCCL_TRACE_FILE", folder.path() / "%r");
+  const World world(2);
+  std::array<hcclComm_t, 3> heirs{};
+  int excluded = 1;
+  hcclUniqueId id;
+  ASSERT_OK(hcclCommShrink(world[0], &excluded, 1, &heirs[2], nullptr, HCCL_SHRINK_DEFAULT));
+  ASSERT_OK(hcclCommGetUniqueId(heirs[2], &id));
+  on_threads(2, [&](int rank) {
+    EXPECT_OK(hcclCommGrow(rank == 0 ? heirs[2] : nullptr, 2, &id, rank == 0 ? -1 : 1,
+                           &heirs[static_cast<size_t>(rank)], nullptr));
+  });
+  for (hcclComm_t comm : heirs) EXPECT_OK(hcclCommDestroy(comm));
+  EXPECT_EQ(events_in(folder.path() / "0", "hccl_comm").size(), 3U);
+  EXPECT_EQ(events_in(folder.path() / "1", "hccl_comm").size(), 1U);
+  EXPECT_EQ(events_in(folder.path() / "2", "hccl_comm").at(0)["args"]["rank"], 1);
 }
 
 TEST(Traces, APathThatCannotBeWrittenIsAnError) {

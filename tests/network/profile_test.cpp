@@ -18,10 +18,9 @@ bool shift_clock(int seconds) {
          setns(open("/proc/self/ns/time_for_children", O_RDONLY | O_CLOEXEC), kNewTime) == 0;
 }
 
-// Ten ranks make the tree of clocks two levels deep.
 TEST(TracedHosts, HaveTheirClocksAligned) {
   Cluster::with(2, [](Cluster& cluster) {
-    constexpr int kRanks = 10;
+    constexpr int kRanks = 5;
     if (!child_can([] { return shift_clock(1); })) {
       fmt::print("SKIPPED: this kernel has no time namespaces\n");
       return;

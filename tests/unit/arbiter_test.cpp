@@ -12,7 +12,7 @@ constexpr size_t kSliceBytes = 1 << 20;
 constexpr Duration kSliceTime = std::chrono::milliseconds(1);
 
 // A link that carries one slice at a time, for which all of `contenders` always ask, the lightest first.
-std::map<Priority, double> shares_of(const std::vector<Priority>& contenders) {
+std::map<Priority, double> shares_of(const std::vector<Priority>& contenders, Duration declared) {
   constexpr int kSlices = 20000;
   Arbiter arbiter;
   std::map<Priority, double> shares;
@@ -20,7 +20,7 @@ std::map<Priority, double> shares_of(const std::vector<Priority>& contenders) {
   for (int slices = 0; slices < kSlices;) {
     int admitted = 0;
     for (const Priority priority : contenders) {
-      if (!arbiter.admit(priority, kSliceBytes, kSliceTime, now)) continue;
+      if (!arbiter.admit({priority, kSliceBytes, declared}, now)) continue;
       ++admitted;
       shares[priority] += 1.0 / kSlices;
     }
@@ -30,13 +30,13 @@ std::map<Priority, double> shares_of(const std::vector<Priority>& contenders) {
   return shares;
 }
 
-TEST(Arbiter, SharesByWeight) {
+TEST(Arbiter, SharesByWeightEvenIfTheLinkIsSlowerThanItSays) {
   using enum Priority;
   for (const std::vector<Priority>& contenders :
        {std::vector{kLow, kNormal}, {kLow, kHigh}, {kNormal, kCritical}, {kLow, kNormal, kHigh}}) {
     double total = 0;
     for (const Priority priority : contenders) total += static_cast<double>(info(priority).weight);
-    std::map<Priority, double> shares = shares_of(contenders);
+    std::map<Priority, double> shares = shares_of(contenders, kSliceTime / 100);
     for (const Priority priority : contenders) {
       const double due = static_cast<double>(info(priority).weight) / total;
       EXPECT_NEAR(shares[priority], due, 0.05 * due) << info(priority).name;
@@ -47,25 +47,28 @@ TEST(Arbiter, SharesByWeight) {
 TEST(Arbiter, HoldsLighterWorkOnlyWhileHeavierWorkMoves) {
   Arbiter arbiter;
   Time now = Time() + std::chrono::hours(1);
-  const auto admits = [&](Priority priority) { return arbiter.admit(priority, kSliceBytes, kSliceTime, now); };
+  const auto admits = [&](Priority priority) { return arbiter.admit({priority, kSliceBytes, kSliceTime}, now); };
+  for (int call = 0; call < 2; ++call) arbiter.join(Priority::kHigh);
   EXPECT_TRUE(admits(Priority::kHigh) && admits(Priority::kHigh));
-  while (admits(Priority::kLow)) {
-  }
+  EXPECT_FALSE(admits(Priority::kLow) && admits(Priority::kLow));
+  EXPECT_TRUE(arbiter.admit({Priority::kLow, kSliceBytes, kSliceTime}, now, std::chrono::seconds(1)))
+      << "it is overdue";
   now += 10 * kSliceTime;
   EXPECT_TRUE(admits(Priority::kLow)) << "it has stalled";
   EXPECT_TRUE(admits(Priority::kHigh));
+  arbiter.leave(Priority::kHigh);
   EXPECT_FALSE(admits(Priority::kLow));
-  arbiter.release(Priority::kHigh);
-  EXPECT_TRUE(admits(Priority::kLow)) << "it has ended";
+  arbiter.leave(Priority::kHigh);
+  EXPECT_TRUE(admits(Priority::kLow)) << "both have ended";
 }
 
 TEST(Arbiter, AFloodOfTinyUrgentCallsStarvesNothing) {
   Arbiter arbiter;
   Time now = Time() + std::chrono::hours(1);
   for (int turn = 0; turn < 1000; ++turn) {
-    EXPECT_TRUE(arbiter.admit(Priority::kCritical, 8, std::chrono::nanoseconds(8), now));
+    EXPECT_TRUE(arbiter.admit({Priority::kCritical, 8, std::chrono::nanoseconds(8)}, now));
     now += std::chrono::microseconds(1);
-    EXPECT_TRUE(arbiter.admit(Priority::kLow, kSliceBytes, kSliceTime, now));
+    EXPECT_TRUE(arbiter.admit({Priority::kLow, kSliceBytes, kSliceTime}, now));
   }
 }
 

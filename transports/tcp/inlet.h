@@ -16,6 +16,7 @@ class TcpInlet final : public Inlet {
 
   const Message* peek(size_t expected_bytes, std::byte* landing) noexcept override;
   bool release() noexcept override;
+  void abandon() noexcept override { stage_ = Stage::kIdle; }
 
   // These are about the rails that the last peek() found empty.
   void add_events(std::pmr::vector<pollfd>& events) const;

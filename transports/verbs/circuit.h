@@ -43,6 +43,7 @@ class Circuit {
 
   // A call cannot go on until something happens here.
   void mark_awaited() noexcept { is_awaited_ = true; }
+  void stop_awaiting() noexcept { is_awaited_ = false; }
   std::optional<std::string> find_breakage(Time now, Duration patience);
   // For a peer that has left.
   bool may_still_acknowledge(Time now) noexcept;

@@ -40,6 +40,11 @@ bool Failover::release() noexcept {
   return std::exchange(peeked_, nullptr)->release();
 }
 
+void Failover::abandon() noexcept {
+  const std::lock_guard lock(mutex_);
+  for (const Leg& leg : legs_) leg.rdma ? leg.rdma->circuit.stop_awaiting() : leg.inlet->abandon();
+}
+
 bool Failover::hand_over(Outgoing& message) noexcept {
   Outlet& outlet = *legs_.back().outlet;
   const Offer answer = message.loan ? outlet.offer(message.payload, *message.loan) : Offer::kRefused;

@@ -26,6 +26,7 @@ class Failover final : public Inlet, public Outlet {
 
   const Message* peek(size_t expected_bytes, std::byte* landing) noexcept override;
   bool release() noexcept override;
+  void abandon() noexcept override;
 
   std::byte* reserve(size_t bytes) noexcept override;
   Offer offer(std::span<const std::byte> memory, Cargo cargo) noexcept override;

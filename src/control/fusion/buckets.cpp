@@ -36,17 +36,25 @@ void Buckets::add(void* buffer, size_t count, DataType type) {
   const std::lock_guard lock(mutex_);
   prepare<Collective::kAllReduce>(*Hold(communicator_), call, op_);
   calls_.push_back(call);
-  bytes_ += count * info(type).size;
-  if (bytes_ >= bucket_bytes_) start_bucket();
+  if (bytes_ + count * info(type).size < bucket_bytes_) {
+    bytes_ += count * info(type).size;
+    return;
+  }
+  try {
+    start_bucket();
+  } catch (...) {
+    calls_.pop_back();
+    throw;
+  }
 }
 
 void Buckets::start_bucket() {
-  const std::vector<Call> calls = std::exchange(calls_, {});
-  bytes_ = 0;
   CallGroup::around([&] {
     const Hold hold(communicator_);
-    for (const Call& call : calls) CallGroup::add_call(communicator_, hold->context(), call, stream_);
+    for (const Call& call : calls_) CallGroup::add_call(communicator_, hold->context(), call, stream_);
   });
+  calls_.clear();
+  bytes_ = 0;
 }
 
 void Buckets::flush() {
@@ -61,6 +69,8 @@ void Buckets::flush() {
     await_end(end, {&context, 1});
     context->journal().add_mark(Journal::Mark::Kind::kFlush);
   } catch (...) {
+    calls_.clear();  // the step has failed, and the caller has its buffers back
+    bytes_ = 0;
     if (own_stream_) process_local<ProgressEngine>().outlast(*own_stream_);
     throw;
   }

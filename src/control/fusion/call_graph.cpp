@@ -5,9 +5,9 @@ namespace hccl {
 CallGraph::CallGraph(CallGroup::Recording recording)
     : batch_(std::move(recording.batch)), callers_(std::move(recording.callers)) {
   const std::vector<Hold> holds = hold_callers();
-  std::vector<uint8_t> fences = batch_.find_fences();
-  unite_across_ranks(fences);
-  batch_.arrange_as_graph(fences);
+  std::vector<Arrangement::Hint> hints = batch_.find_hints();
+  unite_across_ranks(hints);
+  batch_.arrange_as_graph(hints);
 }
 
 // Also finds out whether any has been destroyed.
@@ -17,37 +17,40 @@ std::vector<Hold> CallGraph::hold_callers() const {
   return holds;
 }
 
-// There is a flag for each call, but only a communicator's collectives are the same on all its ranks.
-void CallGraph::unite_across_ranks(std::span<uint8_t> flags) const {
+// There is a hint for each call, but only a communicator's collectives are the same on all its ranks.
+void CallGraph::unite_across_ranks(std::span<Arrangement::Hint> hints) const {
+  constexpr size_t kWords = sizeof(Arrangement::Hint) / sizeof(uint64_t);
   struct Shared {
     std::vector<size_t> calls;
-    std::vector<std::byte> flags;
+    std::vector<Arrangement::Hint> hints;
   };
   std::map<Context*, Shared> communicators;
-  for (size_t index = 0; index < flags.size(); ++index) {
+  for (size_t index = 0; index < hints.size(); ++index) {
     const auto& [context, call] = batch_.entries()[index];
     if (is_point_to_point(call.collective)) continue;
     communicators[context].calls.push_back(index);
-    communicators[context].flags.push_back(std::byte{flags[index]});
+    communicators[context].hints.push_back(hints[index]);
   }
   Batch unions;
   for (auto& [context, shared] : communicators) {
+    auto* const words = reinterpret_cast<std::byte*>(shared.hints.data());
     unions.add(*context, {.collective = Collective::kAllReduce,
-                          .op = ReduceOp::kOr,
+                          .type = DataType::kUint64,
+                          .op = ReduceOp::kMax,
                           .in_place = true,
-                          .count = shared.flags.size(),
-                          .input = shared.flags.data(),
-                          .output = shared.flags.data()});
+                          .count = shared.hints.size() * kWords,
+                          .input = words,
+                          .output = words});
   }
   try {
     run_batch(unions, {}, true);
   } catch (const Error& error) {
     if (error.code() != hcclInvalidUsage) throw;
-    throw Error(error.code(), "{}. Ending a graph is an AllReduce of a byte for each collective in it", error.what());
+    throw Error(error.code(), "{}. Ending a graph is an AllReduce of {} words for each collective in it", error.what(),
+                kWords);
   }
   for (const auto& [context, shared] : communicators) {
-    for (size_t at = 0; at < shared.calls.size(); ++at)
-      flags[shared.calls[at]] = static_cast<uint8_t>(shared.flags[at]);
+    for (size_t at = 0; at < shared.calls.size(); ++at) hints[shared.calls[at]] = shared.hints[at];
   }
 }
 

@@ -14,7 +14,7 @@ class CallGraph {
 
  private:
   std::vector<Hold> hold_callers() const;
-  void unite_across_ranks(std::span<uint8_t> flags) const;
+  void unite_across_ranks(std::span<Arrangement::Hint> hints) const;
 
   Batch batch_;
   std::vector<hcclComm_t> callers_;

@@ -6,24 +6,29 @@
 namespace hccl {
 namespace {
 
-constexpr int kNoParent = -1;
-constexpr int kChildren = 8;
+constexpr int kClockRounds = 12;
 
 struct ProcessClock {
   std::mutex mutex;
   Duration offset{};
-  int ranks = 0;  // of the communicator that measures it
-  uint64_t communicator = 0;
+  const ClockAlignment* keeper = nullptr;
+  int keepers_ranks = 0;
 };
 
 }  // namespace
 
-ClockAlignment::ClockAlignment(int rank, const Roster& roster, Switchboard& switchboard, const Supervisor& supervisor)
-    : parent_(rank == 0 ? kNoParent : (rank - 1) / kChildren),
-      roster_(roster),
-      shares_clock_with_parent_(rank > 0 && roster[rank].machine == roster[parent_].machine),
-      switchboard_(switchboard),
-      supervisor_(supervisor) {}
+ClockAlignment::ClockAlignment(int rank, int previous_rank, const Roster& roster, Switchboard& switchboard)
+    : is_first_(rank == 0),
+      previous_rank_(previous_rank),
+      shares_machine_with_previous_(roster[rank].machine == roster[previous_rank].machine),
+      ranks_(roster.size()),
+      switchboard_(switchboard) {}
+
+ClockAlignment::~ClockAlignment() {
+  auto& clock = process_local<ProcessClock>();
+  const std::lock_guard lock(clock.mutex);
+  if (clock.keeper == this) clock.keeper = nullptr;
+}
 
 Duration ClockAlignment::offset() {
   auto& clock = process_local<ProcessClock>();
@@ -38,10 +43,10 @@ void ClockAlignment::publish(Duration offset) {
 
   auto& clock = process_local<ProcessClock>();
   const std::lock_guard lock(clock.mutex);
-  if (roster_.size() <= clock.ranks && roster_[0].endpoint != clock.communicator) return;
+  if (clock.keeper && clock.keeper != this && clock.keepers_ranks >= ranks_) return;
   clock.offset = offset;
-  clock.ranks = roster_.size();
-  clock.communicator = roster_[0].endpoint;
+  clock.keeper = this;
+  clock.keepers_ranks = ranks_;
 }
 
 void ClockAlignment::refresh() {
@@ -51,10 +56,9 @@ void ClockAlignment::refresh() {
 
 void ClockAlignment::refresh_locked() {
   constexpr Duration kLifetime = std::chrono::seconds(2);
-  if (measurement_ || (offset_ && Clock::now() < started_ + kLifetime)) return;
+  if (is_cut_off_ || measurement_ || (offset_ && Clock::now() < started_ + kLifetime)) return;
   started_ = Clock::now();
-  if (parent_ == kNoParent) return publish({});
-  if (supervisor_.has_left(parent_)) return;
+  if (is_first_) return publish(offset());  // so that a successor keeps its job's time
   measurement_.emplace();
   ask();
 }
@@ -63,22 +67,21 @@ bool ClockAlignment::await_first() {
   constexpr Duration kPatience = std::chrono::seconds(2);
   std::unique_lock lock(mutex_);
   refresh_locked();
-  return measured_.wait_for(lock, kPatience, [&] { return offset_ || !measurement_; }) && offset_;
+  return measured_.wait_for(lock, kPatience, [&] { return offset_ || is_cut_off_; }) && offset_;
 }
 
-void ClockAlignment::ask() { switchboard_.post(parent_, encode(Note::kClockQuery, Clock::now())); }
+// Only the last round waits for the other's own offset, so all ranks measure at the same time.
+void ClockAlignment::ask() {
+  const bool is_last = measurement_ && measurement_->rounds + 1 == kClockRounds;
+  switchboard_.post(previous_rank_, encode(Note::kClockQuery, Clock::now(), static_cast<uint8_t>(is_last)));
+}
 
 void ClockAlignment::answer(int peer, Time asked) {
-  if (offset_) {
-    switchboard_.send(peer, encode(Note::kClockAnswer, asked, Clock::now(), *offset_));
-  } else {
-    unanswered_[peer] = asked;
-  }
+  switchboard_.send(peer, encode(Note::kClockAnswer, asked, Clock::now(), offset_.value_or(Duration())));
 }
 
-// The parent read its clock between this rank's two readings. The quickest trips each way give the narrowest bounds.
+// The other read its clock between this rank's two readings. The quickest trips each way give the narrowest bounds.
 void ClockAlignment::hear_answer(Reader& note) {
-  constexpr int kRounds = 12;
   const Time heard = Clock::now();
   const auto read_time = [&] {
     const auto time = note.get<Duration>();
@@ -92,9 +95,9 @@ void ClockAlignment::hear_answer(Reader& note) {
   auto& [rounds, least, most] = *measurement_;
   least = std::max(least, theirs - heard);
   most = std::min(most, theirs - asked);
-  if (++rounds < kRounds) return ask();
+  if (++rounds < kClockRounds) return ask();
   // One machine has one clock, unless a time namespace shifts it.
-  const bool is_same_clock = shares_clock_with_parent_ && least <= Duration() && most >= Duration();
+  const bool is_same_clock = shares_machine_with_previous_ && least <= Duration() && most >= Duration();
   const Duration ahead = is_same_clock ? Duration() : (least + most) / 2;
   measurement_.reset();
   publish(their_offset + ahead);
@@ -104,8 +107,17 @@ void ClockAlignment::on_note(int peer, Note kind, Reader rest) {
   if (kind != Note::kClockQuery && kind != Note::kClockAnswer) return;
   const std::lock_guard lock(mutex_);
   if (kind == Note::kClockAnswer) return hear_answer(rest);
-  answer(peer, rest.get<Time>());
+  const auto asked = rest.get<Time>();
+  const bool needs_offset = rest.get<uint8_t>() != 0;
   refresh_locked();
+  needs_offset && !offset_ ? static_cast<void>(unanswered_[peer] = asked) : answer(peer, asked);
+}
+
+void ClockAlignment::on_departure(int peer, Departure /*how*/) {
+  if (peer != previous_rank_ || is_first_) return;
+  const std::lock_guard lock(mutex_);
+  is_cut_off_ = true;
+  measured_.notify_all();
 }
 
 }  // namespace hccl

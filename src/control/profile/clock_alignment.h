@@ -3,15 +3,17 @@
 #include <condition_variable>
 
 #include "control/switchboard.h"
-#include "engine/supervisor.h"
 
 namespace hccl {
 
-// Measures how far this rank's clock is from rank 0's, when a trace needs that. Each rank asks its parent in a tree,
-// whose control thread answers whatever its program is doing.
+// Measures how far this rank's clock is from rank 0's, when a trace needs that. Each rank asks the one before it on
+// the ring that init has connected, whose control thread answers whatever its program is doing.
 class ClockAlignment final : public Switchboard::Observer {
  public:
-  ClockAlignment(int rank, const Roster& roster, Switchboard& switchboard, const Supervisor& supervisor);
+  ClockAlignment(int rank, int previous_rank, const Roster& roster, Switchboard& switchboard);
+  ~ClockAlignment() override;
+  ClockAlignment(const ClockAlignment&) = delete;
+  ClockAlignment& operator=(const ClockAlignment&) = delete;
 
   // Starts a measurement, unless the last is recent. Clocks drift.
   void refresh();
@@ -22,9 +24,10 @@ class ClockAlignment final : public Switchboard::Observer {
   static Duration offset();
 
   void on_note(int peer, Note kind, Reader rest) override;
+  void on_departure(int peer, Departure how) override;
 
  private:
-  // The parent's clock is ahead by at least `least`, and at most `most`.
+  // The previous rank's clock is ahead by at least `least`, and at most `most`.
   struct Measurement {
     int rounds = 0;
     Duration least = Duration::min();
@@ -38,18 +41,19 @@ class ClockAlignment final : public Switchboard::Observer {
   void answer(int peer, Time asked);
   void publish(Duration offset);
 
-  int parent_;  // rank 0 has none
-  const Roster& roster_;
-  bool shares_clock_with_parent_;
+  bool is_first_;
+  int previous_rank_;
+  bool shares_machine_with_previous_;
+  int ranks_;
   Switchboard& switchboard_;
-  const Supervisor& supervisor_;
 
   std::mutex mutex_;
   std::condition_variable measured_;
   std::optional<Duration> offset_;
   std::optional<Measurement> measurement_;
   Time started_;
-  std::map<int, Time> unanswered_;  // until there is an offset to give
+  bool is_cut_off_ = false;
+  std::map<int, Time> unanswered_;  // last rounds, until there is an offset to give
 };
 
 }  // namespace hccl

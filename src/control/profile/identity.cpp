@@ -4,33 +4,54 @@
 
 #include "base/process.h"
 #include "base/text.h"
+#include "control/launcher.h"
 
 namespace hccl {
 namespace {
 
-// A process holds several ranks if they are threads.
-int rank_in_first_job(const std::string& id, int rank) {
+// The job is the launcher's, if that is larger, and else this process's first communicator of several ranks.
+JobPlace place_of_independent(const Roster& roster, int rank) {
   struct FirstJob {
     std::mutex mutex;
-    std::string id;
-    std::set<int> ranks;
+    JobPlace place;
   };
+  const JobPlace own{rank, roster.size()};
+  for (int other = 0; other < roster.size(); ++other) {
+    const bool is_here =
+        roster[other].process_id == roster[rank].process_id && roster[other].machine == roster[rank].machine;
+    if (is_here && other != rank) return own;  // ranks that are threads
+  }
+  if (const std::optional<JobPlace> launched = launched_place(); launched && launched->ranks > own.ranks)
+    return *launched;
   auto& first = process_local<FirstJob>();
   const std::lock_guard lock(first.mutex);
-  if (first.id.empty()) first.id = id;
-  if (first.id == id) first.ranks.insert(rank);
-  return first.ranks.size() > 1 ? rank : *first.ranks.begin();
+  if (first.place.ranks <= 1) first.place = own;
+  return first.place;
+}
+
+// Newcomers get numbers that no rank has had, so that they replace no dead rank's trace.
+JobPlace place_in(const Roster& roster, int rank) {
+  JobPlace place = roster[rank].job_place;
+  for (int other = 0; other < roster.size(); ++other)
+    place.ranks = std::max(place.ranks, roster[other].job_place.ranks);
+  if (place.ranks == 0) return place_of_independent(roster, rank);
+  place.ranks = std::min(place.ranks, INT32_MAX - roster.size());
+  for (int other = 0; other < roster.size(); ++other) {
+    if (roster[other].job_place.ranks > 0) continue;
+    if (other == rank) place.rank = place.ranks;
+    ++place.ranks;
+  }
+  return place;
 }
 
 }  // namespace
 
-Identity identify(const Roster& roster, int rank, std::optional<int> job_rank, std::string name) {
+Identity identify(const Roster& roster, int rank, std::string name) {
   // Not from the job's id, which is a secret.
-  std::string id = fmt::format("{:012x}", fingerprint(std::to_string(roster[0].endpoint)) >> 16);
+  const std::string id = fmt::format("{:012x}", fingerprint(std::to_string(roster[0].endpoint)) >> 16);
   std::set<int> hosts;
   for (int other = 0; other < roster.size(); ++other) hosts.insert(roster.contact(other).host);
-  if (!job_rank) job_rank = rank_in_first_job(id, rank);
-  return {std::move(id), std::move(name), rank, roster.size(), static_cast<int>(hosts.size()), *job_rank};
+  return {id, std::move(name), rank, roster.size(), static_cast<int>(hosts.size()), place_in(roster, rank)};
 }
 
 }  // namespace hccl

@@ -11,10 +11,9 @@ struct Identity {
   int rank;
   int ranks;
   int hosts;
-  int job_rank;  // stays the same in all the communicators that a rank has
+  JobPlace job_place;
 };
 
-// Without a parent's `job_rank`, the job is this process's first communicator.
-Identity identify(const Roster& roster, int rank, std::optional<int> job_rank, std::string name);
+Identity identify(const Roster& roster, int rank, std::string name);
 
 }  // namespace hccl

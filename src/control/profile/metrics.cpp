@@ -26,11 +26,6 @@ constexpr auto kMetrics = std::to_array<Metric>({
     {"errors", "Calls that failed.", &Counts::errors},
 });
 
-struct Series {
-  std::string labels;
-  Counts counts;
-};
-
 std::string label_value(std::string_view text) {
   std::string escaped;
   for (const char letter : as_utf8(text)) {
@@ -40,8 +35,11 @@ std::string label_value(std::string_view text) {
   return escaped;
 }
 
-void append_family(std::string& text, std::string_view scope, std::span<const Series> all) {
-  if (all.empty()) return;
+}  // namespace
+
+std::string Metrics::text_of(std::string_view scope, std::span<const Series> all) {
+  std::string text;
+  if (all.empty()) return text;
   for (const Metric& metric : kMetrics) {
     const std::string name = fmt::format("hccl_{}_{}_total", scope, metric.name);
     text += fmt::format("# HELP {0} {1}\n# TYPE {0} counter\n", name, metric.help);
@@ -51,26 +49,19 @@ void append_family(std::string& text, std::string_view scope, std::span<const Se
                              : fmt::format("{}{{{}}} {}\n", name, series.labels, count);
     }
   }
-}
-
-}  // namespace
-
-std::string metrics_text(std::span<const Ledger* const> ledgers) {
-  std::vector<Series> communicators;
-  std::vector<Series> links;
-  for (const Ledger* ledger : ledgers) {
-    const Identity& who = ledger->identity();
-    const std::string labels = fmt::format(R"(comm="{}",name="{}",rank="{}")", who.id, label_value(who.name), who.rank);
-    const Ledger::Reading reading = ledger->read();
-    communicators.push_back({labels, reading.total});
-    for (const auto& [peer, link] : reading.links) {
-      links.push_back({fmt::format(R"({},peer="{}",path="{}")", labels, peer, link.path), link.counts});
-    }
-  }
-  std::string text;
-  append_family(text, "comm", communicators);
-  append_family(text, "link", links);
   return text;
 }
+
+void Metrics::add(const Ledger& ledger) {
+  const Identity& who = ledger.identity();
+  const std::string labels = fmt::format(R"(comm="{}",name="{}",rank="{}")", who.id, label_value(who.name), who.rank);
+  const Ledger::Reading reading = ledger.read();
+  communicators_.push_back({labels, reading.total});
+  for (const auto& [peer, link] : reading.links) {
+    links_.push_back({fmt::format(R"({},peer="{}",path="{}")", labels, peer, link.path), link.counts});
+  }
+}
+
+std::string Metrics::text() const { return text_of("comm", communicators_) + text_of("link", links_); }
 
 }  // namespace hccl

@@ -8,7 +8,7 @@ namespace hccl {
 class Profiler {
  public:
   Profiler(const std::shared_ptr<Session>& session, std::string_view path)
-      : session_(session), file_(TraceFile::open(path, session->job_rank())) {}
+      : session_(session), file_(TraceFile::open(path, session->job_place().rank)) {}
 
   void start();
   // These two throw if the file could not be written.

@@ -8,6 +8,8 @@
 namespace hccl {
 namespace {
 
+using Words = std::pair<std::string, std::string>;
+
 constexpr std::string_view kProgramsRow = "program";
 
 std::string row_of(const Plan::Shape& shape) {
@@ -18,7 +20,7 @@ std::string row_of(const Plan::Shape& shape) {
 }
 
 // The transports and their protocols, each as "a+b".
-std::pair<std::string, std::string> path_and_protocol(const Plan& plan, size_t count) {
+Words path_and_protocol(const Plan& plan, size_t count) {
   size_t longest = 0;
   for (const PlanStep& step : plan.steps) {
     if (!step.to.empty() || !step.inputs.empty()) longest = std::max(longest, step.parts.size() * step.width);
@@ -47,10 +49,10 @@ std::optional<double> network_bytes_per_ns(const Graph& graph, int from, int to)
 TraceWriter::TraceWriter(std::shared_ptr<TraceFile> file, const Context& context, const Ledger& ledger, bool is_aligned)
     : file_(std::move(file)), identity_(ledger.identity()), tuner_(context.resources().tuner) {
   print(R"({}{{"ph":"M","name":"process_name","pid":{},"args":{{"name":{}}}}})", TraceFile::kSeparator,
-        identity_.job_rank, json_string(fmt::format("rank {} on {}", identity_.job_rank, host_name())));
+        identity_.job_place.rank, json_string(fmt::format("rank {} on {}", identity_.job_place.rank, host_name())));
   print(R"({}{{"ph":"M","name":"hccl_comm","pid":{},"args":{{"comm":"{}","name":{},"rank":{},"ranks":{},"hosts":{},)"
         R"("priority":"{}","aligned":{}}}}})",
-        TraceFile::kSeparator, identity_.job_rank, identity_.id, json_string(identity_.name), identity_.rank,
+        TraceFile::kSeparator, identity_.job_place.rank, identity_.id, json_string(identity_.name), identity_.rank,
         identity_.ranks, identity_.hosts, info(context.resources().standing.priority()).name, is_aligned);
   flush();
 }
@@ -60,7 +62,7 @@ int TraceWriter::row_named(const std::string& purpose) {
   if (row != 0) return row;
   row = file_->next_number();
   print(R"({}{{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":{}}}}})", TraceFile::kSeparator,
-        identity_.job_rank, row,
+        identity_.job_place.rank, row,
         json_string(fmt::format("{}: {}", identity_.name.empty() ? identity_.id : identity_.name, purpose)));
   return row;
 }
@@ -77,13 +79,13 @@ int TraceWriter::model_of(const Plan& plan, size_t count) {
     for (const Candidate& candidate : tuner_.candidates(workload, shape.op)) {
       if (candidate.microseconds < best.microseconds) best = candidate;
     }
-  } else if (shape.root != identity_.rank) {
-    best.microseconds = predicted = tuner_.estimate_microseconds(workload, shape.op);
+  } else {
+    best.microseconds = predicted = tuner_.cost_of_transfer(workload, identity_.rank, shape.root);
   }
   model = file_->next_number();
   print(R"({}{{"ph":"M","name":"hccl_model","pid":{},"args":{{"model":{},"bytes":{},"us":{:.3f},"best":"{}",)"
         R"("best_us":{:.3f},"steps":{}}}}})",
-        TraceFile::kSeparator, identity_.job_rank, model, workload.count * plan.bytes_per_count, predicted,
+        TraceFile::kSeparator, identity_.job_place.rank, model, workload.count * plan.bytes_per_count, predicted,
         best.algorithm ? best.algorithm->name : "direct", best.microseconds, plan.steps.size());
   return model;
 }
@@ -96,13 +98,13 @@ const std::string& TraceWriter::opening_of(const CallKey& key) {
   const Plan& plan = *key.plan;
   const Plan::Shape& shape = plan.shape;
   const size_t count = (key.bytes + plan.bytes_per_count - 1) / plan.bytes_per_count;
-  const auto [path, protocol] = path_and_protocol(plan, count);
+  const auto [path, protocol] = key.is_connected ? path_and_protocol(plan, count) : Words("none", "none");
   std::string opening = fmt::format(
       R"({}{{"ph":"X","cat":"call","name":"{}","pid":{},"tid":{},"args":{{"comm":"{}","bytes":{},"type":"{}",)"
       R"("algorithm":"{}","protocol":"{}","path":"{}",)",
-      TraceFile::kSeparator, info(shape.collective).name, identity_.job_rank, row_named(row_of(shape)), identity_.id,
-      key.bytes, info(shape.type).name, shape.choice.algorithm ? shape.choice.algorithm->name : "direct", protocol,
-      path);
+      TraceFile::kSeparator, info(shape.collective).name, identity_.job_place.rank, row_named(row_of(shape)),
+      identity_.id, key.bytes, info(shape.type).name, shape.choice.algorithm ? shape.choice.algorithm->name : "direct",
+      protocol, path);
   if (shape.collective != Collective::kAllToAllV) opening += fmt::format(R"("model":{},)", model_of(plan, count));
   if (is_point_to_point(shape.collective)) opening += fmt::format(R"("peer":{},)", shape.root);
   return openings_[key] = opening + R"("call":)";
@@ -128,7 +130,7 @@ void TraceWriter::end_span(Time start, Time end) {
 // It keeps up with calls of a few hundred nanoseconds, so it formats as little as it can.
 void TraceWriter::add(const Journal::Entry& entry) {
   constexpr size_t kWriteSize = 128 << 10;
-  print_text(opening_of({entry.plan, entry.bytes}));
+  print_text(opening_of({entry.plan, entry.bytes, entry.is_connected}));
   const fmt::format_int number(entry.number);
   print_text({number.data(), number.size()});
   if (entry.calls > 1) print(R"(,"packed":{})", entry.calls);
@@ -147,7 +149,7 @@ void TraceWriter::add(const Journal::Entry& entry) {
 void TraceWriter::begin_instant(std::string_view category, std::string_view name, Time time) {
   const int row = row_named(std::string(kProgramsRow));
   print(R"({}{{"ph":"i","cat":"{}","name":"{}","pid":{},"tid":{},"ts":)", TraceFile::kSeparator, category, name,
-        identity_.job_rank, row);
+        identity_.job_place.rank, row);
   print_microseconds(time.time_since_epoch() + offset_);
   print(R"(,"args":{{"comm":"{}")", identity_.id);
 }
@@ -159,7 +161,7 @@ void TraceWriter::add(const Journal::Mark& mark) {
   }
   const int row = row_named(std::string(kProgramsRow));
   print(R"({}{{"ph":"X","cat":"wait","name":"wait","pid":{},"tid":{},"args":{{"comm":"{}")", TraceFile::kSeparator,
-        identity_.job_rank, row, identity_.id);
+        identity_.job_place.rank, row, identity_.id);
   end_span(mark.start, mark.end);
 }
 

@@ -37,6 +37,7 @@ class TraceWriter {
   struct CallKey {
     const Plan* plan;
     size_t bytes;
+    bool is_connected;
 
     bool operator==(const CallKey&) const = default;
   };

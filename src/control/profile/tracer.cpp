@@ -79,8 +79,13 @@ void Tracer::write_all(Write write) {
 void Tracer::drain(bool with_links) {
   Journal& journal = context_.journal();
   write_all([offset = ClockAlignment::offset()](TraceWriter& writer) { writer.set_clock_offset(offset); });
-  journal.take_entries(
-      [&](const Journal::Entry& entry) { write_all([&](TraceWriter& writer) { writer.add(entry); }); });
+  journal.take_entries([&](const Journal::Entry& entry) noexcept {
+    try {
+      write_all([&](TraceWriter& writer) { writer.add(entry); });
+    } catch (...) {
+      journal.note_dropped();
+    }
+  });
   for (const Journal::Mark& mark : journal.take_marks()) write_all([&](TraceWriter& writer) { writer.add(mark); });
   if (const uint64_t dropped = journal.take_dropped(); dropped > 0) {
     write_all([&](TraceWriter& writer) { writer.add_dropped(dropped); });
@@ -92,7 +97,7 @@ void Tracer::drain(bool with_links) {
 void Tracer::flush_now() noexcept {
   try {
     const std::lock_guard lock(mutex_);
-    drain(true);
+    if (!sinks_.empty()) drain(true);
   } catch (...) {
     log(LogLevel::kWarn, "a trace may lack its end: {}", current_error().what());
   }

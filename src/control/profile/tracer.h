@@ -22,6 +22,7 @@ class Tracer {
   void stop(const TraceFile& file);
   // It is stopped, and will not be started again.
   void forget(const TraceFile& file);
+  void flush_now() noexcept;
   // Writes what is left, and ends the thread.
   void close() noexcept;
 
@@ -34,7 +35,6 @@ class Tracer {
   static void flush_all_at_exit();
   std::list<Sink>::iterator find(const TraceFile& file);
   void serve() noexcept;
-  void flush_now() noexcept;
   // These need the lock.
   void drain(bool with_links);
   template <class Write>
