@@ -7,23 +7,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "base/fd.h"
-
 namespace hccl::cli {
 namespace {
-
-// A new file beside the target, which is removed unless it has taken the target's place.
-struct Draft {
-  Draft(const std::filesystem::path& target, std::string_view action)
-      : path(target.parent_path() / ".hccl-XXXXXX"),
-        file(Fd::open(action, [&] { return mkostemp(path.data(), O_CLOEXEC); })) {}
-  ~Draft() { unlink(path.c_str()); }
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-
-  std::string path;
-  Fd file;
-};
 
 mode_t permissions_for(const std::filesystem::path& target) {
   if (struct stat old{}; stat(target.c_str(), &old) == 0) return old.st_mode & 0777;
@@ -44,18 +29,41 @@ OutputFile::OutputFile(std::string path) : name_(std::move(path)) {
     if (!std::filesystem::is_regular_file(target_)) reject("{} is not a regular file; name another", name_);
     check_system(access(target_.c_str(), W_OK), action);
   }
-  const Draft trial(target_, action);
+  const Draft trial(*this);
 }
 
 void OutputFile::replace_with(std::string_view text) const {
-  const std::string action = "write " + name_;
-  const Draft draft(target_, action);
-  while (!text.empty()) {
-    text.remove_prefix(static_cast<size_t>(check_system(write(draft.file.get(), text.data(), text.size()), action)));
+  Draft draft(*this);
+  draft.append(text);
+  draft.replace_target();
+}
+
+OutputFile::Draft::Draft(const OutputFile& output)
+    : action_("write " + output.name_),
+      target_(output.target_),
+      path_(target_.parent_path() / ".hccl-XXXXXX"),
+      file_(Fd::open(action_, [&] { return mkostemp(path_.data(), O_CLOEXEC); })) {}
+
+OutputFile::Draft::~Draft() { unlink(path_.c_str()); }
+
+void OutputFile::Draft::append(std::string_view text) {
+  constexpr size_t kBytesPerWrite = 1 << 20;
+  unwritten_ += text;
+  if (unwritten_.size() >= kBytesPerWrite) flush();
+}
+
+void OutputFile::Draft::replace_target() {
+  flush();
+  check_system(fchmod(file_.get(), permissions_for(target_)), action_);
+  check_system(fsync(file_.get()), action_);
+  check_system(std::rename(path_.c_str(), target_.c_str()), action_);
+}
+
+void OutputFile::Draft::flush() {
+  for (std::string_view text = unwritten_; !text.empty();) {
+    text.remove_prefix(static_cast<size_t>(check_system(write(file_.get(), text.data(), text.size()), action_)));
   }
-  check_system(fchmod(draft.file.get(), permissions_for(target_)), action);
-  check_system(fsync(draft.file.get()), action);
-  check_system(std::rename(draft.path.c_str(), target_.c_str()), action);
+  unwritten_.clear();
 }
 
 }  // namespace hccl::cli

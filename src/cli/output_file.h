@@ -4,11 +4,34 @@
 #include <string>
 #include <string_view>
 
+#include "base/fd.h"
+
 namespace hccl::cli {
 
 // A file that is replaced whole or not at all.
 class OutputFile {
  public:
+  // A new file beside the target, which is removed unless it has taken the target's place.
+  class Draft {
+   public:
+    explicit Draft(const OutputFile& output);
+    ~Draft();
+    Draft(const Draft&) = delete;
+    Draft& operator=(const Draft&) = delete;
+
+    void append(std::string_view text);
+    void replace_target();
+
+   private:
+    void flush();
+
+    std::string action_;
+    std::filesystem::path target_;
+    std::string path_;
+    Fd file_;
+    std::string unwritten_;
+  };
+
   // Throws at once if it could not be written, so that no work is done in vain.
   explicit OutputFile(std::string path);
 

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "activity.h"
+#include "costs.h"
+#include "flows.h"
+#include "lateness.h"
+#include "steps.h"
+
+namespace hccl::cli::report {
+
+// All that a report measures. It judges nothing.
+struct Analysis {
+  explicit Analysis(const Trace& its_trace);
+
+  // A span of the run on a rank's own clock. One that is not aligned is taken to have started with the run.
+  Span on_clock_of(const Activity& activity, Span span) const;
+  // Of the mean rank.
+  TimeSplit split(Span span) const;
+  // On the run's clock. Both steps are included.
+  Span span_of_steps(size_t first, size_t last) const;
+  double share_of_run(double us) const;
+
+  const Trace& trace;
+  Activities activities;
+  Span run;
+  std::map<int, Lateness> lateness;
+  Costs costs;
+  std::vector<Flow> flows;
+  TrainingSteps steps;
+};
+
+}  // namespace hccl::cli::report

@@ -1,0 +1,103 @@
+#include "costs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "meetings.h"
+
+namespace hccl::cli::report {
+namespace {
+
+void add_to(Cost& cost, const TracedCall& call, double us, const Prediction* prediction) {
+  cost.calls += call.packed;
+  ++cost.runs;
+  cost.bytes += call.bytes;
+  cost.us += us;
+  if (!prediction) return;
+  const double scale = prediction->bytes >= 1 && call.bytes >= 1 ? call.bytes / prediction->bytes : 1;
+  cost.predicted_us += prediction->us * scale;
+  cost.best_us += prediction->best_us * scale;
+}
+
+// Each host but one must get, or give, the whole vector. For an AllReduce it must do both.
+std::optional<double> least_crossing(const TracedCall& call, int hosts) {
+  const std::string& name = call.kind->name;
+  if (hosts <= 1 || !call.kind->carries_data()) return 0;
+  const double once = (hosts - 1) * call.bytes;
+  if (name == "AllReduce") return 2 * once;
+  if (name == "AllGather" || name == "ReduceScatter" || name == "Broadcast" || name == "Reduce") return once;
+  return std::nullopt;
+}
+
+class CostLedger {
+ public:
+  void add(const TracedCommunicator& communicator) {
+    std::vector<Span> costed;
+    for_each_meeting(communicator, [&](const Meeting& meeting) {
+      if (meeting.has_failed()) return;
+      // Ranks may differ in their buffers, protocols and paths.
+      const TracedCall& call = *std::ranges::max(meeting.all, {}, [](const Arrival& a) { return a.call->bytes; }).call;
+      const Prediction* prediction = call.prediction && call.prediction->us > 0 ? call.prediction : nullptr;
+      const Span span = meeting.span();
+      CallClass& its_class = add(communicator, call, span.length(), prediction);
+      if (prediction) {
+        costed.push_back(span);
+        its_class.best = prediction->best;
+      }
+      for (const Arrival& arrival : meeting.all) {
+        const Prediction* own = arrival.call->prediction;
+        if (own) its_class.schedule_steps = std::max(its_class.schedule_steps, own->steps);
+      }
+    });
+    // Collectives that run side by side share their time.
+    costed_us_ += Spans(std::move(costed)).length();
+    for (const auto& [rank, member] : communicator.members) {
+      for (const TracedCall& call : member.transfers) {
+        if (!call.has_failed) add(communicator, call, call.span.length(), nullptr);
+      }
+    }
+  }
+
+  Costs close() {
+    if (costed_us_ > 0) costs_.efficiency = std::min(1.0, costs_.total.best_us / costed_us_);
+    if (knows_least_crossing_) costs_.least_crossing_bytes = least_crossing_bytes_;
+    return std::move(costs_);
+  }
+
+ private:
+  CallClass& add(const TracedCommunicator& communicator, const TracedCall& call, double us,
+                 const Prediction* prediction) {
+    const int size_class = std::ilogb(std::max(call.bytes, 1.0));
+    const auto [entry, is_new] = indices_.try_emplace({&communicator, call.kind, size_class}, costs_.classes.size());
+    if (is_new) costs_.classes.push_back({&communicator, call.kind, {}, {}});
+    CallClass& its_class = costs_.classes[entry->second];
+    add_to(its_class.cost, call, us, prediction);
+    add_to(costs_.total, call, us, prediction);
+
+    const std::optional<double> least = least_crossing(call, communicator.hosts);
+    least_crossing_bytes_ += least.value_or(0);
+    knows_least_crossing_ = knows_least_crossing_ && least.has_value();
+    return its_class;
+  }
+
+  Costs costs_;
+  std::map<std::tuple<const TracedCommunicator*, const CallKind*, int>, size_t> indices_;
+  double costed_us_ = 0;
+  double least_crossing_bytes_ = 0;
+  bool knows_least_crossing_ = true;
+};
+
+}  // namespace
+
+std::optional<double> Cost::fit() const {
+  return predicted_us > 0 ? std::optional(std::min(1.0, best_us / predicted_us)) : std::nullopt;
+}
+
+Costs find_costs(const Trace& trace) {
+  CostLedger ledger;
+  for (const auto& [id, communicator] : trace.communicators) ledger.add(communicator);
+  return ledger.close();
+}
+
+}  // namespace hccl::cli::report

@@ -1,0 +1,265 @@
+#include "tables.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "wording.h"
+
+namespace hccl::cli::report {
+namespace {
+
+constexpr Table::Align kLeft = Table::Align::kLeft;
+constexpr const char* kUnknown = "-";
+
+Table::Cell share_cell(std::optional<double> share) { return {share ? percent_text(*share) : kUnknown, share}; }
+
+std::optional<double> hidden_share(const Activity& activity) {
+  return activity.busy.length() > 0 ? std::optional(activity.hidden.length() / activity.busy.length()) : std::nullopt;
+}
+
+// Adds a row for each of the weightiest items.
+template <class Item, class Weigh, class Describe>
+void add_rows(Table& table, std::vector<Item> items, size_t most_rows, Weigh weight_of, Describe row_of) {
+  std::stable_sort(items.begin(), items.end(),
+                   [&](const Item& a, const Item& b) { return weight_of(a) > weight_of(b); });
+  const size_t shown = std::min(most_rows, items.size());
+  for (const Item& item : std::span(items).first(shown)) table.rows.push_back(row_of(item));
+  table.omitted_rows = items.size() - shown;
+}
+
+double time_of_class(const CallClass& calls) { return calls.cost.us; }
+
+// The communicator is named only where there are several.
+Table::Cell class_name(const Analysis& analysis, const CallClass& calls) {
+  if (analysis.trace.communicators.size() == 1) return {calls.kind->name};
+  return {fmt::format("{} ({})", calls.kind->name, calls.communicator->name)};
+}
+
+Headline blocked_headline(const Analysis& analysis) {
+  const TimeSplit split = analysis.split(analysis.run);
+  return {"Blocked", percent_text(analysis.share_of_run(split.blocked())),
+          fmt::format("of the run; {} of that is waiting for the last rank",
+                      percent_text(share_of(split.waiting, split.blocked())))};
+}
+
+Headline hidden_headline(const Analysis& analysis) {
+  double hidden_us = 0;
+  double busy_us = 0;
+  for (const auto& [rank, activity] : analysis.activities) {
+    hidden_us += activity.hidden.length();
+    busy_us += activity.busy.length();
+  }
+  return {"Hidden", percent_text(share_of(hidden_us, busy_us)), "of the communication runs behind compute"};
+}
+
+Headline traffic_headline(const Analysis& analysis) {
+  double bytes = 0;
+  double crossing = 0;
+  for (const Flow& flow : analysis.flows) {
+    bytes += flow.bytes;
+    if (flow.crosses_hosts) crossing += flow.bytes;
+  }
+  if (crossing == 0) return {"Traffic", bytes_text(bytes), "none of it between hosts"};
+  std::string detail = percent_text(crossing / bytes) + " between hosts";
+  // The ratio means nothing if some calls or links went unrecorded.
+  const double least = analysis.costs.least_crossing_bytes.value_or(0);
+  if (least > 0 && analysis.trace.is_whole())
+    detail += fmt::format(", {:.2f} times the least possible", crossing / least);
+  return {"Traffic", bytes_text(bytes), detail};
+}
+
+Headline steps_headline(const TrainingSteps& steps) {
+  const TrainingStep& typical = steps.all[steps.typical()];
+  return {"Steps", count_text(static_cast<double>(steps.all.size())),
+          fmt::format("the median one takes {} and makes {}", time_text(typical.span.length()),
+                      counted(typical.calls, "call"))};
+}
+
+}  // namespace
+
+std::string describe_run(const Analysis& analysis) {
+  std::set<std::string_view> names;
+  for (const auto& [rank, traced] : analysis.trace.ranks) names.insert(traced.host);
+  auto hosts = static_cast<int>(names.size());
+  for (const auto& [id, communicator] : analysis.trace.communicators) {
+    if (communicator.has_all_ranks()) hosts = std::max(hosts, communicator.hosts);
+  }
+  return fmt::format("{} on {}, {} in {}", counted(static_cast<double>(analysis.activities.size()), "rank"),
+                     counted(hosts, "host"), counted(analysis.costs.total.calls, "call"),
+                     time_text(analysis.run.length()));
+}
+
+std::vector<Headline> headlines(const Analysis& analysis) {
+  std::vector<Headline> all;
+  if (analysis.run.length() > 0) all = {blocked_headline(analysis), hidden_headline(analysis)};
+  if (const std::optional<double> efficiency = analysis.costs.efficiency) {
+    all.push_back({"Efficiency", percent_text(*efficiency), "of the cost model's bound, from the last rank's arrival"});
+  }
+  if (const std::optional<double> fit = analysis.costs.total.fit()) {
+    all.push_back({"Algorithm fit", percent_text(*fit), "of the speed of the best algorithms for this topology"});
+  }
+  if (!analysis.flows.empty()) all.push_back(traffic_headline(analysis));
+  if (!analysis.steps.all.empty()) all.push_back(steps_headline(analysis.steps));
+  return all;
+}
+
+Table calls_table(const Analysis& analysis, size_t most_rows) {
+  Table table{{{"call", kLeft},
+               {"size"},
+               {"calls"},
+               {"algorithm", kLeft},
+               {"protocol", kLeft},
+               {"path", kLeft},
+               {"each"},
+               {"in all"}}};
+  add_rows(table, analysis.costs.classes, most_rows, time_of_class, [&](const CallClass& calls) {
+    const Cost& cost = calls.cost;
+    return std::vector<Table::Cell>{
+        class_name(analysis, calls),
+        {bytes_text(cost.bytes / cost.runs)},
+        {count_text(cost.calls) + (cost.calls > cost.runs ? " as " + count_text(cost.runs) : "")},
+        {calls.kind->algorithm},
+        {calls.kind->protocol},
+        {calls.kind->path},
+        {time_text(cost.us / cost.runs)},
+        {time_text(cost.us), share_of(cost.us, analysis.costs.total.us)}};
+  });
+  return table;
+}
+
+Table model_table(const Analysis& analysis, size_t most_rows) {
+  Table table{{{"call", kLeft},
+               {"size"},
+               {"algorithm", kLeft},
+               {"steps"},
+               {"predicted"},
+               {"best", kLeft},
+               {"bound"},
+               {"measured"},
+               {"fit"},
+               {"efficiency"}}};
+  std::vector<CallClass> costed = analysis.costs.classes;
+  std::erase_if(costed, [](const CallClass& calls) { return !calls.cost.fit(); });
+  add_rows(table, costed, most_rows, time_of_class, [&](const CallClass& calls) {
+    const Cost& cost = calls.cost;
+    return std::vector<Table::Cell>{class_name(analysis, calls),
+                                    {bytes_text(cost.bytes / cost.runs)},
+                                    {calls.kind->algorithm},
+                                    {count_text(calls.schedule_steps)},
+                                    {time_text(cost.predicted_us / cost.runs)},
+                                    {calls.best},
+                                    {time_text(cost.best_us / cost.runs)},
+                                    {time_text(cost.us / cost.runs)},
+                                    share_cell(cost.fit()),
+                                    share_cell(std::min(1.0, share_of(cost.best_us, cost.us)))};
+  });
+  return table;
+}
+
+Table links_table(const Analysis& analysis, size_t most_rows) {
+  Table table{{{"from"},
+               {"to"},
+               {"path", kLeft},
+               {"bytes"},
+               {"rate"},
+               {"speed"},
+               {"utilisation"},
+               {"in mid-message"},
+               {"waited"},
+               {"retries"}}};
+  const auto weight_of = [](const Flow& flow) { return std::tuple(flow.crosses_hosts, flow.slow_us, flow.bytes); };
+  add_rows(table, analysis.flows, most_rows, weight_of, [&](const Flow& flow) {
+    const Activity& witness = analysis.activities.at(analysis.activities.contains(flow.to) ? flow.to : flow.from);
+    const double rate = share_of(flow.bytes, witness.busy.length());
+    return std::vector<Table::Cell>{{std::to_string(flow.from)},
+                                    {std::to_string(flow.to)},
+                                    {flow.path},
+                                    {bytes_text(flow.bytes)},
+                                    {speed_text(rate)},
+                                    {flow.speed > 0 ? speed_text(flow.speed) : kUnknown},
+                                    share_cell(flow.speed > 0 ? std::optional(rate / flow.speed) : std::nullopt),
+                                    {flow.slow_us > 0 ? speed_text(flow.slow_bytes / flow.slow_us) : kUnknown},
+                                    {time_text(flow.waited_us)},
+                                    {count_text(flow.retries)}};
+  });
+  return table;
+}
+
+Table ranks_table(const Analysis& analysis, size_t most_rows) {
+  Table table{{{"rank"}, {"host", kLeft}, {"blocked"}, {"waiting"}, {"hidden"}, {"late by"}, {"in calls"}}};
+  std::vector<int> ranks;
+  for (const auto& [rank, activity] : analysis.activities) ranks.push_back(rank);
+  // While all fit, they stay in order.
+  const auto weight_of = [&](int rank) { return ranks.size() > most_rows ? analysis.lateness.at(rank).total_us : 0; };
+  add_rows(table, ranks, most_rows, weight_of, [&](int rank) {
+    const Activity& activity = analysis.activities.at(rank);
+    const Lateness& lateness = analysis.lateness.at(rank);
+    const bool is_late = lateness.late_calls > 0;
+    return std::vector<Table::Cell>{{std::to_string(rank)},
+                                    {analysis.trace.ranks.at(rank).host},
+                                    share_cell(analysis.share_of_run(activity.blocked.length())),
+                                    share_cell(analysis.share_of_run(activity.waiting.length())),
+                                    share_cell(hidden_share(activity)),
+                                    {is_late ? time_text(lateness.typical_us) : kUnknown},
+                                    {is_late ? percent_text(lateness.late_calls / lateness.calls) : kUnknown}};
+  });
+  return table;
+}
+
+std::vector<StepGroup> group_steps(const TrainingSteps& steps, size_t most_groups) {
+  const size_t count = steps.all.size();
+  const size_t size = (count + most_groups - 1) / most_groups;
+  std::vector<StepGroup> groups;
+  for (size_t first = 0; first < count; first += size) groups.push_back({first, std::min(first + size, count) - 1});
+  return groups;
+}
+
+Table steps_table(const Analysis& analysis, std::span<const StepGroup> groups) {
+  Table table{{{"step"}, {"calls"}, {"bytes"}, {"time"}, {"blocked"}, {"waiting"}, {"hidden"}}};
+  for (const StepGroup& group : groups) {
+    double calls = 0;
+    double bytes = 0;
+    for (size_t index = group.first; index <= group.last; ++index) {
+      calls += analysis.steps.all[index].calls;
+      bytes += analysis.steps.all[index].bytes;
+    }
+    const Span span = analysis.span_of_steps(group.first, group.last);
+    const TimeSplit split = analysis.split(span);
+    table.rows.push_back(
+        {{std::to_string(group.first + 1) + (group.size() > 1 ? fmt::format("-{}", group.last + 1) : "")},
+         {count_text(calls / group.size())},
+         {bytes_text(bytes / group.size())},
+         {time_text(span.length() / group.size())},
+         {time_text(split.blocked() / group.size())},
+         {time_text(split.waiting / group.size())},
+         {time_text(split.hidden / group.size())}});
+  }
+  return table;
+}
+
+Table perf_table(std::span<const PerfRun> runs, size_t first_number) {
+  Table table{{{"size"}}};
+  std::set<double> sizes;
+  for (size_t index = 0; index < runs.size(); ++index) {
+    table.columns.push_back({fmt::format("[{}] time", first_number + index)});
+    table.columns.push_back({"bus GB/s"});
+    for (const auto& [bytes, point] : runs[index].points) sizes.insert(bytes);
+  }
+  for (const double bytes : sizes) {
+    std::vector<Table::Cell>& row = table.rows.emplace_back(1, Table::Cell{bytes_text(bytes)});
+    for (const PerfRun& run : runs) {
+      const auto found = run.points.find(bytes);
+      const bool has_size = found != run.points.end();
+      row.push_back({has_size ? time_text(found->second.us) : kUnknown});
+      row.push_back({has_size ? number_text(found->second.bus_gb_per_s) : kUnknown});
+    }
+  }
+  return table;
+}
+
+std::string describe_perf_run(const PerfRun& run, size_t number) {
+  return fmt::format("[{}] {}{}", number, run.label, run.has_wrong_values ? " (WRONG VALUES)" : "");
+}
+
+}  // namespace hccl::cli::report

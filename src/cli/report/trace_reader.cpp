@@ -1,0 +1,170 @@
+#include "trace_reader.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "wording.h"
+
+namespace hccl::cli::report {
+namespace {
+
+constexpr int kTraceVersion = 1;
+
+// Short enough for a table.
+std::string name_in(const Record& event, std::string_view path) {
+  return fmt::format("{:.100}", printable(event.text(path)));
+}
+
+Span span_of(const Record& event) {
+  const double start = event.number("ts");
+  return {start, start + event.amount("dur")};
+}
+
+void sort_and_drop_repeats(std::vector<TracedCall>& calls) {
+  const auto identity = [](const TracedCall& call) {
+    return std::tuple(call.number, call.span.start, call.span.end, call.kind);
+  };
+  std::sort(calls.begin(), calls.end(), [&](const auto& a, const auto& b) { return identity(a) < identity(b); });
+  const auto is_repeat = [&](const auto& a, const auto& b) { return identity(a) == identity(b); };
+  calls.erase(std::unique(calls.begin(), calls.end(), is_repeat), calls.end());
+}
+
+}  // namespace
+
+void TraceReader::take(const Record& event) {
+  const std::string_view phase = event.text("ph");
+  if (phase == "M") return take_metadata(event);
+  if (!event.has("args.comm")) return;  // another tool's, whatever its category
+  const std::string_view category = event.text("cat");
+  if (phase == "X") {
+    if (category == "call") take_call(event);
+    if (category == "wait") member_of(event).waits.push_back(span_of(event));
+  } else if (phase == "i") {
+    const std::string_view name = event.text("name");
+    if (category == "link") take_link(event);
+    if (category == "step" && name == "step") member_of(event).step_marks.insert(event.number("ts"));
+    if (category == "step" && name == "flush") member_of(event).flush_marks.insert(event.number("ts"));
+    if (category == "dropped") member_of(event).dropped_events[event.number("ts")] = event.amount("args.events");
+  }
+}
+
+void TraceReader::take_metadata(const Record& event) {
+  const std::string_view name = event.text("name");
+  if (name == "hccl_trace") {
+    check_version(event.integer("args.version"), kTraceVersion);
+    header_ = Header{.host = name_in(event, "args.host"), .process = event.integer("args.process", 0)};
+  } else if (name == "hccl_comm") {
+    take_communicator(event);
+  } else if (name == "hccl_model") {
+    header().predictions[event.integer("args.model")] =
+        &trace_.predictions.emplace_back(Prediction{.bytes = event.amount("args.bytes"),
+                                                    .us = event.amount("args.us"),
+                                                    .best = name_in(event, "args.best"),
+                                                    .best_us = event.amount("args.best_us"),
+                                                    .steps = event.integer("args.steps", 0)});
+  }
+}
+
+void TraceReader::take_communicator(const Record& event) {
+  constexpr int kMostRanks = 1 << 20;
+  const int job_rank = event.integer("pid");
+  TracedRank& traced = trace_.ranks[job_rank];
+  traced.host = header().host;
+  traced.processes.insert(header().process);
+
+  const std::string id(event.text("args.comm"));
+  TracedCommunicator& communicator = trace_.communicators[id];
+  // Ranks may give it different names, or none.
+  const std::string name = name_in(event, "args.name");
+  if (communicator.members.empty()) communicator.name = fmt::format("{:.8}", printable(id));
+  if (!name.empty()) communicator.name = name;
+  communicator.ranks = event.integer("args.ranks");
+  communicator.hosts = event.integer("args.hosts", 1);
+  const int rank = event.integer("args.rank");
+  if (rank >= communicator.ranks || communicator.ranks > kMostRanks) {
+    reject("there is no rank {} of {}", rank, communicator.ranks);
+  }
+
+  Member& member = communicator.members[rank];
+  member.job_rank = job_rank;
+  member.is_aligned = member.is_aligned && event.flag("args.aligned", true);
+  members_[job_rank][id] = &member;
+}
+
+void TraceReader::take_call(const Record& event) {
+  constexpr int kMostPacked = (1 << 30) - 1;
+  Member& member = member_of(event);
+  const Prediction* prediction = nullptr;
+  if (event.has("args.model")) {
+    const auto found = header().predictions.find(event.integer("args.model"));
+    if (found != header().predictions.end()) prediction = found->second;
+  }
+  const auto packed = static_cast<uint32_t>(std::clamp(event.integer("args.packed", 1), 1, kMostPacked));
+  (event.has("args.peer") ? member.transfers : member.collectives)
+      .push_back({.span = span_of(event),
+                  .number = static_cast<uint64_t>(event.amount("args.call")),
+                  .bytes = event.amount("args.bytes"),
+                  .kind = &kind_of(event),
+                  .prediction = prediction,
+                  .awaited = event.integer("args.awaited", TracedCall::kNobody),
+                  .packed = packed & kMostPacked,
+                  .is_queued = event.flag("args.queued"),
+                  .has_failed = event.flag("args.failed")});
+}
+
+void TraceReader::take_link(const Record& event) {
+  const double moment = event.number("ts");
+  LinkTotals& totals = member_of(event).links[event.integer("args.peer")];
+  if (!totals.path.empty() && moment < totals.moment) return;
+  totals = {.moment = moment,
+            .path = name_in(event, "args.path"),
+            .sent = event.amount("args.sent"),
+            .received = event.amount("args.received"),
+            .waited_us = event.amount("args.waited", 0),
+            .retries = event.amount("args.retries", 0),
+            .speed = event.amount("args.speed", 0),
+            .slow_bytes = event.amount("args.slow_bytes", 0),
+            .slow_us = event.amount("args.slow_us", 0)};
+}
+
+TraceReader::Header& TraceReader::header() {
+  if (!header_) reject("this event must come after one named hccl_trace");
+  return *header_;
+}
+
+Member& TraceReader::member_of(const Record& event) {
+  const auto& of_rank = members_[event.integer("pid")];
+  const auto found = of_rank.find(event.text("args.comm"));
+  if (found == of_rank.end()) reject("this event must come after the hccl_comm of its communicator");
+  return *found->second;
+}
+
+const CallKind& TraceReader::kind_of(const Record& event) {
+  const std::tuple key(event.text("name"), event.text("args.algorithm"), event.text("args.protocol"),
+                       event.text("args.path"));
+  if (const auto found = kinds_.find(key); found != kinds_.end()) return *found->second;
+  trace_.kinds.push_back({name_in(event, "name"), name_in(event, "args.algorithm"), name_in(event, "args.protocol"),
+                          name_in(event, "args.path")});
+  kinds_.emplace(key, &trace_.kinds.back());
+  return trace_.kinds.back();
+}
+
+void TraceReader::end_file(const std::string& path, bool is_cut) {
+  if (is_cut) {
+    trace_.cut_files.push_back({printable(path), {}});
+    for (const auto& [job_rank, members] : members_) trace_.cut_files.back().ranks.push_back(job_rank);
+  }
+  header_.reset();
+  members_.clear();
+}
+
+void TraceReader::end_trace() {
+  for (auto& [id, communicator] : trace_.communicators) {
+    for (auto& [rank, member] : communicator.members) {
+      sort_and_drop_repeats(member.collectives);
+      sort_and_drop_repeats(member.transfers);
+    }
+  }
+}
+
+}  // namespace hccl::cli::report
