@@ -62,7 +62,11 @@ target_link_libraries(gating_probe PRIVATE hccl_perf_driver fmt::fmt Threads::Th
 add_library(corrupt_allreduce MODULE programs/corrupt_allreduce.c)
 target_include_directories(corrupt_allreduce PRIVATE ${PROJECT_SOURCE_DIR}/include)
 
-foreach(script cluster doctor examples explain launchers memory_model mpi packaging perf perf_cuda run simulate status topo tune)
+add_executable(report_workload programs/report_workload.cpp)
+target_link_libraries(report_workload PRIVATE hccl::hccl)
+
+foreach(script cluster doctor examples explain launchers memory_model mpi packaging perf perf_cuda report report_files
+               report_network report_sums run simulate status topo tune)
   add_test(NAME programs.${script} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/${script}.sh ${PROJECT_BINARY_DIR})
   set_tests_properties(programs.${script} PROPERTIES LABELS programs SKIP_RETURN_CODE 77 TIMEOUT 900)
 endforeach()

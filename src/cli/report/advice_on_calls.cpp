@@ -68,6 +68,9 @@ Verdict find_late_rank(const Analysis& analysis) {
   }
   if (totals.empty()) return std::nullopt;
   const double least_us = std::max(kLeastShare * analysis.run.length(), kTimesTheUsual * median(totals));
+  // Lateness in queued calls that nobody has to wait for is harmless.
+  const auto is_held_up = [&](const auto& entry) { return entry.second.blocked.length() >= least_us; };
+  if (std::ranges::none_of(analysis.activities, is_held_up)) return std::nullopt;
   std::vector<int> late;
   for (const auto& [rank, lateness] : analysis.lateness) {
     if (lateness.total_us >= least_us && lateness.typical_us >= kLeastDelayUs) late.push_back(rank);

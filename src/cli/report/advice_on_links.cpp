@@ -50,9 +50,8 @@ std::string suspect_among(const std::vector<const Flow*>& slow, const Trace& tra
     return std::ranges::all_of(
         slow, [&](const Flow* flow) { return host_of(trace, flow->from) == host || host_of(trace, flow->to) == host; });
   };
-  if (all_touch(sender) && !all_touch(receiver)) return sender;
-  if (all_touch(receiver) && !all_touch(sender)) return receiver;
-  return fmt::format("{} and {}", sender, receiver);
+  if (all_touch(sender) == all_touch(receiver) && sender != receiver) return fmt::format("{} and {}", sender, receiver);
+  return all_touch(sender) ? sender : receiver;
 }
 
 }  // namespace

@@ -26,8 +26,9 @@ Verdict find_failed_calls(const Analysis& analysis) {
       first_end = call.span.end;
       first = fmt::format("{} {} of {} on rank {}", call.kind->name, call.number, communicator.name, member.job_rank);
       if (call.awaited == TracedCall::kNobody) return;
-      if (const auto peer = communicator.job_rank_of(call.awaited))
+      if (const auto peer = communicator.job_rank_of(call.awaited)) {
         first += fmt::format(", which waited for rank {}", *peer);
+      }
     });
   });
   if (ranks.empty()) return std::nullopt;

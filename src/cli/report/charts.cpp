@@ -53,8 +53,9 @@ struct TrafficMatrix {
 
   explicit TrafficMatrix(const Analysis& analysis) {
     auto last_rank = static_cast<size_t>(analysis.activities.rbegin()->first);
-    for (const Flow& flow : analysis.flows)
+    for (const Flow& flow : analysis.flows) {
       last_rank = std::max(last_rank, static_cast<size_t>(std::max(flow.from, flow.to)));
+    }
     ranks_per_block = 1 + last_rank / kMostBlocks;
     blocks = 1 + last_rank / ranks_per_block;
     for (const Flow& flow : analysis.flows) {

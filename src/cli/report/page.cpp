@@ -8,7 +8,7 @@
 namespace hccl::cli::report {
 namespace {
 
-constexpr size_t kMostTableRows = 24;
+constexpr size_t kMostTableRows = 16;
 
 Html section(std::string_view title, std::string_view note, const Html& content) {
   return Html("<h2>{}</h2>\n<p class=\"note\">{}</p>\n{}", title, note, content);
@@ -50,8 +50,9 @@ std::optional<CloseUp> choose_close_up(const Analysis& analysis) {
 Html timeline_section(const Analysis& analysis) {
   if (analysis.run.length() <= 0) return {};
   std::string note = "The height of each colour is its share of the time at that point.";
-  if (analysis.activities.size() > kMostTimelineRows)
+  if (analysis.activities.size() > kMostTimelineRows) {
     note += " The rows are a sample of the ranks, with the latest ones.";
+  }
   if (std::ranges::any_of(analysis.activities, [](const auto& entry) { return !entry.second.is_aligned; })) {
     note += " A ? marks a rank whose clock is not aligned.";
   }
@@ -104,12 +105,13 @@ std::string trace_page(const Analysis& analysis, std::span<const Advice> advice)
                         "Blocked and waiting are shares of the run, and hidden is a share of the rank's communication. "
                         "A rank is late by its own doing only: not if an earlier call held it up.",
                         ranks_table(analysis, kMostTableRows));
-  if (!analysis.flows.empty())
+  if (!analysis.flows.empty()) {
     body += section("Traffic", "The bytes that each rank sent to each other.", traffic_chart(analysis));
+  }
   body += table_section("Link utilisation",
                         "The rate is over the time that the receiver spent in calls, and utilisation is its share of "
                         "the topology's speed. The speed in mid-message is what the receiver saw while it waited for "
-                        "the rest of one. The links with most such waiting come first.",
+                        "the rest of one. Links with much of that waiting come first.",
                         links_table(analysis, kMostTableRows));
   body += table_section("Calls", "A collective counts once, from the last rank's arrival to the last rank's end.",
                         calls_table(analysis, kMostTableRows));

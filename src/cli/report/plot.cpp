@@ -38,7 +38,7 @@ Html vertical_axis(const Axis& axis) {
 Axis Axis::linear(std::string title, double most, const Labeller& label) {
   constexpr double kMostIntervals = 8;
   Axis axis{std::move(title)};
-  if (most <= 0) return axis;
+  if (!std::isnormal(most / kMostIntervals) || most < 0) return axis;
   const double decade = std::pow(10, std::floor(std::log10(most / kMostIntervals)));
   double interval = decade;
   for (const double factor : {2, 5, 10}) {
@@ -127,8 +127,9 @@ Html Plot::draw(std::string_view description, const Axis& x, const Axis& y, std:
 
 Html legend(std::span<const LegendEntry> entries) {
   Html items;
-  for (const LegendEntry& entry : entries)
+  for (const LegendEntry& entry : entries) {
     items += Html(R"(<span class="{}"><i></i>{}</span>)", entry.ink, entry.label);
+  }
   return Html("<div class=\"legend\">{}</div>\n", items);
 }
 

@@ -115,10 +115,7 @@ class ItemCollector final : public nlohmann::json::json_sax_t {
   bool is_between_items() const { return lists_ == 1 && prefixes_.size() == objects_around_list_; }
 
   bool add(Record::Value value) {
-    if (lists_ == 0)
-      outline_.head.add(path_, std::move(value));
-    else if (lists_ == 1 && !is_between_items())
-      item_.add(path_, std::move(value));
+    if (lists_ <= 1 && !is_between_items()) (lists_ == 0 ? outline_.head : item_).add(path_, std::move(value));
     return true;
   }
 
@@ -188,8 +185,9 @@ Outline read_items(const std::string& path, const std::function<void(const Item&
 }
 
 void check_version(int version, int newest) {
-  if (version > newest)
+  if (version > newest) {
     reject("this file has version {}, and this hccl reads up to {}; use a newer hccl", version, newest);
+  }
 }
 
 }  // namespace hccl::cli::report

@@ -77,11 +77,11 @@ polyline.dashed { stroke-dasharray: 6 4; }
 .series4 { --ink: #cc79a7; }
 .series5 { --ink: #7cc7f0; }
 .series6 { --ink: var(--text); }
-.shade0 { --ink: #0072b2e6; } .shade1 { --ink: #0072b2b3; } .shade2 { --ink: #0072b288; }
-.shade3 { --ink: #0072b260; } .shade4 { --ink: #0072b240; } .shade5 { --ink: #0072b222; }
+.shade0 { --ink: #0072b2; } .shade1 { --ink: #0072b2d4; } .shade2 { --ink: #0072b2a4; }
+.shade3 { --ink: #0072b27c; } .shade4 { --ink: #0072b258; } .shade5 { --ink: #0072b238; }
 @media (prefers-color-scheme: dark) {
-  .shade0 { --ink: #56b4e9; } .shade1 { --ink: #56b4e9c0; } .shade2 { --ink: #56b4e994; }
-  .shade3 { --ink: #56b4e96c; } .shade4 { --ink: #56b4e948; } .shade5 { --ink: #56b4e928; }
+  .shade0 { --ink: #56b4e9; } .shade1 { --ink: #56b4e9d0; } .shade2 { --ink: #56b4e9a4; }
+  .shade3 { --ink: #56b4e980; } .shade4 { --ink: #56b4e960; } .shade5 { --ink: #56b4e944; }
 }
 .plot .value.strong { fill: var(--page); }
 )";

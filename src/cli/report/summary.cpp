@@ -49,8 +49,9 @@ std::string perf_summary(std::span<const PerfRun> runs) {
   for (size_t first = 0; first < runs.size(); first += kRunsInTable) {
     const std::span<const PerfRun> some = runs.subspan(first, std::min(kRunsInTable, runs.size() - first));
     if (first > 0) text += '\n';
-    for (size_t index = 0; index < some.size(); ++index)
+    for (size_t index = 0; index < some.size(); ++index) {
       text += describe_perf_run(some[index], first + index + 1) + "\n";
+    }
     text += "\n" + perf_table(some, first + 1).as_text();
   }
   return text;

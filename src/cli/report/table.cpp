@@ -15,8 +15,9 @@ std::string Table::as_text() const {
 
   std::vector<size_t> widths(columns.size());
   for (const std::vector<Cell>& line : lines) {
-    for (size_t index = 0; index < line.size(); ++index)
+    for (size_t index = 0; index < line.size(); ++index) {
       widths[index] = std::max(widths[index], line[index].text.size());
+    }
   }
   std::string text;
   for (const std::vector<Cell>& line : lines) {

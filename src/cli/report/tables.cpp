@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
+#include <tuple>
 
 #include "wording.h"
 
@@ -50,7 +52,7 @@ Headline hidden_headline(const Analysis& analysis) {
     hidden_us += activity.hidden.length();
     busy_us += activity.busy.length();
   }
-  return {"Hidden", percent_text(share_of(hidden_us, busy_us)), "of the communication runs behind compute"};
+  return {"Hidden", percent_text(share_of(hidden_us, busy_us)), "of the time in calls is behind compute"};
 }
 
 Headline traffic_headline(const Analysis& analysis) {
@@ -64,8 +66,9 @@ Headline traffic_headline(const Analysis& analysis) {
   std::string detail = percent_text(crossing / bytes) + " between hosts";
   // The ratio means nothing if some calls or links went unrecorded.
   const double least = analysis.costs.least_crossing_bytes.value_or(0);
-  if (least > 0 && analysis.trace.is_whole())
+  if (least > 0 && analysis.trace.is_whole()) {
     detail += fmt::format(", {:.2f} times the least possible", crossing / least);
+  }
   return {"Traffic", bytes_text(bytes), detail};
 }
 
@@ -79,6 +82,7 @@ Headline steps_headline(const TrainingSteps& steps) {
 }  // namespace
 
 std::string describe_run(const Analysis& analysis) {
+  if (analysis.activities.empty()) return "Nothing was traced";
   std::set<std::string_view> names;
   for (const auto& [rank, traced] : analysis.trace.ranks) names.insert(traced.host);
   auto hosts = static_cast<int>(names.size());
@@ -168,7 +172,10 @@ Table links_table(const Analysis& analysis, size_t most_rows) {
                {"in mid-message"},
                {"waited"},
                {"retries"}}};
-  const auto weight_of = [](const Flow& flow) { return std::tuple(flow.crosses_hosts, flow.slow_us, flow.bytes); };
+  const auto weight_of = [&](const Flow& flow) {
+    const double percent_held_up = std::floor(100 * analysis.share_of_run(flow.slow_us));
+    return std::tuple(flow.crosses_hosts, percent_held_up, flow.bytes);
+  };
   add_rows(table, analysis.flows, most_rows, weight_of, [&](const Flow& flow) {
     const Activity& witness = analysis.activities.at(analysis.activities.contains(flow.to) ? flow.to : flow.from);
     const double rate = share_of(flow.bytes, witness.busy.length());

@@ -1,6 +1,7 @@
 #include "trace_reader.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/error.h"
 #include "wording.h"
@@ -140,13 +141,13 @@ Member& TraceReader::member_of(const Record& event) {
 }
 
 const CallKind& TraceReader::kind_of(const Record& event) {
-  const std::tuple key(event.text("name"), event.text("args.algorithm"), event.text("args.protocol"),
-                       event.text("args.path"));
-  if (const auto found = kinds_.find(key); found != kinds_.end()) return *found->second;
-  trace_.kinds.push_back({name_in(event, "name"), name_in(event, "args.algorithm"), name_in(event, "args.protocol"),
-                          name_in(event, "args.path")});
-  kinds_.emplace(key, &trace_.kinds.back());
-  return trace_.kinds.back();
+  const CallKind*& kind = kinds_[fmt::format("{}/{}/{}/{}", event.text("name"), event.text("args.algorithm"),
+                                             event.text("args.protocol"), event.text("args.path"))];
+  if (!kind) {
+    kind = &trace_.kinds.emplace_back(CallKind{name_in(event, "name"), name_in(event, "args.algorithm"),
+                                               name_in(event, "args.protocol"), name_in(event, "args.path")});
+  }
+  return *kind;
 }
 
 void TraceReader::end_file(const std::string& path, bool is_cut) {

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <string>
-#include <tuple>
 
 #include "records.h"
 #include "trace.h"
@@ -39,7 +38,7 @@ class TraceReader {
   const CallKind& kind_of(const Record& event);
 
   Trace& trace_;
-  std::map<std::tuple<std::string, std::string, std::string, std::string>, const CallKind*, std::less<>> kinds_;
+  std::map<std::string, const CallKind*> kinds_;
   // Of the current file.
   std::optional<Header> header_;
   std::map<int, std::map<std::string, Member*, std::less<>>> members_;  // by pid and communicator
