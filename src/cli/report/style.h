@@ -65,7 +65,10 @@ th { color: var(--faint); font-weight: 600; }
 .legend i { display: inline-block; width: 12px; height: 12px; margin-right: 6px; background: var(--ink); vertical-align: -1px; }
 .legend .dashed i { background: repeating-linear-gradient(90deg, var(--ink) 0 4px, transparent 4px 8px); }
 polyline.dashed { stroke-dasharray: 6 4; }
-@media (max-width: 600px) { .plot .minor, .plot .value { display: none; } }
+@media (max-width: 600px) {
+  .plot .minor, .plot .value, .bar { display: none; }
+  th, td { padding: 5px; font-size: 12px; }
+}
 
 .computing { --ink: var(--idle); }
 .panel { --ink: var(--panel); }
