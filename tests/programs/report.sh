@@ -35,8 +35,8 @@ shows 'group them' 0
 
 HCCL_TRACE_FILE=killed-%r.json expect 1 hccl run -n 4 --bind none --keep-going -- report_workload killed
 expect 0 hccl report killed-?.json --html killed.html --merge killed.json
-shows '^  \* killed-2.json is cut off$'
-shows '^  \* [0-9]+ calls? failed, on ranks? '
+shows '^  \* [0-9]+ calls failed, on ranks 0, 1, 3$'
+grep -q 'a crash or a hang on rank 2,' killed.html || fail "the killed rank is not named"
 jq --exit-status 'any(.cat == "call" and .pid == 2)' killed.json >/dev/null || fail "the killed rank's calls are lost"
 
 expect 0 hccl report healthy-[013].json

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# hccl report on real jobs across emulated hosts, with and without a slow link.
+# hccl report on real jobs across emulated hosts: healthy, with a slow link, and with an algorithm that ignores them.
 # shellcheck source=tests/programs/common.sh
 source "$(dirname "$0")/common.sh"
 cluster=$source_dir/benchmarks/cluster
@@ -34,3 +34,9 @@ shows '^  \* the link from rank [013] to rank 2 is slow: [0-9.]+ Mbit/s where th
 shows 'host2'
 # Its neighbours on the ring end late, and so start late.
 shows 'arrives .* late' 0
+
+# Ranks alternate between two hosts, so a ring in rank order crosses the network at every hop.
+HCCL_ALGO=rankring HCCL_TRACE_FILE=forced-%r.json expect 0 "$cluster" --hosts 2 -- all_reduce_perf -b 4M -e 4M -c 0
+expect 0 hccl report forced-?.json
+shows '^  Traffic .* 100% between hosts, 3.00 times the least possible$'
+shows '^  \* rankring fits badly: for AllReduce of 4 MiB, the model expects '

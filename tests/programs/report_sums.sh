@@ -112,6 +112,9 @@ page_has() { grep -qF -- "$1" page.html || fail "the page lacks $1"; }
   shows 'The first was AllReduce 7 of world on rank 1, which waited for rank 2\.'
   shows '^  \* rank 0 dropped 1,200 events$'
 
+  report 'member("world"; 0; 0, 1; 2), call(0; 0; 0; 1; {})'
+  shows '^  \* several ranks of world were traced as rank 0$'
+
   # A clock that is an hour ahead makes no rank late, and no run long.
   report '(world(2) | if .pid == 1 then .args.aligned = false else . end), (range(10) as $n |
     call(0; $n; 10 * $n; 10 * $n + 10; {}), call(1; $n; 3600000 + 10 * $n; 3600010 + 10 * $n; {}))'

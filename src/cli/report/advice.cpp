@@ -10,7 +10,7 @@ std::vector<Advice> advise(const Analysis& analysis) {
   std::vector<Advice> advice;
   for (const auto adviser : {find_failed_calls, find_late_rank, find_slow_link, find_tiny_calls, find_misfit_algorithm,
                              find_unhidden_calls, find_retries, find_cut_files, find_missing_ranks, find_dropped_events,
-                             find_unaligned_clocks, find_mixed_runs}) {
+                             find_unaligned_clocks, find_confused_ranks, find_mixed_runs}) {
     if (Verdict verdict = adviser(analysis)) advice.push_back(std::move(*verdict));
   }
   std::stable_sort(advice.begin(), advice.end(), [](const Advice& a, const Advice& b) {

@@ -11,29 +11,53 @@ namespace {
 
 std::string ranks_text(const std::set<int>& ranks) { return list_ranks(std::vector(ranks.begin(), ranks.end())); }
 
+struct Failure {
+  const TracedCommunicator* communicator;
+  const Member* member;
+  const TracedCall* call;
+};
+
+// A killed rank records no failure, and its file need not be cut off.
+std::set<int> ranks_that_never_failed(const TracedCommunicator& communicator, const std::set<int>& failed) {
+  std::set<int> ranks;
+  for (const auto& [rank, member] : communicator.members) {
+    if (!failed.contains(member.job_rank)) ranks.insert(member.job_rank);
+  }
+  return ranks;
+}
+
+std::string describe_failure(const Failure& failure) {
+  const auto& [communicator, member, call] = failure;
+  std::string text =
+      fmt::format("{} {} of {} on rank {}", call->kind->name, call->number, communicator->name, member->job_rank);
+  const std::optional<int> awaited =
+      call->awaited == TracedCall::kNobody ? std::nullopt : communicator->job_rank_of(call->awaited);
+  return awaited ? fmt::format("{}, which waited for rank {}", text, *awaited) : text;
+}
+
 }  // namespace
 
 Verdict find_failed_calls(const Analysis& analysis) {
+  std::vector<Failure> failures;
   std::set<int> ranks;
-  double failures = 0;
-  double first_end = 0;
-  std::string first;
   analysis.trace.for_each_member([&](const TracedCommunicator& communicator, const Member& member) {
     member.for_each_call([&](const TracedCall& call) {
       if (!call.has_failed) return;
+      failures.push_back({&communicator, &member, &call});
       ranks.insert(member.job_rank);
-      if (++failures > 1 && call.span.end >= first_end) return;
-      first_end = call.span.end;
-      first = fmt::format("{} {} of {} on rank {}", call.kind->name, call.number, communicator.name, member.job_rank);
-      if (call.awaited == TracedCall::kNobody) return;
-      if (const auto peer = communicator.job_rank_of(call.awaited)) {
-        first += fmt::format(", which waited for rank {}", *peer);
-      }
     });
   });
-  if (ranks.empty()) return std::nullopt;
-  return Advice{Advice::Topic::kFailure, fmt::format("{} failed, on {}", counted(failures, "call"), ranks_text(ranks)),
-                fmt::format("The first was {}. That rank's log, or hcclGetLastError, gives the cause.", first)};
+  if (failures.empty()) return std::nullopt;
+  const Failure first = std::ranges::min(failures, {}, [](const Failure& failure) { return failure.call->span.end; });
+  std::string remedy =
+      fmt::format("The first was {}. That rank's log, or hcclGetLastError, gives the cause.", describe_failure(first));
+  if (const std::set<int> silent = ranks_that_never_failed(*first.communicator, ranks); !silent.empty()) {
+    remedy += fmt::format(" Look for a crash or a hang on {}, where no failure was recorded.", ranks_text(silent));
+  }
+  return Advice{
+      Advice::Topic::kFailure,
+      fmt::format("{} failed, on {}", counted(static_cast<double>(failures.size()), "call"), ranks_text(ranks)),
+      remedy};
 }
 
 Verdict find_cut_files(const Analysis& analysis) {
@@ -95,6 +119,20 @@ Verdict find_unaligned_clocks(const Analysis& analysis) {
   return Advice{Advice::Topic::kTrace, fmt::format("the clock of {} is not aligned", ranks_text(ranks)),
                 "Arrivals there cannot be compared, so a late rank may go unnamed. Check with hccl doctor that all "
                 "ranks reach rank 0, and trace again."};
+}
+
+Verdict find_confused_ranks(const Analysis& analysis) {
+  for (const auto& [id, communicator] : analysis.trace.communicators) {
+    std::set<int> seen;
+    for (const auto& [rank, member] : communicator.members) {
+      if (seen.insert(member.job_rank).second) continue;
+      return Advice{
+          Advice::Topic::kTrace,
+          fmt::format("several ranks of {} were traced as rank {}", communicator.name, member.job_rank),
+          "Their calls cannot be told apart, so the figures here are wrong. Run each rank in a process of its own."};
+    }
+  }
+  return std::nullopt;
 }
 
 Verdict find_mixed_runs(const Analysis& analysis) {

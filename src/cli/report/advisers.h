@@ -25,6 +25,7 @@ Verdict find_cut_files(const Analysis& analysis);
 Verdict find_missing_ranks(const Analysis& analysis);
 Verdict find_dropped_events(const Analysis& analysis);
 Verdict find_unaligned_clocks(const Analysis& analysis);
+Verdict find_confused_ranks(const Analysis& analysis);
 Verdict find_mixed_runs(const Analysis& analysis);
 
 }  // namespace hccl::cli::report

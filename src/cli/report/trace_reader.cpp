@@ -77,7 +77,7 @@ void TraceReader::take_communicator(const Record& event) {
   TracedCommunicator& communicator = trace_.communicators[id];
   // Ranks may give it different names, or none.
   const std::string name = name_in(event, "args.name");
-  if (communicator.members.empty()) communicator.name = fmt::format("{:.8}", printable(id));
+  if (communicator.members.empty()) communicator.name = fmt::format("{:.16}", printable(id));
   if (!name.empty()) communicator.name = name;
   communicator.ranks = event.integer("args.ranks");
   communicator.hosts = event.integer("args.hosts", 1);
