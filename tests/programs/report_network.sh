@@ -30,9 +30,9 @@ shows '^  Traffic .* 100% between hosts, [0-9.]+ times the least possible$'
 shows 'is slow|arrives .* late|group them|not aligned' 0
 
 trace shaped 50mbit
-shows '^  \* the link from rank [013] to rank 2 is slow: [0-9.]+ Mbit/s where the topology says '
+shows '^  \* the link from rank ([013] to rank 2|2 to rank [013]) is slow: [0-9.]+ Mbit/s where the topology says '
 shows 'host2'
-# Its neighbours on the ring end late, and so start late.
+# Rank 2 ends each call late and so starts the next one late, which is not its fault.
 shows 'arrives .* late' 0
 
 # Ranks alternate between two hosts, so a ring in rank order crosses the network at every hop.

@@ -78,7 +78,8 @@ Verdict find_slow_link(const Analysis& analysis) {
   });
   if (slow.empty()) return std::nullopt;
 
-  const Flow& worst = *std::ranges::max(slow, {}, &Flow::slow_us);
+  // A congested port delays acknowledgements too, so the way back may look slow, though less so.
+  const Flow& worst = *std::ranges::min(slow, {}, &Flow::measured_speed);
   std::string remedy =
       stands_out(&worst)
           ? fmt::format(
@@ -90,8 +91,8 @@ Verdict find_slow_link(const Analysis& analysis) {
   if (slow.size() > 1) remedy += fmt::format(" In all, {} links are slow.", slow.size());
   return Advice{Advice::Topic::kSpeed,
                 fmt::format("the link from rank {} to rank {} is slow: {} where the topology says {}", worst.from,
-                            worst.to, speed_text(worst.slow_bytes / worst.slow_us), speed_text(worst.speed)),
-                remedy, worst.slow_us};
+                            worst.to, speed_text(worst.measured_speed()), speed_text(worst.speed)),
+                remedy, std::ranges::max(slow, {}, &Flow::slow_us)->slow_us};
 }
 
 Verdict find_retries(const Analysis& analysis) {

@@ -169,12 +169,12 @@ Html traffic_chart(const Analysis& analysis) {
   for (const int shade : shades) {
     entries.push_back({fmt::format("shade{}", shade), "up to " + bytes_text(std::ldexp(matrix.most_bytes, -shade))});
   }
-  Html html = legend(entries);
   const std::string unit =
       matrix.ranks_per_block > 1 ? fmt::format("ranks, in blocks of {}", matrix.ranks_per_block) : "rank";
-  html += plot.draw("Bytes from each rank to each other", matrix.axis("to " + unit), matrix.axis("from " + unit),
-                    std::nullopt);
-  return html;
+  const size_t width_px = std::min<size_t>(720, 80 * (matrix.blocks + 1));
+  return Html(R"({}<div style="max-width:{}px">{}</div>)", legend(entries), width_px,
+              plot.draw("Bytes from each rank to each other", matrix.axis("to " + unit), matrix.axis("from " + unit),
+                        std::nullopt));
 }
 
 Html perf_legend(std::span<const PerfRun> runs) {

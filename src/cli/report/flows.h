@@ -20,6 +20,9 @@ struct Flow {
   double waited_us = 0;
   double slow_bytes = 0;
   double slow_us = 0;
+
+  // Only if the receiver ever waited in mid-message.
+  double measured_speed() const { return slow_bytes / slow_us; }
 };
 
 // Those that carried anything. Either end's trace is enough.

@@ -95,7 +95,7 @@ Html advice_section(std::span<const Advice> advice) {
 std::string trace_page(const Analysis& analysis, std::span<const Advice> advice) {
   Html body = headline_tiles(analysis);
   if (!advice.empty()) {
-    body += Html("<p class=\"advice {}\"><b>{}</b><a href=\"#advice\">{}, and what to change</a></p>\n",
+    body += Html("<p class=\"advice {}\"><b>{}</b><a href=\"#advice\">What to change ({})</a></p>\n",
                  ink_of(advice.front().topic), advice.front().finding,
                  counted(static_cast<double>(advice.size()), "finding"));
   }

@@ -59,7 +59,6 @@ th { color: var(--faint); font-weight: 600; }
 .plot .value { fill: var(--text); font-size: 11px; pointer-events: none; }
 .plot .target { fill: transparent; }
 .plot .target:hover { stroke: var(--text); }
-.map { max-width: 640px; }
 .map > svg { height: auto; aspect-ratio: 1; }
 .legend { display: flex; flex-wrap: wrap; gap: 2px 18px; margin: 8px 0; font-size: 13px; }
 .legend i { display: inline-block; width: 12px; height: 12px; margin-right: 6px; background: var(--ink); vertical-align: -1px; }

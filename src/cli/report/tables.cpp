@@ -66,7 +66,7 @@ Headline traffic_headline(const Analysis& analysis) {
   std::string detail = percent_text(crossing / bytes) + " between hosts";
   // The ratio means nothing if some calls or links went unrecorded.
   const double least = analysis.costs.least_crossing_bytes.value_or(0);
-  if (least > 0 && analysis.trace.is_whole()) {
+  if (least >= 1 && analysis.trace.is_whole()) {
     detail += fmt::format(", {:.2f} times the least possible", crossing / least);
   }
   return {"Traffic", bytes_text(bytes), detail};
@@ -186,7 +186,7 @@ Table links_table(const Analysis& analysis, size_t most_rows) {
                                     {speed_text(rate)},
                                     {flow.speed > 0 ? speed_text(flow.speed) : kUnknown},
                                     share_cell(flow.speed > 0 ? std::optional(rate / flow.speed) : std::nullopt),
-                                    {flow.slow_us > 0 ? speed_text(flow.slow_bytes / flow.slow_us) : kUnknown},
+                                    {flow.slow_us > 0 ? speed_text(flow.measured_speed()) : kUnknown},
                                     {time_text(flow.waited_us)},
                                     {count_text(flow.retries)}};
   });
