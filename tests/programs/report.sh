@@ -32,6 +32,8 @@ shows '^  \* 4,000 allreduces under 1 KiB: group them$'
 trace grouped
 shows '^4 ranks on 1 host, 4,000 calls in '
 shows 'group them' 0
+trace buckets
+shows '^  Steps +5  the median one takes .* and makes 10 calls$'
 
 HCCL_TRACE_FILE=killed-%r.json expect 1 hccl run -n 4 --bind none --keep-going -- report_workload killed
 expect 0 hccl report killed-?.json --html killed.html --merge killed.json

@@ -63,6 +63,7 @@ page_has() { grep -qF -- "$1" page.html || fail "the page lacks $1"; }
   shows '^  Blocked +67%  of the run; 20% of that is waiting'
   shows '^  Traffic +32 MiB  100% between hosts, 2.00 times the least possible$'
   shows '^  \* ring fits badly: for AllReduce of 2 MiB, the model expects tiered to be 4.0 times as fast$'
+  page_has '16 MiB</td><td class="">3.36 Gbit/s</td><td class="">10 Gbit/s</td><td class="">34%'
   page_has '<td class="left">ring</td><td class="">6</td>'
 
   # Of each 40 ms on the stream, a blocking call overlaps 4 and a wait 6. Flushes count only without step marks.

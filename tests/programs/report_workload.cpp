@@ -66,6 +66,19 @@ class Job {
     }
   }
 
+  void reduce_in_buckets() {
+    constexpr size_t kFloats = 1 << 10;
+    hcclBuckets_t buckets = nullptr;
+    check(hcclBucketsCreate(&buckets, 4 * kFloats * sizeof(float), hcclSum, comm_, nullptr));
+    for (int step = 0; step < 5; ++step) {
+      for (size_t piece = 0; piece < 10; ++piece) {
+        check(hcclBucketsAdd(buckets, &data_[piece * kFloats], kFloats, hcclFloat32));
+      }
+      check(hcclBucketsFlush(buckets));
+    }
+    check(hcclBucketsDestroy(buckets));
+  }
+
  private:
   void reduce(size_t first, size_t count, hcclStream_t stream) {
     check(hcclAllReduce(&data_[first], &data_[first], count, hcclFloat32, hcclSum, comm_, stream));
@@ -107,6 +120,7 @@ int main(int argc, char** argv) try {
       {"late", train_with_rank_3_late},
       {"killed", train_until_rank_2_is_killed},
       {"tiny", [](Job& job) { job.reduce_tiny_pieces(false); }},
+      {"buckets", [](Job& job) { job.reduce_in_buckets(); }},
       {"grouped", [](Job& job) { job.reduce_tiny_pieces(true); }},
   };
   const auto scenario = scenarios.at(argc > 1 ? argv[1] : "");

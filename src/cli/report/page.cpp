@@ -109,7 +109,8 @@ std::string trace_page(const Analysis& analysis, std::span<const Advice> advice)
     body += section("Traffic", "The bytes that each rank sent to each other.", traffic_chart(analysis));
   }
   body += table_section("Link utilisation",
-                        "The rate is over the time that the receiver spent in calls, and utilisation is its share of "
+                        "The rate is over the time that the receiver spent in calls after the last rank had arrived, "
+                        "and utilisation is its share of "
                         "the topology's speed. The speed in mid-message is what the receiver saw while it waited for "
                         "the rest of one. Links with much of that waiting come first.",
                         links_table(analysis, kMostTableRows));

@@ -178,7 +178,7 @@ Table links_table(const Analysis& analysis, size_t most_rows) {
   };
   add_rows(table, analysis.flows, most_rows, weight_of, [&](const Flow& flow) {
     const Activity& witness = analysis.activities.at(analysis.activities.contains(flow.to) ? flow.to : flow.from);
-    const double rate = share_of(flow.bytes, witness.busy.length());
+    const double rate = share_of(flow.bytes, witness.busy.length() - witness.early.length());
     return std::vector<Table::Cell>{{std::to_string(flow.from)},
                                     {std::to_string(flow.to)},
                                     {flow.path},
