@@ -5,24 +5,12 @@
 #include <vector>
 
 #include "arrays/array.h"
+#include "arrays/buckets.h"
+#include "arrays/handle.h"
 #include "arrays/notices.h"
+#include "shared/priorities.h"
 
 namespace hccl::python {
-
-// What every call gives. Without async_op it has ended.
-class Handle {
- public:
-  Handle(std::shared_ptr<Pending> pending, std::shared_ptr<const int> source)
-      : pending_(std::move(pending)), source_(std::move(source)) {}
-
-  void wait(std::optional<double> timeout) const;
-  bool done() const;
-  std::optional<int> source() const;
-
- private:
-  std::shared_ptr<Pending> pending_;
-  std::shared_ptr<const int> source_;
-};
 
 struct Recovery {
   pybind11::object communicator;
@@ -35,9 +23,11 @@ class Communicator {
  public:
   using Object = const pybind11::object&;
   using Counts = const std::optional<std::vector<size_t>>&;
+  using Tiles = const std::vector<size_t>&;
 
-  static std::unique_ptr<Communicator> from_id(const pybind11::bytes& id, int rank, int ranks);
-  static std::unique_ptr<Communicator> from_launcher();
+  static std::unique_ptr<Communicator> from_id(const pybind11::bytes& id, int rank, int ranks,
+                                               const PriorityName& priority);
+  static std::unique_ptr<Communicator> from_launcher(const PriorityName& priority);
   // Without the GIL.
   explicit Communicator(std::shared_ptr<Team> team);
   ~Communicator();  // NOLINT(bugprone-exception-escape)
@@ -48,8 +38,16 @@ class Communicator {
   int ranks() const { return ranks_; }
   bool is_closed() const { return collectives_->is_closed(); }
   uint64_t call_count() const { return collectives_->call_count(); }
+  std::string_view priority() const { return name_of(collectives_->priority()); }
+  // The library's communicators, for profiling.h. That of the collectives is first.
+  std::vector<void*> handles() const;
+  void set_timeout(double seconds) const;
+  std::unique_ptr<Buckets> buckets(std::optional<int64_t> bucket_bytes, std::string op) const;
 
+  // calls.cpp
   Handle all_reduce(Object array, const std::string& op, Object out, bool is_async);
+  Handle all_reduce_add(Object array, Object other, const std::string& op, double alpha, double beta, Object out,
+                        bool is_async);
   Handle reduce(Object array, int root, const std::string& op, Object out, bool is_async);
   Handle broadcast(Object array, int root, bool is_async);
   Handle all_gather(Object array, Object out, Counts counts, bool is_async);
@@ -61,7 +59,12 @@ class Communicator {
   Handle send(Object array, int peer, int tag, bool is_async);
   Handle receive(Object out, std::optional<int> peer, int tag, bool is_async);
 
-  std::unique_ptr<Communicator> split(std::optional<int> color, int key);
+  // tiles.cpp
+  void all_reduce_tiled(Object array, Tiles tiles, Object produce, const std::string& op, Object out);
+  void reduce_scatter_tiled(Object array, Object out, Tiles tiles, Object produce, const std::string& op);
+  void all_gather_tiled(Object array, Object out, Tiles tiles, Object consume);
+
+  std::unique_ptr<Communicator> split(std::optional<int> color, int key, const PriorityName& priority);
   void close();
   void abort();
 

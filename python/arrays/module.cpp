@@ -1,14 +1,20 @@
 #include <pybind11/stl.h>
 
 #include "arrays/communicator.h"
+#include "arrays/graph.h"
+#include "arrays/profiling.h"
 #include "arrays/without_gil.h"
 
 namespace py = pybind11;
+using hccl::python::Block;
+using hccl::python::Buckets;
 using hccl::python::Communicator;
 using hccl::python::Failure;
+using hccl::python::Graph;
 using hccl::python::Handle;
 using hccl::python::Inbox;
 using hccl::python::Recovery;
+using hccl::python::Trace;
 
 namespace {
 
@@ -27,6 +33,8 @@ void define_calls(py::class_<Communicator>& communicator) {
   communicator
       .def("all_reduce", &Communicator::all_reduce, "array"_a, op, py::kw_only(), no_out, async_op,
            "Reduces the arrays of all ranks, in place unless `out` is given.")
+      .def("all_reduce_add", &Communicator::all_reduce_add, "array"_a, "other"_a, op, py::kw_only(), "alpha"_a = 1.0,
+           "beta"_a = 1.0, no_out, async_op, "Gives alpha * all_reduce(array) + beta * other, in one pass.")
       .def("reduce", &Communicator::reduce, "array"_a, "root"_a, op, py::kw_only(), no_out, async_op,
            "As all_reduce, but only `root` gets the result.")
       .def("broadcast", &Communicator::broadcast, "array"_a, "root"_a, py::kw_only(), async_op,
@@ -46,7 +54,61 @@ void define_calls(py::class_<Communicator>& communicator) {
       .def("send", &Communicator::send, "array"_a, "peer"_a, "tag"_a = 0, py::kw_only(), async_op,
            "Sends `array`. It may wait for the matching recv.")
       .def("recv", &Communicator::receive, "out"_a, "peer"_a = py::none(), "tag"_a = 0, py::kw_only(), async_op,
-           "Takes the first message with `tag` from `peer`, or from any rank.");
+           "Takes the first message with `tag` from `peer`, or from any rank.")
+      .def("all_reduce_tiled", &Communicator::all_reduce_tiled, "array"_a, "tiles"_a, "produce"_a, op, py::kw_only(),
+           no_out, "As all_reduce. Each tile travels once produce(start, stop) has written it to `array`.")
+      .def("reduce_scatter_tiled", &Communicator::reduce_scatter_tiled, "array"_a, "out"_a, "tiles"_a, "produce"_a, op,
+           "As reduce_scatter. produce(start, stop) writes each tile of each rank's piece to `array`.")
+      .def("all_gather_tiled", &Communicator::all_gather_tiled, "array"_a, "out"_a, "tiles"_a, "consume"_a,
+           "As all_gather. consume(start, stop) may read that part of `out`, while the next tiles travel.")
+      .def("buckets", &Communicator::buckets, "bucket_bytes"_a = py::none(), op, py::keep_alive<0, 1>(),
+           "Gives Buckets, for gradients that become ready one by one.");
+}
+
+void define_fusion(py::module_& module) {
+  using namespace py::literals;
+  py::class_<Block, std::shared_ptr<Block>>(module, "Block")
+      .def(py::init())
+      .def("enter", &Block::enter)
+      .def("leave", &Block::leave)
+      .def("run_as_group", &Block::run_as_group);
+
+  py::class_<Graph>(module, "Graph", "What record_graph() gives. It keeps the arrays of its calls.")
+      .def(py::init())
+      .def("_compile", &Graph::compile)
+      .def("replay", &Graph::replay, py::kw_only(), "async_op"_a = false,
+           "Makes the recorded calls, on what their arrays hold now.");
+
+  py::class_<Buckets>(module, "Buckets", "Reduces arrays in place while the caller computes the next.")
+      .def("add", &Buckets::add, "array"_a, "Hands over `array` until the next flush. A full bucket starts by itself.")
+      .def("flush", &Buckets::flush, "Ends a step: starts the last bucket, and waits for all.");
+}
+
+void define_profiling(py::module_& module, py::class_<Communicator>& communicator) {
+  using namespace py::literals;
+  const auto in_python = [](const char* name) { return py::module_::import("hccl._profiling").attr(name); };
+  const auto get_counters = [=](const Communicator& self, std::optional<int> peer) {
+    return in_python("sum_counters")(self.handles(), peer);
+  };
+  const auto profile = [=](const Communicator& self, const py::object& path) {
+    return in_python("Profiler")(self.handles(), path);
+  };
+  const auto mark_step = [](const Communicator& self) { hccl::python::mark_step(self.handles().front()); };
+  communicator
+      .def("get_counters", get_counters, "peer"_a = py::none(), "Gives its Counters, or those of its link to `peer`.")
+      .def("profile", profile, "path"_a, "Gives a Profiler, which traces this rank's calls during a `with` block.")
+      .def("mark_step", mark_step, "Marks the end of a training step in whatever traces this communicator.")
+      .def_property_readonly("_handles", &Communicator::handles);
+
+  py::class_<Trace>(module, "Trace")
+      .def(py::init<void*, const std::string&>())
+      .def("start", &Trace::start)
+      .def("stop", &Trace::stop)
+      .def("close", &Trace::close);
+  module.def("read_counters", hccl::python::read_counters);
+  module.def("mark_step", hccl::python::mark_step);
+  module.def("get_metrics_text", hccl::python::metrics_text,
+             "The counters of all of this process's communicators, in Prometheus's text format.");
 }
 
 void define_recovery(py::class_<Communicator>& communicator) {
@@ -102,12 +164,17 @@ PYBIND11_MODULE(_arrays, module) {
       .def("take", &Inbox::take, py::call_guard<hccl::python::WithoutGil>())
       .def("wake", &Inbox::wake);
 
+  define_fusion(module);
+
+  const py::arg_v priority = "priority"_a = py::none();
   py::class_<Communicator> communicator(module, "Communicator", "Some ranks that communicate. Any thread may use it.");
-  communicator.def(py::init(&Communicator::from_id), "unique_id"_a, "rank"_a, "world_size"_a)
+  communicator.def(py::init(&Communicator::from_id), "unique_id"_a, "rank"_a, "world_size"_a, py::kw_only(), priority)
       .def_property_readonly("rank", &Communicator::rank)
       .def_property_readonly("world_size", &Communicator::ranks)
       .def_property_readonly("closed", &Communicator::is_closed)
-      .def("split", &Communicator::split, "color"_a, "key"_a = 0,
+      .def_property_readonly("priority", &Communicator::priority)
+      .def("_set_timeout", &Communicator::set_timeout)
+      .def("split", &Communicator::split, "color"_a, "key"_a = 0, py::kw_only(), priority,
            "Called by all ranks. Those of one color get a communicator, in the order of their keys.")
       .def("close", &Communicator::close, "Waits for pending calls, but drops receives that nothing has matched.")
       .def("abort", &Communicator::abort, "Closes it at once, and fails pending calls.")
@@ -117,6 +184,7 @@ PYBIND11_MODULE(_arrays, module) {
       });
   define_calls(communicator);
   define_recovery(communicator);
+  define_profiling(module, communicator);
 
   module.def("get_unique_id", make_unique_id, "For one rank to make and pass to all, for one Communicator.");
   module.def("join_job", &Communicator::from_launcher);

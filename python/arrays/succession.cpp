@@ -33,12 +33,6 @@ class RecoveryTurn {
   std::atomic<std::thread::id>& owner_;
 };
 
-template <class Call>
-auto without_gil(Call call) {
-  const WithoutGil unlocked;
-  return call();
-}
-
 }  // namespace
 
 void Communicator::listen(std::shared_ptr<Inbox> inbox, int number) {

@@ -17,4 +17,10 @@ class WithoutGil {
   pybind11::gil_scoped_release release_;
 };
 
+template <class Body>
+auto without_gil(Body body) {
+  const WithoutGil unlocked;
+  return body();
+}
+
 }  // namespace hccl::python

@@ -16,13 +16,25 @@ def devices() -> list[str]:
     return ["cpu", "cuda"] if torch.version.cuda else ["cpu"]
 
 
-def _create(options: "_DistributedBackendOptions", _group_options: object) -> object:
+def _priority_in(pg_options: object) -> str | None:
+    """PyTorch passes on whatever it was given, so options that were made for NCCL serve too."""
+    if getattr(pg_options, "is_high_priority_stream", False):
+        return "high"
+    return getattr(pg_options, "priority", None)
+
+
+def _create(options: "_DistributedBackendOptions", pg_options: object) -> object:
     from hccl._torch_build import load_backend
     from hccl._torch_shrink import relabel_shrunk_groups
 
     relabel_shrunk_groups()
     return load_backend().create(
-        options.store, options.group_rank, options.group_size, options.timeout, options.group_id
+        options.store,
+        options.group_rank,
+        options.group_size,
+        options.timeout,
+        options.group_id,
+        _priority_in(pg_options),
     )
 
 

@@ -5,9 +5,12 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from hccl._arrays import Communicator, Recovery, join_job
+
+if TYPE_CHECKING:
+    from hccl._arrays import _Priority
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -15,12 +18,12 @@ _R = TypeVar("_R")
 _world: Communicator | None = None
 
 
-def _join_interruptibly() -> Communicator:
+def _join_interruptibly(priority: "_Priority | None") -> Communicator:
     outcome: list[Communicator | Exception] = []
 
     def join() -> None:
         try:
-            outcome.append(join_job())
+            outcome.append(join_job(priority))
         except Exception as error:
             outcome.append(error)
 
@@ -39,24 +42,31 @@ def _leave() -> None:
         _current().close()
 
 
-def init(unique_id: bytes | None = None, rank: int | None = None, world_size: int | None = None) -> Communicator:
+def init(
+    unique_id: bytes | None = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+    *,
+    priority: "_Priority | None" = None,
+) -> Communicator:
     """Joins the job that `hccl run`, torchrun, mpirun or srun started; with no launcher, a job of one rank.
 
-    With arguments it joins as `Communicator` does, which is how a new rank enters a job that grows.
+    With an id it joins as `Communicator` does, which is how a new rank enters a job that grows.
     Gives the communicator that this module's functions use. It is closed at exit, if not before.
     """
     global _world
     is_open = _world is not None and not _world.closed
     if unique_id is None and rank is None and world_size is None:
-        if is_open:
+        if is_open and priority in (None, _current().priority):
             return _current()
-        _world = _join_interruptibly()
+        join = functools.partial(_join_interruptibly, priority)
     elif unique_id is None or rank is None or world_size is None:
         raise TypeError("give all of unique_id, rank and world_size, or none")
-    elif is_open:
-        raise RuntimeError("this process has joined a job already; close its communicator first")
     else:
-        _world = Communicator(unique_id, rank, world_size)
+        join = functools.partial(Communicator, unique_id, rank, world_size, priority=priority)
+    if is_open:
+        raise RuntimeError("this process has joined a job already; close its communicator first")
+    _world = join()
     atexit.unregister(_leave)
     atexit.register(_leave)
     return _world
@@ -117,15 +127,23 @@ def _on_world(method: Callable[Concatenate[Communicator, _P], _R]) -> Callable[_
 
 
 all_gather = _on_world(Communicator.all_gather)
+all_gather_tiled = _on_world(Communicator.all_gather_tiled)
 all_reduce = _on_world(Communicator.all_reduce)
+all_reduce_add = _on_world(Communicator.all_reduce_add)
+all_reduce_tiled = _on_world(Communicator.all_reduce_tiled)
 all_to_all = _on_world(Communicator.all_to_all)
 barrier = _on_world(Communicator.barrier)
 broadcast = _on_world(Communicator.broadcast)
+buckets = _on_world(Communicator.buckets)
 gather = _on_world(Communicator.gather)
+get_counters = _on_world(Communicator.get_counters)
 get_grow_id = _on_world(Communicator.get_grow_id)
+mark_step = _on_world(Communicator.mark_step)
+profile = _on_world(Communicator.profile)
 recv = _on_world(Communicator.recv)
 reduce = _on_world(Communicator.reduce)
 reduce_scatter = _on_world(Communicator.reduce_scatter)
+reduce_scatter_tiled = _on_world(Communicator.reduce_scatter_tiled)
 revoke = _on_world(Communicator.revoke)
 scatter = _on_world(Communicator.scatter)
 send = _on_world(Communicator.send)

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "shared/priorities.h"
+
 namespace hccl::python {
 namespace {
 
@@ -29,9 +31,10 @@ Team::Team(hcclResult_t result, const hcclComm_t& comm) : process_(getpid()) {
   }
   comm_ = comm;
   check(hcclCommSetInterruptCheck(comm_, is_interrupted, nullptr));
+  check(hcclCommGetPriority(comm_, &priority_));
 }
 
-Team::~Team() {
+void Team::end() noexcept {
   try {
     close();
   } catch (...) {
@@ -41,7 +44,9 @@ Team::~Team() {
 
 void Team::refuse_if_interrupting() const {
   if (caller_ != std::this_thread::get_id()) return;
-  throw Failure(hcclInvalidUsage, "a signal handler cannot use the communicator whose call it has interrupted");
+  throw Failure(
+      hcclInvalidUsage,
+      "a signal handler cannot use the communicator whose call it has interrupted, nor can a tile's function");
 }
 
 void Team::refuse_if_closed() {
@@ -67,17 +72,35 @@ Team::Turn::~Turn() {
   team_.calling_.unlock();
 }
 
-std::unique_ptr<Team> Team::split(int color, int key, const char* name) {
+void Team::make_calls(const Shares& shares, const std::function<void()>& issue) {
+  std::list<Turn> turns;
+  for (const auto& [team, calls] : shares) turns.emplace_back(*team);
+  for (const auto& [team, calls] : shares) team->call_count_ += calls;
+  try {
+    issue();
+  } catch (const Failure& failure) {
+    if (failure.code != hcclInvalidArgument) throw;
+    for (const auto& [team, calls] : shares) team->call_count_ -= calls;
+    throw;
+  }
+}
+
+void Team::set_timeout(double seconds) {
+  with_communicator([&](hcclComm_t comm) { check(hcclCommSetTimeout(comm, seconds)); });
+}
+
+std::unique_ptr<Team> Team::split(int color, int key, const char* name, hcclPriority_t priority) {
   hcclComm_t child = nullptr;
   hcclConfig_t config = HCCL_CONFIG_INITIALIZER;
   config.commName = name;
+  const hcclOptions_t options = options_with(priority);
   const Turn turn(*this);
   await_backlog();  // a queued call gets its number when it starts
   const uint64_t before = library_call_count();
   std::unique_lock lock(mutex_);
   splits_.push_back({before, UINT64_MAX});
   lock.unlock();
-  hcclResult_t result = hcclCommSplit(comm_, color, key, &child, name ? &config : nullptr);
+  hcclResult_t result = hcclCommSplitWithOptions(comm_, color, key, &child, name ? &config : nullptr, &options);
   try {
     result = await_setup(result, comm_);
   } catch (...) {

@@ -2,7 +2,9 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <string>
 #include <thread>
@@ -23,14 +25,20 @@ class Team {
     uint64_t completed_calls = 0;  // as call_count() numbers them
   };
 
+  // How many calls each team gets. All threads take their turns in this one order, so they cannot block each other.
+  using Shares = std::map<Team*, uint64_t>;
+
   // Takes over from an init or a split that has returned `result`.
   Team(hcclResult_t result, const hcclComm_t& comm);
-  ~Team();
+  ~Team() { end(); }
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
 
   // Null for HCCL_SPLIT_NOCOLOR.
-  std::unique_ptr<Team> split(int color, int key, const char* name = nullptr);
+  std::unique_ptr<Team> split(int color, int key, const char* name = nullptr,
+                              hcclPriority_t priority = hcclPriorityDefault);
+  hcclPriority_t priority() const { return priority_; }
+  void set_timeout(double seconds);
 
   // team_succession.cpp. These work while another thread is in a call.
   void revoke();  // nothing happens if it is revoked or closed
@@ -56,6 +64,8 @@ class Team {
     if (result == hcclInvalidArgument) --call_count_;
     check(result);
   }
+  // The same for many, on several teams at once. `issue` throws the library's errors.
+  static void make_calls(const Shares& shares, const std::function<void()>& issue);
   // The library's count has those of splits too, and lacks those that are still queued.
   uint64_t call_count() const { return call_count_; }
 
@@ -75,12 +85,14 @@ class Team {
   hcclResult_t health() const;
   // While it is open.
   bool has_failed() const;
-  // Only to recognise it by.
+  // To make calls on only during a turn.
   hcclComm_t handle() const { return comm_; }
   // Aborts instead if a call is left after `patience` seconds, or if a signal handler raises, which it passes on.
   void close(double patience = kForEver);
   // Also while another thread is in a call. Later calls give `reason`.
   void abort(const std::string& reason = "it was aborted") noexcept;
+  // Closes it, or else aborts it.
+  void end() noexcept;
 
  private:
   // One thread's use of the communicator.
@@ -112,6 +124,7 @@ class Team {
   bool mark_closed(const std::string& reason);
 
   hcclComm_t comm_ = nullptr;
+  hcclPriority_t priority_ = hcclPriorityDefault;
   pid_t process_;
   std::timed_mutex calling_;
   std::atomic<std::thread::id> caller_;

@@ -1,4 +1,6 @@
 // How a Team makes the one that follows it. None of this takes a turn, because another thread may be stuck in its own.
+#include <unistd.h>
+
 #include "shared/team.h"
 
 namespace hccl::python {
@@ -25,7 +27,7 @@ void check_exclusions(const std::vector<int>& excluded, int own, int ranks) {
 }
 
 void Team::revoke() {
-  if (is_closed_ || is_revoked_.exchange(true)) return;
+  if (getpid() != process_ || is_closed_ || is_revoked_.exchange(true)) return;
   const hcclResult_t result = hcclCommRevoke(comm_, HCCL_REVOKE_DEFAULT);
   if (!is_closed_) check(result);
 }

@@ -11,17 +11,13 @@ namespace {
 
 constexpr const char* kOnDevice = " on CUDA";
 
-void set_timeout(Team& team, std::chrono::milliseconds timeout) {
-  team.with_communicator([&](hcclComm_t comm) { check(hcclCommSetTimeout(comm, to_seconds(timeout))); });
-}
-
 }  // namespace
 
 Backend::Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int ranks, std::chrono::milliseconds timeout,
-                 std::string name)
+                 std::string name, hcclPriority_t priority)
     : c10d::Backend(rank, ranks), store_(std::move(store)), name_("group " + std::move(name)), timeout_(timeout) {
   translating([&] {
-    transfers_ = meet(*store_, name_ + ", transfers", rank, ranks, at::kCPU, timeout);
+    transfers_ = meet(*store_, name_ + ", transfers", rank, ranks, options_for(at::kCPU, priority), timeout);
     collectives_ = transfers_->split(0, rank, name_.c_str());
   });
   start();
@@ -40,8 +36,8 @@ Backend::Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int ranks, std
 
 void Backend::start() {
   translating([&] {
-    set_timeout(*collectives_, timeout_);
-    set_timeout(*transfers_, {});  // a receive may be posted long before it is awaited
+    collectives_->set_timeout(to_seconds(timeout_));
+    transfers_->set_timeout(0);  // a receive may be posted long before it is awaited
   });
   init();
 }
@@ -71,10 +67,11 @@ Backend::DeviceTeam& Backend::device_team(const Request& request) {
   }
   lock.unlock();
   const c10::Device device = request.device();
-  auto team = meet(*store_, name, is_for_pair ? (rank_ < request.peer ? 0 : 1) : rank_, is_for_pair ? 2 : size_, device,
-                   timeout_);
-  set_timeout(*team, timeout_);
-  const c10::Stream stream = c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device);
+  auto team = meet(*store_, name, is_for_pair ? (rank_ < request.peer ? 0 : 1) : rank_, is_for_pair ? 2 : size_,
+                   options_for(device, priority()), timeout_);
+  team->set_timeout(to_seconds(timeout_));
+  const c10::Stream stream =
+      c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device, priority() == hcclPriorityHigh);
   lock.lock();
   return device_teams_.try_emplace(name, DeviceTeam{std::move(team), stream}).first->second;
 }
@@ -158,6 +155,16 @@ std::vector<Team*> Backend::all_teams() {
   return teams;
 }
 
+std::vector<void*> Backend::handles() {
+  translating([&] { collectives_->refuse_if_closed(); });
+  std::vector<void*> handles{collectives_->handle(), transfers_->handle()};
+  const std::lock_guard lock(mutex_);
+  if (const auto found = device_teams_.find(name_ + kOnDevice); found != device_teams_.end()) {
+    handles.push_back(found->second.team->handle());
+  }
+  return handles;
+}
+
 void Backend::await_device_streams() {
   std::vector<c10::Stream> streams;
   std::unique_lock lock(mutex_);
@@ -172,7 +179,7 @@ void Backend::await_device_streams() {
 void Backend::setTimeout(std::chrono::milliseconds timeout) {
   timeout_ = timeout;
   for (Team* team : all_teams()) {
-    if (team != transfers_.get()) translating([&] { set_timeout(*team, timeout); });
+    if (team != transfers_.get()) translating([&] { team->set_timeout(to_seconds(timeout)); });
   }
 }
 

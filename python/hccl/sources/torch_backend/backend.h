@@ -18,7 +18,7 @@ class Backend final : public c10d::Backend {
   using Sizes = std::vector<int64_t>;
 
   Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int ranks, std::chrono::milliseconds timeout,
-          std::string name);
+          std::string name, hcclPriority_t priority);
   // Of teams that have met already. `name` is whole.
   Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int ranks, std::chrono::milliseconds timeout,
           std::string name, std::shared_ptr<Team> collectives, std::shared_ptr<Team> transfers);
@@ -80,6 +80,12 @@ class Backend final : public c10d::Backend {
   at::Tensor allocateTensor(long size, at::TensorOptions options) override;
   void abort() override;
   void shutdown() override;
+
+  // For hccl.torch.
+  hcclPriority_t priority() const { return collectives_->priority(); }
+  std::chrono::milliseconds timeout() const { return timeout_; }
+  // The library's communicators that have all the group's ranks. That of the collectives is first.
+  std::vector<void*> handles();
 
  private:
   struct Request {

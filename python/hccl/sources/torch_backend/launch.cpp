@@ -15,6 +15,13 @@ hcclStream_t current_native_stream(c10::Device device) {
 
 void start_buffers(void* buffers) noexcept { static_cast<const Buffers*>(buffers)->start(); }
 void finish_buffers(void* buffers) noexcept { static_cast<const Buffers*>(buffers)->finish(); }
+void end_range(void* end) noexcept { (*static_cast<const std::function<void()>*>(end))(); }
+
+// What the stream's callbacks use. Dropping it also ends the range of a call that has failed.
+struct Kept {
+  Buffers buffers{at::kCPU};
+  std::function<void()> range_end;
+};
 
 }  // namespace
 
@@ -28,21 +35,25 @@ void Line::leave(hcclStream_t stream, const Buffers& buffers) {
 }
 
 void launch_on_host(Work& work, const std::shared_ptr<Team>& team, Line* line, bool is_owed, Issue issue) {
-  const auto buffers = std::make_shared<Buffers>(at::kCPU);
-  buffers->defer_staging();
-  const auto pending = std::make_shared<Pending>(buffers);
+  const auto kept = std::make_shared<Kept>();
+  kept->range_end = work.take_range_end();
+  Buffers& buffers = kept->buffers;
+  buffers.defer_staging();
+  const auto pending = std::make_shared<Pending>(kept);
   hcclStream_t stream = pending->stream();
   team->with_communicator([&](hcclComm_t comm) {
     // The group holds the call back until it is known what must come first.
     as_group([&] {
-      issue(*buffers, comm, stream);
-      if (line) line->enter(stream, *buffers);
-      if (buffers->stages()) check(hcclStreamAddCallback(stream, start_buffers, buffers.get()));
+      issue(buffers, comm, stream);
+      if (line) line->enter(stream, buffers);
+      if (buffers.stages()) check(hcclStreamAddCallback(stream, start_buffers, &buffers));
     });
-    if (buffers->delivers()) check(hcclStreamAddCallback(stream, finish_buffers, buffers.get()));
-    if (line) line->leave(stream, *buffers);
+    if (buffers.delivers()) check(hcclStreamAddCallback(stream, finish_buffers, &buffers));
+    if (line) line->leave(stream, buffers);
+    // The profiler's range ends with the call, whenever its handle is awaited or dropped.
+    if (kept->range_end) check(hcclStreamAddCallback(stream, end_range, &kept->range_end));
   });
-  work.runs_as(pending, team, buffers->source());
+  work.runs_as(pending, team, buffers.source());
   team->keep(pending, is_owed);
 }
 

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <thread>
 
+#include "shared/priorities.h"
+
 namespace hccl::python {
 namespace {
 
@@ -24,16 +26,16 @@ void await_key(c10d::Store& store, const std::string& key, std::chrono::millisec
 
 }  // namespace
 
-hcclOptions_t options_for(c10::Device device) {
+hcclOptions_t options_for(c10::Device device, hcclPriority_t priority) {
   TORCH_CHECK_VALUE(device.is_cpu() || device.is_cuda(), "hccl serves CPU and CUDA tensors, not those on ", device);
-  hcclOptions_t options = HCCL_OPTIONS_INITIALIZER;
+  hcclOptions_t options = options_with(priority);
   if (device.is_cuda()) options.memory = hcclMemoryCuda;
   if (device.has_index()) options.device = device.index();  // NOLINT(bugprone-signed-char-misuse): a number
   return options;
 }
 
-std::unique_ptr<Team> meet(c10d::Store& store, const std::string& name, int rank, int ranks, c10::Device device,
-                           std::chrono::milliseconds timeout) {
+std::unique_ptr<Team> meet(c10d::Store& store, const std::string& name, int rank, int ranks,
+                           const hcclOptions_t& options, std::chrono::milliseconds timeout) {
   // A store may have served an earlier group of this name, so the keys count the meetings.
   const int64_t arrival = store.add("hccl/" + name + "/arrivals", 1) - 1;
   const std::string prefix = c10::str("hccl/", name, "/", arrival / ranks, "/");
@@ -59,7 +61,6 @@ std::unique_ptr<Team> meet(c10d::Store& store, const std::string& name, int rank
 
   hcclConfig_t config = HCCL_CONFIG_INITIALIZER;
   config.commName = name.c_str();
-  const hcclOptions_t options = options_for(device);
   hcclComm_t comm = nullptr;
   const hcclResult_t result = hcclCommInitRankWithOptions(&comm, ranks, rank, 1, &id, &config, &options);
   return std::make_unique<Team>(result, comm);

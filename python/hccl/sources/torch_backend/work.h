@@ -41,6 +41,8 @@ class Work final : public c10d::Work {
     source_ = std::move(source);
   }
   void is_on_stream(c10::Stream stream);
+  // What ends the profiler's range, which this then leaves alone. Empty unless it is being profiled.
+  std::function<void()> take_range_end() { return std::exchange(recordFunctionEndCallback_, nullptr); }
 
   bool isCompleted() override;
   bool isSuccess() const override { return !exception(); }

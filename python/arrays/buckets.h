@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "arrays/array.h"
+#include "shared/team.h"
+
+namespace hccl::python {
+
+// Reduces arrays in place while the caller computes the next. Its members are called with the GIL, and release it.
+class Buckets {
+ public:
+  Buckets(std::shared_ptr<Team> team, std::optional<int64_t> bucket_bytes, std::string op);
+  ~Buckets();  // NOLINT(bugprone-exception-escape)
+  Buckets(const Buckets&) = delete;
+  Buckets& operator=(const Buckets&) = delete;
+
+  void add(const pybind11::object& object);
+  void flush();
+
+ private:
+  std::shared_ptr<Team> team_;
+  std::string op_;
+  hcclBuckets_t buckets_ = nullptr;
+  std::vector<Array> step_;  // since the last flush; a turn at the team guards it
+};
+
+}  // namespace hccl::python

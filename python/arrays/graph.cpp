@@ -1,0 +1,40 @@
+#include "arrays/graph.h"
+
+#include "arrays/without_gil.h"
+
+namespace hccl::python {
+
+// A replay that is still queued has the batch too.
+Graph::~Graph() {
+  if (graph_) hcclGraphDestroy(graph_);
+}
+
+void Graph::compile(Block& block) {
+  std::shared_ptr<const Batch> batch = block.take_calls();
+  Team::Shares one_each = batch->shares();
+  for (auto& [team, calls] : one_each) calls = 1;
+  without_gil([&] {
+    Team::make_calls(one_each, [&] {
+      check(hcclGraphBegin());
+      try {
+        batch->issue_each(nullptr);
+      } catch (...) {
+        hcclGraphCancel();
+        throw;
+      }
+      check(hcclGraphEnd(&graph_));
+    });
+  });
+  batch_ = std::move(batch);
+}
+
+Handle Graph::replay(bool is_async) const {
+  Block::refuse_if_open("a replay");
+  if (!batch_) throw Failure(hcclInvalidUsage, "the graph cannot be replayed, because its recording has not succeeded");
+  const auto launch = [&](hcclStream_t stream) { check(hcclGraphLaunch(graph_, stream)); };
+  Handle handle = Handle::unstarted();
+  handle.note_start(without_gil([&] { return batch_->start(is_async, launch); }));
+  return handle;
+}
+
+}  // namespace hccl::python
