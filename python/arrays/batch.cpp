@@ -47,10 +47,6 @@ void Batch::await_or_abort(Pending& pending) const {
   try {
     pending.settle_interruptibly(kForEver);
   } catch (...) {
-    // An abort waits for `pending`, which ends only when the calls on all teams have.
-    if (shares_.size() > 1) {
-      for (const auto& [team, calls] : shares_) team->revoke();
-    }
     for (const auto& [team, calls] : shares_) team->abort("a call was interrupted");
     throw;
   }

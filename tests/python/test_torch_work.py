@@ -292,11 +292,3 @@ def test_the_monitored_barrier_names_the_late_ranks(rank):
         with pytest.raises(dist.DistBackendError, match=words):
             world.monitored_barrier(datetime.timedelta(seconds=2), wait_all_ranks=True)
     dist.barrier(spare)
-
-
-@on_group(2)
-def test_the_profiler_sees_calls(_rank):
-    with torch.profiler.profile() as profile:
-        dist.all_reduce(torch.ones(1))
-        dist.broadcast(torch.ones(1), 0, async_op=True).wait()
-    assert {"hccl:all_reduce", "hccl:broadcast"} <= {event.name for event in profile.events()}

@@ -30,6 +30,10 @@ class Pending {
   // The same, and throws what a signal handler raises meanwhile. The calls go on.
   bool settle_interruptibly(double seconds);
 
+  // A group may have calls on several teams, and is sure to end only once all are aborted. note_abort() says if so.
+  void add_team() { ++open_teams_; }
+  bool note_abort() { return --open_teams_ == 0; }
+
   // Once settled. Null after success.
   std::exception_ptr failure() const { return is_settled_ ? failure_ : nullptr; }
 
@@ -39,6 +43,7 @@ class Pending {
   std::shared_ptr<const void> buffers_;
   std::function<void()> watch_;
   std::exception_ptr failure_;
+  std::atomic<int> open_teams_{0};
   std::atomic<bool> is_settled_{false};
 };
 

@@ -128,6 +128,7 @@ uint64_t Team::without_splits(uint64_t calls) {
 }
 
 void Team::keep(std::shared_ptr<Pending> pending, bool is_owed) {
+  pending->add_team();
   if (has_backlog_) settle_what_has_ended();
   const std::lock_guard lock(mutex_);
   backlog_.push_back({std::move(pending), is_owed});
@@ -205,7 +206,7 @@ void Team::close(double patience) {
 void Team::abort(const std::string& reason) noexcept {
   if (getpid() != process_ || !mark_closed(reason)) return;
   hcclCommAbort(comm_);
-  for (const Entry& entry : backlog()) entry.pending->settle(kForEver);
+  for (const Entry& entry : backlog()) entry.pending->settle(entry.pending->note_abort() ? kForEver : 0);
   settle_what_has_ended();
 }
 
