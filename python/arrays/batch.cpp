@@ -1,5 +1,7 @@
 #include "arrays/batch.h"
 
+#include <pybind11/pybind11.h>
+
 #include <algorithm>
 
 namespace hccl::python {
@@ -11,6 +13,13 @@ Batch::Batch(std::vector<Call> calls) : calls_(std::move(calls)) {
     has_transfers_ |= call.kind != Call::Kind::kCollective;
     is_owed_ |= call.kind != Call::Kind::kReceive;
   }
+}
+
+// Else each array would wait for the GIL on its own.
+Batch::~Batch() {  // NOLINT(bugprone-exception-escape): only if the thread can get no Python state
+  if (calls_.size() < 2) return;
+  const pybind11::gil_scoped_acquire gil;
+  calls_.clear();
 }
 
 void Batch::issue_each(hcclStream_t stream) const {

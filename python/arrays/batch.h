@@ -22,6 +22,9 @@ struct Call {
 class Batch : public std::enable_shared_from_this<Batch> {
  public:
   explicit Batch(std::vector<Call> calls);
+  ~Batch();  // NOLINT(bugprone-exception-escape)
+  Batch(const Batch&) = delete;
+  Batch& operator=(const Batch&) = delete;
 
   const Team::Shares& shares() const { return shares_; }
   // During a turn at all its teams.

@@ -182,9 +182,9 @@ Handle Communicator::receive(Object out, std::optional<int> peer, int tag, bool 
     return hcclRecvTagged(output.data, output.count(), output.element.type, peer.value_or(HCCL_ANY_PEER), tag,
                           source.get(), comm, stream);
   };
-  return Block::submit(
-      {transfers_, Call::Kind::kReceive, issue, peer ? nullptr : watch_for_recovery(collectives_, transfers_)},
-      is_async, source);
+  Call call{transfers_, Call::Kind::kReceive, issue};
+  if (!peer) call.watch = watch_for_recovery(collectives_, transfers_);
+  return Block::submit(std::move(call), is_async, source);
 }
 
 }  // namespace hccl::python

@@ -19,8 +19,9 @@ inline constexpr std::array<std::string_view, 3> kPriorityNames{"low", "normal",
 inline hcclPriority_t priority_named(const PriorityName& name) {
   if (!name) return hcclPriorityDefault;
   const auto* const found = std::ranges::find(kPriorityNames, *name);
-  if (found == kPriorityNames.end())
+  if (found == kPriorityNames.end()) {
     throw std::invalid_argument("priority is '" + *name + "'; use low, normal or high");
+  }
   return static_cast<hcclPriority_t>(hcclPriorityLow + (found - kPriorityNames.begin()));
 }
 
