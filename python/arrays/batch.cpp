@@ -6,7 +6,7 @@
 
 namespace hccl::python {
 
-Batch::Batch(std::vector<Call> calls) : calls_(std::move(calls)) {
+Batch::Batch(std::vector<Call> calls, bool is_critical) : calls_(std::move(calls)), is_critical_(is_critical) {
   for (const Call& call : calls_) {
     ++shares_[call.team.get()];
     if (call.watch) watches_.push_back(call.watch);
@@ -23,6 +23,7 @@ Batch::~Batch() {  // NOLINT(bugprone-exception-escape): only if the thread can 
 }
 
 void Batch::issue_each(hcclStream_t stream) const {
+  if (is_critical_) check(hcclGroupSetCritical());
   for (const Call& call : calls_) check(call.issue(call.team->handle(), stream));
 }
 

@@ -21,13 +21,14 @@ struct Call {
 // Calls that start and end together: a lone one, a group or a graph. Use it without the GIL.
 class Batch : public std::enable_shared_from_this<Batch> {
  public:
-  explicit Batch(std::vector<Call> calls);
+  explicit Batch(std::vector<Call> calls, bool is_critical = false);
   ~Batch();  // NOLINT(bugprone-exception-escape)
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;
 
   const Team::Shares& shares() const { return shares_; }
-  // During a turn at all its teams.
+  bool has_transfers() const { return has_transfers_; }
+  // During a turn at all its teams. Unless it is a lone call, in a group or a recording of the library's.
   void issue_each(hcclStream_t stream) const;
   // `issue` hands the library all the calls. Gives null if they have run on this thread.
   std::shared_ptr<Pending> start(bool is_async, const std::function<void(hcclStream_t)>& issue) const;
@@ -38,6 +39,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
   void await_or_abort(Pending& pending) const;
 
   std::vector<Call> calls_;
+  bool is_critical_;
   Team::Shares shares_;
   std::vector<std::function<void()>> watches_;
   bool has_transfers_ = false;

@@ -55,16 +55,13 @@ void Block::run_as_group(bool is_critical) {
     return;
   }
   const std::shared_ptr<const Batch> batch = take_calls();
-  const auto issue = [&](hcclStream_t stream) {
-    as_group([&] {
-      if (is_critical_) check(hcclGroupSetCritical());
-      batch->issue_each(stream);
-    });
-  };
+  const auto issue = [&](hcclStream_t stream) { as_group([&] { batch->issue_each(stream); }); };
   const std::shared_ptr<Pending> pending = without_gil([&] { return batch->start(is_async_, issue); });
   for (const Handle& handle : handles_) handle.note_start(pending);
 }
 
-std::shared_ptr<const Batch> Block::take_calls() { return std::make_shared<const Batch>(std::exchange(calls_, {})); }
+std::shared_ptr<const Batch> Block::take_calls() {
+  return std::make_shared<const Batch>(std::exchange(calls_, {}), is_critical_);
+}
 
 }  // namespace hccl::python

@@ -11,6 +11,7 @@ Graph::~Graph() {
 
 void Graph::compile(Block& block) {
   std::shared_ptr<const Batch> batch = block.take_calls();
+  if (batch->has_transfers()) throw Failure(hcclInvalidUsage, "a graph holds only collectives, and no send or recv");
   Team::Shares one_each = batch->shares();
   for (auto& [team, calls] : one_each) calls = 1;
   without_gil([&] {

@@ -76,6 +76,9 @@ def test_a_block_that_raises_runs_nothing(rank):
         with pytest.raises(ValueError, match="root 2 is not a rank"), block() as graph:
             hccl.all_reduce(values)
             hccl.broadcast(values, 2)
+    with pytest.raises(hccl.Error, match="no send or recv"), hccl.record_graph():
+        hccl.all_reduce(values)
+        hccl.send(values, 1 - rank)
     with pytest.raises(hccl.Error, match="recording has not succeeded"):
         graph.replay()
 
@@ -100,15 +103,13 @@ def test_a_block_that_raises_runs_nothing(rank):
 @on_ranks(3)
 def test_a_graph_replays_on_what_its_arrays_hold(rank):
     world = hccl.init()
-    gradients, piece, whole, passed = gradients_of(rank), np.zeros(1, "f4"), np.zeros(3, "f4"), np.zeros(1, "f4")
+    gradients, piece, whole = gradients_of(rank), np.zeros(1, "f4"), np.zeros(3, "f4")
     with hccl.record_graph() as graph:
-        with hccl.group():
+        with hccl.group(critical=True):
             for gradient in gradients:
                 hccl.all_reduce(gradient)
         hccl.reduce_scatter(gradients[0], piece)
         hccl.all_gather(piece, whole)
-        hccl.send(piece, (rank + 1) % 3)
-        hccl.recv(passed, (rank - 1) % 3)
     assert_array_equal(gradients[0], gradients_of(rank)[0])
     for step in range(3):
         for gradient, fresh in zip(gradients, gradients_of(rank, step), strict=True):
@@ -116,7 +117,6 @@ def test_a_graph_replays_on_what_its_arrays_hold(rank):
         graph.replay(async_op=step == rank).wait()
         assert_are_sums(gradients, 3, step)
         assert_array_equal(whole, 3 * gradients[0])
-        assert passed[0] == whole[(rank - 1) % 3]
 
     total = np.ones(1)
     alive = weakref.ref(total)

@@ -18,8 +18,8 @@ def test_counters_cover_collectives_and_transfers(rank):
     for counters in spent, link:
         assert (counters.bytes_sent, counters.bytes_received) == [(1200, 800), (800, 1200)][rank]
 
-    samples = [line for line in hccl.get_metrics_text().splitlines() if line.startswith("hccl_calls_total{")]
-    assert sum(float(line.split()[-1]) for line in samples if "peer=" not in line) == hccl.get_counters().calls
+    samples = [line for line in hccl.get_metrics_text().splitlines() if line.startswith("hccl_comm_calls_total{")]
+    assert sum(float(line.split()[-1]) for line in samples) == hccl.get_counters().calls
 
     for peer in -1, 2:
         with pytest.raises(ValueError, match="peer"):
