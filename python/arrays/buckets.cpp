@@ -40,6 +40,7 @@ void Buckets::add(const pybind11::object& object) {
     step_.push_back(array);
     const hcclResult_t result = hcclBucketsAdd(buckets_, array.data, array.count(), array.element.type);
     if (result == hcclInvalidArgument) step_.pop_back();
+    if (!step_.empty() && !split_ban_) split_ban_ = team_->forbid_splits();
     return result;
   });
 }
@@ -50,6 +51,7 @@ void Buckets::flush() {
   const WithoutGil unlocked;
   team_->with_communicator([&](hcclComm_t /*comm*/) {
     ended.swap(step_);
+    split_ban_.reset();
     check(hcclBucketsFlush(buckets_));
   });
 }

@@ -24,7 +24,10 @@ class Buckets {
   std::shared_ptr<Team> team_;
   std::string op_;
   hcclBuckets_t buckets_ = nullptr;
-  std::vector<Array> step_;  // since the last flush; a turn at the team guards it
+
+  // Since the last flush. A turn at the team guards them.
+  std::vector<Array> step_;
+  std::shared_ptr<const void> split_ban_;
 };
 
 }  // namespace hccl::python

@@ -157,7 +157,10 @@ def test_buckets_reduce_step_after_step(rank):
     averages.add(dropped)
     del dropped
     assert alive() is not None
+    with pytest.raises(hccl.Error, match="before a split"):
+        world.split(0)
     averages.flush()
+    world.split(0).close()
     assert gradient[0] == 3 and alive() is None
     assert_library_agrees(world, 3 * (len(LENGTHS) + 1) + 2)
 

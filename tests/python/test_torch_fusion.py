@@ -172,3 +172,14 @@ def test_the_profiler_of_pytorch_lists_each_call_until_it_has_ended(rank):
         times = {event.name: event.time_range for event in profile.events()}
         assert times["hccl:all_reduce"].end <= times["before the wait"].start
         assert rank == 1 or times["before the peer"].end <= times["hccl:all_reduce"].end
+
+    # A call may outlast its profiler, and end under the next.
+    for _ in range(5):
+        with torch.profiler.profile():
+            receive = dist.irecv(torch.empty(1), peer)
+        with torch.profiler.profile() as profile:
+            dist.barrier()
+            dist.send(one, peer)
+            receive.wait()
+        listed = [event.name for event in profile.events() if event.name.startswith("hccl:")]
+        assert listed == ["hccl:barrier", "hccl:send"]

@@ -95,6 +95,7 @@ std::unique_ptr<Team> Team::split(int color, int key, const char* name, hcclPrio
   config.commName = name;
   const hcclOptions_t options = options_with(priority);
   const Turn turn(*this);
+  if (split_ban_.use_count() > 1) throw Failure(hcclInvalidUsage, "flush the communicator's buckets before a split");
   await_backlog();  // a queued call gets its number when it starts
   const uint64_t before = library_call_count();
   std::unique_lock lock(mutex_);

@@ -69,6 +69,10 @@ class Team {
   // The library's count has those of splits too, and lacks those that are still queued.
   uint64_t call_count() const { return call_count_; }
 
+  // The library numbers the calls of buckets when they run. A split meanwhile would take them for its own, so it is
+  // refused while a copy of this lives.
+  std::shared_ptr<const void> forbid_splits() const { return split_ban_; }
+
   // Then a call without a stream runs on the caller's thread.
   bool is_idle() {
     if (has_backlog_) settle_what_has_ended();
@@ -132,6 +136,7 @@ class Team {
   std::atomic<bool> is_revoked_{false};
   std::atomic<bool> has_begun_recovery_{false};
   std::atomic<uint64_t> call_count_{0};
+  std::shared_ptr<const void> split_ban_ = std::make_shared<char>();
 
   std::mutex mutex_;
   std::string why_closed_;

@@ -1,6 +1,5 @@
 #include "torch_backend/backend.h"
 
-#include <ATen/record_function.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <c10/util/ScopeExit.h>
 
@@ -77,10 +76,6 @@ Backend::DeviceTeam& Backend::device_team(const Request& request) {
 }
 
 void Backend::run_here(const Request& request, Issue issue) {
-  std::optional<Work> for_profiler;
-  if (at::hasCallbacks()) {
-    for_profiler.emplace(rank_, Work::Terms{request.type, request.title, {}, 0, 0, nullptr}, request.inputs.vec());
-  }
   Buffers buffers(at::kCPU);
   collectives_->with_communicator([&](hcclComm_t comm) {
     if (request.timeout.count() <= 0) return issue(buffers, comm, nullptr);
@@ -91,7 +86,7 @@ void Backend::run_here(const Request& request, Issue issue) {
   buffers.finish();
 }
 
-Backend::Handle Backend::run_queued(const Request& request, Issue issue) {
+Backend::Handle Backend::run_queued(const Request& request, Issue issue, std::unique_ptr<ProfiledRange> range) {
   const bool is_transfer = request.is_transfer();
   // Collectives time out in the library, which can say who is late.
   const double timeout = request.timeout.count() > 0 ? to_seconds(request.timeout)
@@ -104,11 +99,10 @@ Backend::Handle Backend::run_queued(const Request& request, Issue issue) {
                     .number = calls_,
                     .line = is_transfer ? nullptr : &line_,
                     .may_be_blocking = is_transfer || !request.is_async};
-  auto work = c10::make_intrusive<Work>(rank_, std::move(terms),
-                                        at::hasCallbacks() ? std::optional(request.inputs.vec()) : std::nullopt);
+  auto work = c10::make_intrusive<Work>(rank_, std::move(terms));
   if (const c10::Device device = request.device(); device.is_cpu()) {
     launch_on_host(*work, is_transfer ? transfers_ : collectives_, is_transfer ? nullptr : &line_,
-                   request.type != c10d::OpType::RECV, issue);
+                   request.type != c10d::OpType::RECV, issue, std::move(range));
   } else {
     const DeviceTeam& entry = device_team(request);
     const c10::Stream current = c10::impl::VirtualGuardImpl(device.type()).getStream(device);
@@ -124,8 +118,11 @@ Backend::Handle Backend::run_queued(const Request& request, Issue issue) {
 
 Backend::Handle Backend::run(const Request& request, Issue issue) {
   if (!request.is_transfer()) ++calls_;
+  std::unique_ptr<ProfiledRange> range = ProfiledRange::open(request.title, request.inputs);
   return translating([&]() -> Handle {
-    if (request.is_async || !request.device().is_cpu() || !collectives_->is_idle()) return run_queued(request, issue);
+    if (request.is_async || !request.device().is_cpu() || !collectives_->is_idle()) {
+      return run_queued(request, issue, std::move(range));
+    }
     run_here(request, issue);
     return nullptr;
   });

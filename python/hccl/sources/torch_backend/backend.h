@@ -124,7 +124,7 @@ class Backend final : public c10d::Backend {
   // Null for a synchronous call.
   Handle run(const Request& request, Issue issue);
   void run_here(const Request& request, Issue issue);
-  Handle run_queued(const Request& request, Issue issue);
+  Handle run_queued(const Request& request, Issue issue, std::unique_ptr<ProfiledRange> range);
   bool is_coalescing() const { return coalescing_thread_ == std::this_thread::get_id(); }
   DeviceTeam& device_team(const Request& request);
   std::vector<Team*> all_teams();

@@ -15,12 +15,12 @@ hcclStream_t current_native_stream(c10::Device device) {
 
 void start_buffers(void* buffers) noexcept { static_cast<const Buffers*>(buffers)->start(); }
 void finish_buffers(void* buffers) noexcept { static_cast<const Buffers*>(buffers)->finish(); }
-void end_range(void* end) noexcept { (*static_cast<const std::function<void()>*>(end))(); }
+void end_range(void* range) noexcept { static_cast<std::unique_ptr<ProfiledRange>*>(range)->reset(); }
 
 // What the stream's callbacks use. Dropping it also ends the range of a call that has failed.
 struct Kept {
   Buffers buffers{at::kCPU};
-  std::function<void()> range_end;
+  std::unique_ptr<ProfiledRange> range;
 };
 
 }  // namespace
@@ -34,9 +34,10 @@ void Line::leave(hcclStream_t stream, const Buffers& buffers) {
   ends_with_copies_ = buffers.delivers();
 }
 
-void launch_on_host(Work& work, const std::shared_ptr<Team>& team, Line* line, bool is_owed, Issue issue) {
+void launch_on_host(Work& work, const std::shared_ptr<Team>& team, Line* line, bool is_owed, Issue issue,
+                    std::unique_ptr<ProfiledRange> range) {
   const auto kept = std::make_shared<Kept>();
-  kept->range_end = work.take_range_end();
+  kept->range = std::move(range);
   Buffers& buffers = kept->buffers;
   buffers.defer_staging();
   const auto pending = std::make_shared<Pending>(kept);
@@ -50,8 +51,7 @@ void launch_on_host(Work& work, const std::shared_ptr<Team>& team, Line* line, b
     });
     if (buffers.delivers()) check(hcclStreamAddCallback(stream, finish_buffers, &buffers));
     if (line) line->leave(stream, buffers);
-    // The profiler's range ends with the call, whenever its handle is awaited or dropped.
-    if (kept->range_end) check(hcclStreamAddCallback(stream, end_range, &kept->range_end));
+    if (kept->range) check(hcclStreamAddCallback(stream, end_range, &kept->range));
   });
   work.runs_as(pending, team, buffers.source());
   team->keep(pending, is_owed);

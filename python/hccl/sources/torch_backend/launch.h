@@ -4,6 +4,7 @@
 
 #include "shared/team.h"
 #include "torch_backend/buffers.h"
+#include "torch_backend/profiled_range.h"
 #include "torch_backend/work.h"
 
 namespace hccl::python {
@@ -28,8 +29,10 @@ class Line {
   bool ends_with_copies_ = false;
 };
 
-// On the library's thread, with its copies. `line` may be null, and `is_owed` is as for Team::keep().
-void launch_on_host(Work& work, const std::shared_ptr<Team>& team, Line* line, bool is_owed, Issue issue);
+// On the library's thread, with its copies. `line` may be null, and `is_owed` is as for Team::keep(). `range` ends
+// with the call, however early or late its handle is awaited or dropped.
+void launch_on_host(Work& work, const std::shared_ptr<Team>& team, Line* line, bool is_owed, Issue issue,
+                    std::unique_ptr<ProfiledRange> range);
 // On `stream`, after what the current stream holds.
 void launch_on_device(Work& work, Team& team, c10::Stream stream, Issue issue);
 

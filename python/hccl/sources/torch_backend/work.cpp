@@ -23,13 +23,6 @@ c10::intrusive_ptr<c10::ivalue::Future> make_future(std::vector<c10::Device> dev
 
 }  // namespace
 
-Work::Work(int rank, Terms terms, const std::optional<std::vector<at::Tensor>>& profiled_inputs)
-    : c10d::Work(rank, terms.type, profiled_inputs ? terms.title : nullptr, profiled_inputs),
-      terms_(std::move(terms)) {}
-
-// So that the profiler's range is closed.
-Work::~Work() { note_end(); }
-
 void Work::is_on_stream(c10::Stream stream) {
   const c10::StreamGuard on_stream(stream);
   event_.emplace(stream.device_type()).record(stream);

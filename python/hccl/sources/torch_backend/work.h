@@ -23,7 +23,7 @@ class Work final : public c10d::Work {
  public:
   struct Terms {
     c10d::OpType type;
-    const char* title;  // for the profiler
+    const char* title;  // for errors
     std::vector<at::Tensor> results;
     double timeout;  // of a wait that names none, in seconds
     uint64_t number;
@@ -31,8 +31,7 @@ class Work final : public c10d::Work {
     bool may_be_blocking = false;  // then the caller may have no handle, and it must not outlast a wait
   };
 
-  Work(int rank, Terms terms, const std::optional<std::vector<at::Tensor>>& profiled_inputs);
-  ~Work() override;
+  Work(int rank, Terms terms) : c10d::Work(rank, terms.type), terms_(std::move(terms)) {}
 
   // Without either of these, it has ended. A call on a device counts as ended once it is on its stream.
   void runs_as(std::shared_ptr<Pending> pending, std::weak_ptr<Team> team, std::shared_ptr<const int> source) {
@@ -41,8 +40,6 @@ class Work final : public c10d::Work {
     source_ = std::move(source);
   }
   void is_on_stream(c10::Stream stream);
-  // What ends the profiler's range, which this then leaves alone. Empty unless it is being profiled.
-  std::function<void()> take_range_end() { return std::exchange(recordFunctionEndCallback_, nullptr); }
 
   bool isCompleted() override;
   bool isSuccess() const override { return !exception(); }
