@@ -1,6 +1,5 @@
 #include "torch_backend/backend.h"
 
-#include <ATen/record_function.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <c10/util/ScopeExit.h>
 
@@ -11,17 +10,13 @@ namespace {
 
 constexpr const char* kOnDevice = " on CUDA";
 
-void set_timeout(Team& team, std::chrono::milliseconds timeout) {
-  team.with_communicator([&](hcclComm_t comm) { check(hcclCommSetTimeout(comm, to_seconds(timeout))); });
-}
-
 }  // namespace
 
 Backend::Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int ranks, std::chrono::milliseconds timeout,
-                 std::string name)
+                 std::string name, hcclPriority_t priority)
     : c10d::Backend(rank, ranks), store_(std::move(store)), name_("group " + std::move(name)), timeout_(timeout) {
   translating([&] {
-    transfers_ = meet(*store_, name_ + ", transfers", rank, ranks, at::kCPU, timeout);
+    transfers_ = meet(*store_, name_ + ", transfers", rank, ranks, options_for(at::kCPU, priority), timeout);
     collectives_ = transfers_->split(0, rank, name_.c_str());
   });
   start();
@@ -40,8 +35,8 @@ Backend::Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int ranks, std
 
 void Backend::start() {
   translating([&] {
-    set_timeout(*collectives_, timeout_);
-    set_timeout(*transfers_, {});  // a receive may be posted long before it is awaited
+    collectives_->set_timeout(to_seconds(timeout_));
+    transfers_->set_timeout(0);  // a receive may be posted long before it is awaited
   });
   init();
 }
@@ -71,19 +66,16 @@ Backend::DeviceTeam& Backend::device_team(const Request& request) {
   }
   lock.unlock();
   const c10::Device device = request.device();
-  auto team = meet(*store_, name, is_for_pair ? (rank_ < request.peer ? 0 : 1) : rank_, is_for_pair ? 2 : size_, device,
-                   timeout_);
-  set_timeout(*team, timeout_);
-  const c10::Stream stream = c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device);
+  auto team = meet(*store_, name, is_for_pair ? (rank_ < request.peer ? 0 : 1) : rank_, is_for_pair ? 2 : size_,
+                   options_for(device, priority()), timeout_);
+  team->set_timeout(to_seconds(timeout_));
+  const c10::Stream stream =
+      c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device, priority() == hcclPriorityHigh);
   lock.lock();
   return device_teams_.try_emplace(name, DeviceTeam{std::move(team), stream}).first->second;
 }
 
 void Backend::run_here(const Request& request, Issue issue) {
-  std::optional<Work> for_profiler;
-  if (at::hasCallbacks()) {
-    for_profiler.emplace(rank_, Work::Terms{request.type, request.title, {}, 0, 0, nullptr}, request.inputs.vec());
-  }
   Buffers buffers(at::kCPU);
   collectives_->with_communicator([&](hcclComm_t comm) {
     if (request.timeout.count() <= 0) return issue(buffers, comm, nullptr);
@@ -94,7 +86,7 @@ void Backend::run_here(const Request& request, Issue issue) {
   buffers.finish();
 }
 
-Backend::Handle Backend::run_queued(const Request& request, Issue issue) {
+Backend::Handle Backend::run_queued(const Request& request, Issue issue, std::unique_ptr<ProfiledRange> range) {
   const bool is_transfer = request.is_transfer();
   // Collectives time out in the library, which can say who is late.
   const double timeout = request.timeout.count() > 0 ? to_seconds(request.timeout)
@@ -107,11 +99,10 @@ Backend::Handle Backend::run_queued(const Request& request, Issue issue) {
                     .number = calls_,
                     .line = is_transfer ? nullptr : &line_,
                     .may_be_blocking = is_transfer || !request.is_async};
-  auto work = c10::make_intrusive<Work>(rank_, std::move(terms),
-                                        at::hasCallbacks() ? std::optional(request.inputs.vec()) : std::nullopt);
+  auto work = c10::make_intrusive<Work>(rank_, std::move(terms));
   if (const c10::Device device = request.device(); device.is_cpu()) {
     launch_on_host(*work, is_transfer ? transfers_ : collectives_, is_transfer ? nullptr : &line_,
-                   request.type != c10d::OpType::RECV, issue);
+                   request.type != c10d::OpType::RECV, issue, std::move(range));
   } else {
     const DeviceTeam& entry = device_team(request);
     const c10::Stream current = c10::impl::VirtualGuardImpl(device.type()).getStream(device);
@@ -127,8 +118,11 @@ Backend::Handle Backend::run_queued(const Request& request, Issue issue) {
 
 Backend::Handle Backend::run(const Request& request, Issue issue) {
   if (!request.is_transfer()) ++calls_;
+  std::unique_ptr<ProfiledRange> range = ProfiledRange::open(request.title, request.inputs);
   return translating([&]() -> Handle {
-    if (request.is_async || !request.device().is_cpu() || !collectives_->is_idle()) return run_queued(request, issue);
+    if (request.is_async || !request.device().is_cpu() || !collectives_->is_idle()) {
+      return run_queued(request, issue, std::move(range));
+    }
     run_here(request, issue);
     return nullptr;
   });
@@ -158,6 +152,16 @@ std::vector<Team*> Backend::all_teams() {
   return teams;
 }
 
+std::vector<void*> Backend::handles() {
+  translating([&] { collectives_->refuse_if_closed(); });
+  std::vector<void*> handles{collectives_->handle(), transfers_->handle()};
+  const std::lock_guard lock(mutex_);
+  if (const auto found = device_teams_.find(name_ + kOnDevice); found != device_teams_.end()) {
+    handles.push_back(found->second.team->handle());
+  }
+  return handles;
+}
+
 void Backend::await_device_streams() {
   std::vector<c10::Stream> streams;
   std::unique_lock lock(mutex_);
@@ -172,7 +176,7 @@ void Backend::await_device_streams() {
 void Backend::setTimeout(std::chrono::milliseconds timeout) {
   timeout_ = timeout;
   for (Team* team : all_teams()) {
-    if (team != transfers_.get()) translating([&] { set_timeout(*team, timeout); });
+    if (team != transfers_.get()) translating([&] { team->set_timeout(to_seconds(timeout)); });
   }
 }
 
