@@ -36,7 +36,7 @@ struct Product {
 
 // Each product packs `right` anew, so tiles should be few. Only the last one's communication shows, so it should be
 // short.
-inline std::vector<size_t> halving_tiles(size_t rows, size_t width) {
+inline std::vector<size_t> shrinking_tiles(size_t rows, size_t width) {
   std::vector<size_t> counts;
   for (int tile = 0; tile < 4; ++tile) {
     counts.push_back(rows / 2 * width);
@@ -48,14 +48,14 @@ inline std::vector<size_t> halving_tiles(size_t rows, size_t width) {
 
 // `result` becomes the sum of all ranks' products.
 inline hcclResult_t matmul_all_reduce(Product product, size_t rows, hcclComm_t comm) {
-  const std::vector<size_t> tiles = halving_tiles(rows, product.columns);
+  const std::vector<size_t> tiles = shrinking_tiles(rows, product.columns);
   return hcclAllReduceTiled(product.result, product.result, tiles.data(), static_cast<int>(tiles.size()), hcclFloat32,
                             hcclSum, Product::produce_result, &product, comm);
 }
 
 // `share` gets this rank's rows of that sum.
 inline hcclResult_t matmul_reduce_scatter(Product product, float* share, size_t rows_of_a_rank, hcclComm_t comm) {
-  const std::vector<size_t> tiles = halving_tiles(rows_of_a_rank, product.columns);
+  const std::vector<size_t> tiles = shrinking_tiles(rows_of_a_rank, product.columns);
   return hcclReduceScatterTiled(product.result, share, tiles.data(), static_cast<int>(tiles.size()), hcclFloat32,
                                 hcclSum, Product::produce_result, &product, comm);
 }
@@ -63,7 +63,7 @@ inline hcclResult_t matmul_reduce_scatter(Product product, float* share, size_t 
 // `gathered`, which is the product's `left`, gets all ranks' `share`. Here the first tile is the one that may show.
 inline hcclResult_t all_gather_matmul(const float* share, float* gathered, Product product, size_t rows_of_a_rank,
                                       hcclComm_t comm) {
-  const std::vector<size_t> halving = halving_tiles(rows_of_a_rank, product.inner);
+  const std::vector<size_t> halving = shrinking_tiles(rows_of_a_rank, product.inner);
   const std::vector<size_t> tiles(halving.rbegin(), halving.rend());
   return hcclAllGatherTiled(share, gathered, tiles.data(), static_cast<int>(tiles.size()), hcclFloat32,
                             Product::consume_left, &product, comm);

@@ -20,8 +20,8 @@ def _collecting() -> Iterator[Block]:
 def group(*, critical: bool = False) -> Iterator[None]:
     """This thread's calls start together when the block ends, or not at all if it raises.
 
-    The end waits for them, unless all have `async_op=True`. All ranks of a communicator must group its collectives
-    alike. A critical group goes ahead of the work of this process's other communicators.
+    The end waits for them, unless all have `async_op=True`. Collectives fuse if all ranks group them alike. A
+    critical group goes ahead of the work of this process's other communicators.
     """
     with _collecting() as block:
         yield

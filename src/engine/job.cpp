@@ -65,6 +65,15 @@ void Job::add_doorbells(std::pmr::vector<Doorbell*>& doorbells) const {
   }
 }
 
+bool Job::prefers_sleep() const noexcept {
+  bool is_any_under_way = false;
+  for (const Operation* operation = active_; operation; operation = operation->next_active_) {
+    if (operation->is_under_way_ && !operation->prefers_sleep_) return false;
+    is_any_under_way |= operation->is_under_way_;
+  }
+  return is_any_under_way;
+}
+
 Duration Job::longest_nap() const noexcept {
   constexpr Duration kWhileGivingWay = std::chrono::microseconds(200);
   for (const Operation* operation = active_; operation; operation = operation->next_active_) {
@@ -79,7 +88,11 @@ void Job::run() noexcept {
   Time next_review;
   for (Progress progress = advance(backoff.looks()); progress != Progress::kDone;) {
     if (progress == Progress::kMoved) backoff.reset();
-    progress = progress == Progress::kMoved || backoff.pause() ? advance(backoff.looks()) : sleep(next_review);
+    if (prefers_sleep()) {
+      progress = progress == Progress::kMoved ? advance() : sleep(next_review);
+    } else {
+      progress = progress == Progress::kMoved || backoff.pause() ? advance(backoff.looks()) : sleep(next_review);
+    }
   }
 }
 

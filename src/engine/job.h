@@ -17,6 +17,7 @@ class Job {
   Progress advance(unsigned looks = 1) noexcept;
   void review(Time now, bool is_only_work) noexcept;
   void add_doorbells(std::pmr::vector<Doorbell*>& doorbells) const;
+  bool prefers_sleep() const noexcept;
   Duration longest_nap() const noexcept;
 
   // Drives it to its end on this thread. Nothing may be queued on its communicators.

@@ -6,6 +6,8 @@
 namespace hccl {
 namespace {
 
+constexpr size_t kShortestBulk = 1 << 20;
+
 uint64_t agreed_count(const Call& call, int ranks) {
   if (!is_uneven(call.collective)) return call.count;
   if (call.collective == Collective::kAllToAllV) return Signature::kCountsDiffer;
@@ -144,6 +146,9 @@ inline Progress Operation::start() {
       role_.vote ? Signature(*call_, first_number(), Signature::count_of_vote(role_.vote->digest())) : signature_,
       scratch);
   if (Pace::is_needed(*context_, *plan_, bytes_)) pace_.start(*context_, *call_, role_.is_critical, *cursor_);
+  // The network's buffers bridge a wake-up, and the application or more urgent calls need the CPU.
+  prefers_sleep_ = bytes_ >= kShortestBulk && plan_->abilities.queues_messages && !plan_->queue &&
+                   (context_->queued > 0 || context_->resources().standing.makes_room());
   if (plan_->abilities.registers_buffers) {
     for (Transport* transport : plan_->transports) transport->expose(cursor_->buffers());
   }

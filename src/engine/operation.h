@@ -87,8 +87,9 @@ class Operation {
   std::span<Operation> sequel_;       // takes its place and its numbers when it has ended
 
   Stage stage_ = Stage::kIssued;
-  bool is_under_way_ = false;  // it no longer waits for any other operation
-  bool is_held_ = false;       // by a changeover
+  bool is_under_way_ = false;   // it no longer waits for any other operation
+  bool prefers_sleep_ = false;  // to looking again and again
+  bool is_held_ = false;        // by a changeover
   Plan* plan_ = nullptr;
   uint64_t plan_lasts_until_ = UINT64_MAX;  // a call number; 0 for a plan that is not to be ready for the next call
   Study* study_ = nullptr;                  // while this call counts towards online tuning

@@ -136,7 +136,8 @@ void ProgressEngine::serve() {
   for (unsigned pass = 0;; ++pass) {
     bool moved = advance_all();
     if (pass % kPassesBetweenClockReads == 0) review_if_due();  // one busy task must not hide another's stall
-    if (!moved && ((running_.empty() && turnstiles_.empty()) || !backoff.pause())) {
+    const auto prefers_sleep = [](const std::shared_ptr<Task>& task) { return task->job->prefers_sleep(); };
+    if (!moved && ((turnstiles_.empty() && std::ranges::all_of(running_, prefers_sleep)) || !backoff.pause())) {
       if (!idle_since) idle_since = Clock::now();
       moved = sleep(*idle_since);
     }

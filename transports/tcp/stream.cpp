@@ -46,6 +46,8 @@ void Stream::forget_acknowledged() noexcept {
 size_t Stream::send(std::span<iovec> pieces) noexcept {
   const std::lock_guard lock(mutex_);
   if (!is_flowing()) return 0;
+  // Filling a short queue as fast as it drains would take a whole CPU, one packet at a time.
+  if (pollfd room{socket_.get(), POLLOUT, 0}; is_short_queue_full_ && poll(&room, 1, 0) == 0) return 0;
   size_t wanted = 0;
   for (const iovec& piece : pieces) wanted += piece.iov_len;
   if (wanted > history_.room()) {
@@ -57,6 +59,7 @@ size_t Stream::send(std::span<iovec> pieces) noexcept {
   const msghdr message = message_of(pieces);
   const size_t sent = bytes_moved(sendmsg(socket_.get(), &message, MSG_NOSIGNAL));
   written_ += sent;
+  is_short_queue_full_ = sent < wanted && service_.spared_bytes_per_ns > 0;
   for (const iovec& piece : pieces) {
     history_.borrow(
         {static_cast<const std::byte*>(piece.iov_base), std::min(piece.iov_len, written_ - history_.end())});

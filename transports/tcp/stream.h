@@ -106,6 +106,7 @@ class Stream {
   bool is_relayed_ = false;
   bool has_peer_closed_ = false;
   bool has_moved_ = false;
+  bool is_short_queue_full_ = false;
   const char* refusal_ = nullptr;
   std::string end_reason_;
   Service service_;
