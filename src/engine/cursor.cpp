@@ -227,7 +227,10 @@ template <class Geometry>
 
 [[gnu::noinline]] Progress Cursor::advance_on_device() noexcept {
   if (end_ == 0) {
-    if (const Progress progress = advance_sliced<QueuedSlice>(); progress != Progress::kDone) return progress;
+    if (const Progress progress = advance_sliced<QueuedSlice>(); progress != Progress::kDone) {
+      plan_.queue->flush();
+      return progress;
+    }
     end_ = plan_.queue->mark();
     peer_ = plan_.own_rank;
   }

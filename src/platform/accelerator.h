@@ -27,8 +27,10 @@ class Queue {
 
   virtual void copy(std::byte* target, const std::byte* source, size_t bytes) noexcept = 0;
   virtual void reduce(const Reduction& reduction, Arithmetic how, std::byte* target, size_t count) noexcept = 0;
-  // Writes a word of pinned memory, once the results of all earlier work can be seen.
+  // Writes a counter in pinned memory, once the results of all earlier work can be seen. It may skip to a later value.
   virtual void signal(std::byte* word, uint32_t value) noexcept = 0;
+  // Work may be held back, to be launched together with more, until this or mark().
+  virtual void flush() noexcept = 0;
 
   // Is reached when all work so far has ended.
   virtual Ticket mark() noexcept = 0;

@@ -54,6 +54,16 @@ TEST(DriverApi, HasTheSignaturesOfCudaH) {
 #undef SPELLING
 }
 
+TEST(DriverApi, LaysOutAStreamsWriteAsCudaHDoes) {
+  using Ours = hccl::cuda::StreamWrite;
+  using Theirs = CUstreamBatchMemOpParams;
+  EXPECT_EQ(sizeof(Ours), sizeof(Theirs));
+  EXPECT_EQ(offsetof(Ours, operation), offsetof(Theirs, operation));
+  EXPECT_EQ(offsetof(Ours, address), offsetof(Theirs, writeValue.address));
+  EXPECT_EQ(offsetof(Ours, value), offsetof(Theirs, writeValue.value));
+  EXPECT_EQ(offsetof(Ours, flags), offsetof(Theirs, writeValue.flags));
+}
+
 TEST(EmulatedCodes, HaveCudasNumbersAndNames) {
 #define COMPARE(name, value, in_driver, in_runtime, text)      \
   EXPECT_EQ(static_cast<int>(in_driver), value) << #in_driver; \

@@ -4,11 +4,13 @@
 #include <string>
 
 #include "emulator/fixture.h"
+#include "platform/cuda/copies.h"
 #include "platform/cuda/fold.h"
 
 namespace test {
 namespace {
 
+using hccl::cuda::Copies;
 using hccl::cuda::Fold;
 using EmulatedKernels = Emulated;
 
@@ -46,6 +48,30 @@ TEST_F(EmulatedKernels, CoverEveryElementAndNoMore) {
   CUDA_OK(run_kernel(sum_of(memory, memory, memory, 999)));
   for (size_t at = 0; at < 999; ++at) values[at] *= 2;
   EXPECT_EQ(fetch(memory, 1000), values);
+}
+
+TEST_F(EmulatedKernels, CopyEveryByteAndNoMoreAtAnyAlignment) {
+  constexpr size_t kRoom = 16384;
+  constexpr unsigned kCopies = 4;
+  std::vector<std::byte> values(kRoom);
+  for (size_t at = 0; at < kRoom; ++at) values[at] = static_cast<std::byte>(at % 251 + 1);
+  std::vector<std::byte> expected(kCopies * kRoom);
+  const std::byte* const source = on_device(values);
+  std::byte* const target = on_device(expected);
+  Copies copies{};
+  const auto add = [&](size_t to, size_t from, size_t bytes) {
+    to += copies.count * kRoom;
+    copies.list[copies.count++] = {target + to, source + from, bytes};
+    std::copy_n(&values[from], bytes, &expected[to]);
+  };
+  add(0, 0, 16003);
+  add(16, 32, 15);
+  add(1, 0, 9000);
+  add(0, 4, 700);
+  void* parameters[] = {&copies};
+  CUDA_OK(cuLaunchKernel(hccl_kernel("hccl_copy"), 2 * kCopies, 1, 1, Copies::kTeam, 1, 1, 0, nullptr, parameters,
+                         nullptr));
+  EXPECT_EQ(fetch(target, expected.size()), expected);
 }
 
 TEST_F(EmulatedKernels, FaultOnWhatADeviceCannotReach) {

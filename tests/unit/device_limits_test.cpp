@@ -77,6 +77,7 @@ class StillQueue final : public Queue {
   void reduce(const Reduction& /*reduction*/, Arithmetic /*how*/, std::byte* /*target*/,
               size_t /*count*/) noexcept override {}
   void signal(std::byte* /*word*/, uint32_t /*value*/) noexcept override {}
+  void flush() noexcept override {}
   Ticket mark() noexcept override { return 1; }
   bool has_reached(Ticket /*ticket*/) const noexcept override { return false; }
   void throw_if_failed() override {}

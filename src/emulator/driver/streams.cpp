@@ -1,6 +1,7 @@
 // The driver's entries for streams and events.
 
 #include <algorithm>
+#include <span>
 
 #include "emulator/driver/call.h"
 #include "emulator/engine/capture.h"
@@ -95,6 +96,18 @@ Result cuStreamWriteValue32_v2(StreamHandle stream, Address address, uint32_t va
   return entry([&] {
     require(flags <= 1);
     write_value(*stream_in_context(stream), address, value);
+  });
+}
+
+Result cuStreamBatchMemOp_v2(StreamHandle stream, unsigned count, cuda::StreamWrite* writes, unsigned flags) {
+  return entry([&] {
+    constexpr unsigned kMostOperations = 255;
+    require(writes && count <= kMostOperations && flags == 0);
+    for (const cuda::StreamWrite& write : std::span(writes, count)) {
+      require(write.operation == cuda::kWriteValue, kNotSupported);
+      require(write.flags <= 1);
+      write_value(*stream_in_context(stream), write.address, write.value);
+    }
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 #include <sstream>
 #include <vector>
 
@@ -29,6 +30,7 @@ constexpr Kernel reduction_of(std::string_view type) {
 #define HCCL_LIST_KERNEL(name, Format) reduction_of<Format>(#name),
 constexpr Kernel kReductions[] = {HCCL_FOR_EACH_FORMAT(HCCL_LIST_KERNEL)};
 #undef HCCL_LIST_KERNEL
+constexpr Kernel kCopy{};
 constexpr Kernel kTrap{};
 
 // Stands in for the device's page tables while one kernel runs.
@@ -76,9 +78,25 @@ void run_grid(const Device& device, const Kernel& kernel, cuda::Fold fold, size_
   for (size_t thread = 0; thread < busy_threads; ++thread) kernel.run_thread(fold, thread, threads);
 }
 
+void run_grid(const Device& device, cuda::Copies copies, size_t threads) {
+  Translator translate(device);
+  if (copies.count == 0 || copies.count > cuda::Copies::kMost) {
+    fail_aloud(kIllegalAddress, "a kernel was given too many copies, or none");
+  }
+  for (cuda::Copy& copy : std::span(copies.list, copies.count)) {
+    copy = {translate(copy.target, copy.bytes, 1), translate(copy.source, copy.bytes, 1), copy.bytes};
+  }
+
+  // Last first, which exposes copies that depend on their order.
+  const Unlocked unlocked;
+  const auto all = static_cast<uint32_t>(threads);
+  for (uint32_t left = all; left > 0; --left) run_copying_thread(copies, left - 1, all);
+}
+
 }  // namespace
 
 const Kernel* find_kernel(std::string_view name) {
+  if (name == cuda::kCopyKernel) return &kCopy;
   if (name == cuda::kTrapKernel) return &kTrap;
   if (!name.starts_with(cuda::kReduceKernelPrefix)) return nullptr;
   name.remove_prefix(std::strlen(cuda::kReduceKernelPrefix));
@@ -91,6 +109,11 @@ const Kernel* find_kernel(std::string_view name) {
 void launch_kernel(Stream& stream, const Kernel& kernel, size_t threads, void** parameters) {
   if (&kernel == &kTrap) {
     stream.enqueue({.run = [] { throw Failure{kLaunchFailed}; }});
+    return;
+  }
+  if (&kernel == &kCopy) {
+    const auto copies = deref(static_cast<const cuda::Copies*>(deref(parameters)));
+    stream.enqueue({.run = [&device = stream.device, copies, threads] { run_grid(device, copies, threads); }});
     return;
   }
   const auto fold = deref(static_cast<const cuda::Fold*>(deref(parameters)));

@@ -100,7 +100,7 @@ Error driver_error(std::string_view action, Result result) {
 }
 
 Context Context::of_device(int ordinal) {
-  Context context;
+  Context context{.ordinal = ordinal};
   check(driver().device(&context.device, ordinal), "find a CUDA device");
   // Never released: cudart's programs keep theirs to the end too.
   check(driver().retain_primary_context(&context.handle, context.device), "open a CUDA device");

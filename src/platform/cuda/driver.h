@@ -39,6 +39,7 @@ struct Context {
   // False after cudaDeviceReset, which takes all that the context held with it.
   bool exists() const noexcept;
 
+  int ordinal = 0;
   DeviceHandle device = 0;
   ContextHandle handle = nullptr;
   unsigned long long id = 0;

@@ -49,12 +49,25 @@ struct IpcHandle {
   X(kEagerLoading, CU_MODULE_EAGER_LOADING, 1)                              \
   X(kLazyLoading, CU_MODULE_LAZY_LOADING, 2)                                \
   X(kMoveUserObject, CU_GRAPH_USER_OBJECT_MOVE, 1)                          \
-  X(kPointerMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)
+  X(kWriteValue, CU_STREAM_MEM_OP_WRITE_VALUE_32, 2)                        \
+  X(kPointerMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                \
+  X(kPointerDevice, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                 \
+  X(kMemoryOfDevice, CU_MEMORYTYPE_DEVICE, 2)
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name
 #define HCCL_DEFINE_CONSTANT(name, theirs, value) constexpr int name = (value);
 HCCL_FOR_EACH_CUDA_CONSTANT(HCCL_DEFINE_CONSTANT)
 #undef HCCL_DEFINE_CONSTANT
+
+// CUstreamBatchMemOpParams, as it is laid out for a write of 32 bits.
+struct StreamWrite {
+  int operation = kWriteValue;
+  Address address = 0;
+  uint32_t value = 0;
+  uint32_t high_half = 0;
+  unsigned flags = 0;
+  Address reserved[2] = {};
+};
 
 // Our name, the symbol, parameters. Each gives a Result, and every driver from CUDA 12.0 on has it.
 #define HCCL_FOR_EACH_CUDA_ENTRY(X)                                                                                \
@@ -89,6 +102,7 @@ HCCL_FOR_EACH_CUDA_CONSTANT(HCCL_DEFINE_CONSTANT)
   X(destroy_stream, cuStreamDestroy_v2, (StreamHandle))                                                            \
   X(query_stream, cuStreamQuery, (StreamHandle))                                                                   \
   X(write_value, cuStreamWriteValue32_v2, (StreamHandle, Address, uint32_t, unsigned))                             \
+  X(write_values, cuStreamBatchMemOp_v2, (StreamHandle, unsigned, ::hccl::cuda::StreamWrite*, unsigned))           \
   X(wait_value, cuStreamWaitValue32_v2, (StreamHandle, Address, uint32_t, unsigned))                               \
   X(wait_event, cuStreamWaitEvent, (StreamHandle, EventHandle, unsigned))                                          \
   X(capture_info, cuStreamGetCaptureInfo_v2, (StreamHandle, int*, uint64_t*, GraphHandle*, const void**, size_t*)) \

@@ -1,10 +1,11 @@
 #pragma once
 
-// What one thread of a reduction kernel does. It gives the bits that the host's kernels give. kernels.cu compiles it
+// What one thread of a kernel does. Reductions give the bits that the host's kernels give. kernels.cu compiles it
 // for the device, and the emulator for the CPU.
 
 #include <type_traits>
 
+#include "platform/cuda/copies.h"
 #include "platform/cuda/fold.h"
 #include "platform/float_code.h"
 
@@ -190,6 +191,22 @@ HCCL_INLINE void run_thread(const Fold& fold, size_t thread, size_t threads) {
   for (size_t at = packs * Fold::kLanes + thread; at < fold.count; at += threads) {
     fold_pack<Format, 1>(fold, at, scalar);
   }
+}
+
+// The grid has equally many teams for each copy. As they alternate, copies of one source read it from the cache.
+HCCL_INLINE void run_copying_thread(const Copies& copies, uint32_t thread, uint32_t threads) {
+  using Bytes = Pack<uint32_t, Copies::kPackBytes / sizeof(uint32_t)>;
+  const uint32_t team = thread / Copies::kTeam;
+  const Copy copy = copies.list[team % copies.count];
+  const size_t first = team / copies.count * Copies::kTeam + thread % Copies::kTeam;
+  const size_t stride = threads / copies.count;
+
+  const auto addresses = reinterpret_cast<uintptr_t>(copy.target) | reinterpret_cast<uintptr_t>(copy.source);
+  const size_t packs = addresses % sizeof(Bytes) == 0 ? copy.bytes / sizeof(Bytes) : 0;
+  for (size_t pack = first; pack < packs; pack += stride) {
+    reinterpret_cast<Bytes*>(copy.target)[pack] = reinterpret_cast<const Bytes*>(copy.source)[pack];
+  }
+  for (size_t at = packs * sizeof(Bytes) + first; at < copy.bytes; at += stride) copy.target[at] = copy.source[at];
 }
 
 }  // namespace

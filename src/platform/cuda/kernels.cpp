@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/process.h"
+#include "platform/cuda/copies.h"
 #include "platform/cuda/fold.h"
 
 namespace hccl::cuda {
@@ -27,7 +28,7 @@ Kernels Kernels::in(const Context& context) {
     check(driver().find_kernel(&kernel, module, name.c_str()), "find the kernel " + name);
     return kernel;
   };
-  Kernels kernels{.reduce = {}, .trap = find(kTrapKernel)};
+  Kernels kernels{.reduce = {}, .copy = find(kCopyKernel), .trap = find(kTrapKernel)};
   for (size_t type = 0; type < kTypes.size(); ++type) {
     kernels.reduce[type] = find(kReduceKernelPrefix + std::string(kTypes[type].name));
   }

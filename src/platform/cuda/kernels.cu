@@ -11,4 +11,8 @@ using namespace hccl::cuda::elements;
   }
 HCCL_FOR_EACH_FORMAT(HCCL_DEFINE_KERNEL)
 
+extern "C" __global__ void hccl_copy(const Copies copies) {
+  run_copying_thread(copies, blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x);
+}
+
 extern "C" __global__ void hccl_trap() { __trap(); }

@@ -13,6 +13,7 @@ struct Kernels {
   static Kernels in(const Context& context);
 
   std::array<KernelHandle, kTypes.size()> reduce;
+  KernelHandle copy;
   KernelHandle trap;
 };
 

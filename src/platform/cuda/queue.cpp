@@ -21,6 +21,14 @@ std::shared_ptr<OpaqueStream> create_urgent_stream(const Context& context) {
   return retiring(context, stream, driver().destroy_stream);
 }
 
+bool is_on_device(int ordinal, const std::byte* address) {
+  const auto has = [&](int attribute, int wanted) {
+    int value = 0;
+    return driver().pointer_attribute(&value, attribute, address_of(address)) == kSuccess && value == wanted;
+  };
+  return has(kPointerMemoryType, kMemoryOfDevice) && has(kPointerDevice, ordinal);
+}
+
 void add_operand(Fold& fold, const Operand& operand) {
   fold.partial_operands |= (operand.is_partial ? 1U : 0U) << fold.operand_count;
   fold.scaled_operands |= (operand.is_scaled ? 1U : 0U) << fold.operand_count;
@@ -38,21 +46,59 @@ CudaQueue::CudaQueue(const Context& context, size_t longest_message, size_t most
   std::memset(counter_.on_host.get(), 0, sizeof(uint32_t));
 }
 
+// Any call can be held up by another thread's, which pulse() then shows.
+template <class Call>
+auto CudaQueue::in_driver(Call call) noexcept {
+  ++crossings_;
+  const Inside inside(context_);
+  const auto result = call();
+  ++crossings_;
+  return result;
+}
+
 template <class Call>
 void CudaQueue::enqueue(const char* action, Call call) noexcept {
   has_unmarked_work_ = true;
   if (failure_ != kSuccess) return;
-  ++crossings_;
-  const Inside inside(context_);
-  failure_ = call();
+  failure_ = in_driver(call);
   failed_action_ = action;
-  ++crossings_;
+}
+
+// A long copy across a bus is left to a copy engine, as a kernel would keep the device's cores waiting for it.
+bool CudaQueue::suits_a_kernel(const Copy& copy) noexcept {
+  constexpr size_t kShortCopy = 64 << 10;
+  if (copy.bytes <= kShortCopy) return true;
+  if ((address_of(copy.target) | address_of(copy.source)) % Copies::kPackBytes != 0) return false;
+  return in_driver(
+      [&] { return is_on_device(context_.ordinal, copy.target) && is_on_device(context_.ordinal, copy.source); });
 }
 
 void CudaQueue::copy(std::byte* target, const std::byte* source, size_t bytes) noexcept {
   if (bytes == 0) return;
+  const Copy copy{target, source, bytes};
+  if (suits_a_kernel(copy)) {
+    while (!backlog_.add(copy)) flush();
+  } else {
+    flush();
+    copy_alone(copy);
+  }
+}
+
+void CudaQueue::copy_alone(const Copy& copy) noexcept {
   enqueue("copy a call's buffer, which must be memory of the communicator's device",
-          [&] { return driver().copy(address_of(target), address_of(source), bytes, stream_.get()); });
+          [&] { return driver().copy(address_of(copy.target), address_of(copy.source), copy.bytes, stream_.get()); });
+}
+
+void CudaQueue::launch(Copies& copies) noexcept {
+  constexpr size_t kMostTeams = 8192;
+  const size_t longest = std::ranges::max(std::span(copies.list, copies.count), {}, &Copy::bytes).bytes;
+  const auto teams =
+      static_cast<unsigned>(std::min(divide_up(longest, size_t{Copies::kTeam} * Copies::kPackBytes), kMostTeams));
+  void* parameter = &copies;
+  enqueue("launch copies", [&] {
+    return driver().launch(kernels_.copy, teams * copies.count, 1, 1, Copies::kTeam, 1, 1, 0, stream_.get(), &parameter,
+                           nullptr);
+  });
 }
 
 void CudaQueue::launch(DataType type, Fold fold) noexcept {
@@ -69,6 +115,7 @@ void CudaQueue::launch(DataType type, Fold fold) noexcept {
 
 // A left fold gives the same bits however it is cut into launches.
 void CudaQueue::reduce(const Reduction& reduction, Arithmetic how, std::byte* target, size_t count) noexcept {
+  flush();
   Fold blank{};
   blank.target = carry_.get();
   blank.count = count;
@@ -94,12 +141,25 @@ void CudaQueue::reduce(const Reduction& reduction, Arithmetic how, std::byte* ta
 }
 
 void CudaQueue::signal(std::byte* word, uint32_t value) noexcept {
-  enqueue("have a stream write a value",
-          [&] { return driver().write_value(stream_.get(), address_of(word), value, 0); });
+  while (!backlog_.add_signal(address_of(word), value)) flush();
+}
+
+void CudaQueue::flush() noexcept {
+  Copies& copies = backlog_.copies();
+  if (copies.count == 1) copy_alone(copies.list[0]);
+  if (copies.count > 1) launch(copies);
+  if (const std::span<StreamWrite> signals = backlog_.signals(); !signals.empty()) {
+    enqueue("have a stream write values", [&] {
+      return driver().write_values(stream_.get(), static_cast<unsigned>(signals.size()), signals.data(), 0);
+    });
+  }
+  backlog_.clear();
 }
 
 Queue::Ticket CudaQueue::mark() noexcept {
-  if (has_unmarked_work_) signal(counter_.on_device, static_cast<uint32_t>(++marked_));
+  if (!has_unmarked_work_ && backlog_.is_empty()) return marked_;
+  signal(counter_.on_device, static_cast<uint32_t>(++marked_));
+  flush();
   has_unmarked_work_ = false;
   return marked_;
 }
@@ -115,10 +175,7 @@ Queue::Ticket CudaQueue::reached() const noexcept {
 void CudaQueue::throw_if_failed() {
   if (failure_ != kSuccess) throw driver_error(failed_action_, failure_);
   if (!context_.exists()) throw Error(hcclUnhandledCudaError, "the device was reset; destroy its communicators first");
-  ++crossings_;
-  const Inside inside(context_);
-  const Result result = driver().query_stream(stream_.get());
-  ++crossings_;
+  const Result result = in_driver([&] { return driver().query_stream(stream_.get()); });
   if (result != kNotReady) check(result, "go on, because work on the device has failed");
 }
 

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "platform/accelerator.h"
+#include "platform/cuda/backlog.h"
 #include "platform/cuda/fold.h"
 #include "platform/cuda/kernels.h"
 
@@ -17,6 +18,7 @@ class CudaQueue final : public Queue {
   void copy(std::byte* target, const std::byte* source, size_t bytes) noexcept override;
   void reduce(const Reduction& reduction, Arithmetic how, std::byte* target, size_t count) noexcept override;
   void signal(std::byte* word, uint32_t value) noexcept override;
+  void flush() noexcept override;
   Ticket mark() noexcept override;
   bool has_reached(Ticket ticket) const noexcept override { return ticket <= reached(); }
   void throw_if_failed() override;
@@ -25,7 +27,12 @@ class CudaQueue final : public Queue {
 
  private:
   template <class Call>
+  auto in_driver(Call call) noexcept;
+  template <class Call>
   void enqueue(const char* action, Call call) noexcept;
+  bool suits_a_kernel(const Copy& copy) noexcept;
+  void copy_alone(const Copy& copy) noexcept;
+  void launch(Copies& copies) noexcept;
   void launch(DataType type, Fold fold) noexcept;
   Ticket reached() const noexcept;
 
@@ -35,6 +42,7 @@ class CudaQueue final : public Queue {
   PinnedMemory counter_;  // the low half of the latest ticket that the stream has reached
   DeviceMemory carry_;    // the sum so far, between the launches of a reduction with many operands
 
+  Backlog backlog_;
   bool has_unmarked_work_ = false;
   std::atomic<Ticket> marked_{0};
   std::atomic<uint64_t> crossings_{0};  // into and out of the driver
