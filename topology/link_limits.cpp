@@ -28,7 +28,7 @@ LinkLimits link_limits(const Graph& graph, const Settings& settings) {
   }
 
   // Each message costs a device some launches, and needs a network's own buffers too if it crosses one.
-  const size_t longest_device_slot = graph.uses_network() ? 1 << 20 : 4 << 20;
+  const size_t longest_device_slot = graph.uses_network() ? 1 << 20 : 32 << 20;
   constexpr size_t kDeviceSlotsForAPeer = 3 * kLinkSlots + 2;
   const size_t device_share =
       settings.device_pool_bytes / kDeviceSlotsForAPeer / static_cast<size_t>(std::max(1, graph.ranks() - 1));
