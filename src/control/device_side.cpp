@@ -7,14 +7,20 @@
 namespace hccl {
 namespace {
 
-void warn_once_of_lazy_loading() {
+void warn_once_of_cudas_settings(const Settings& settings) {
   struct Warned {
     std::atomic<bool> is_said{false};
   };
-  if (!cuda::loads_kernels_lazily() || process_local<Warned>().is_said.exchange(true)) return;
-  log(LogLevel::kWarn,
-      "CUDA loads kernels lazily here, so the first launch of a kernel can deadlock with a call that is under way; set "
-      "CUDA_MODULE_LOADING=EAGER");
+  if (settings.launches_block || process_local<Warned>().is_said.exchange(true)) return;
+  if (cuda::streams_share_one_queue()) {
+    log(LogLevel::kWarn,
+        "with CUDA_DEVICE_MAX_CONNECTIONS=1 each call blocks until it has ended, and a call in a graph stalls; set it "
+        "to 32");
+  } else if (cuda::loads_kernels_lazily()) {
+    log(LogLevel::kWarn,
+        "CUDA loads kernels lazily here, so the first launch of a kernel can deadlock with a call that is under way; "
+        "set CUDA_MODULE_LOADING=EAGER");
+  }
 }
 
 }  // namespace
@@ -31,8 +37,8 @@ DeviceSide::DeviceSide(int ordinal, int rank, const Machine& machine, const Sett
                  link_limits(*machine.graph, settings).message_bytes,
                  settings.abort_timeout,
                  settings.checks_pointers,
-                 settings.launches_block} {
-  warn_once_of_lazy_loading();
+                 settings.launches_block || cuda::streams_share_one_queue()} {
+  warn_once_of_cudas_settings(settings);
 }
 
 }  // namespace hccl

@@ -10,6 +10,8 @@ namespace {
 // For work that is already on the queue. It takes longer only if the device runs it behind the stream that is held.
 constexpr Duration kTimeToDrain = std::chrono::seconds(2);
 constexpr Duration kCallersPollPeriod = std::chrono::microseconds(50);
+// When a stream is full, the driver makes the caller wait, and may hold up the progress thread with it.
+constexpr size_t kMostCallsAhead = 128;
 
 void warn_of_late_work(int rank) {
   log(LogLevel::kWarn,
@@ -43,10 +45,12 @@ void check_party(const Turnstile::Party& party) {
 Turnstile::Turnstile(Context& context, Accelerator& device, Duration abort_timeout)
     : context_(context), queue_(device.queue()), gate_(device.make_gate()), abort_timeout_(abort_timeout) {}
 
-// When a stream is full, the driver makes the caller wait, and may hold up the progress thread with it.
-void Turnstile::await_room() {
-  constexpr size_t kMostCallsAhead = 128;
-  while (single_passes_ >= kMostCallsAhead && !supervisor().failure()) std::this_thread::sleep_for(kCallersPollPeriod);
+bool Turnstile::blocks_launch_of(const Pass& pass) const {
+  return !pass.is_replayed && context_.resources().on_device->launches_block;
+}
+
+void Turnstile::await_fewer_calls_than(size_t calls) {
+  while (single_passes_ >= calls && !supervisor().failure()) std::this_thread::sleep_for(kCallersPollPeriod);
 }
 
 void Turnstile::throw_if_failed() {
@@ -87,7 +91,11 @@ void Turnstile::put_on_streams(std::span<Entry> entries) {
       turnstile->expect(call, {std::move(pass.batch), pass.is_replayed});
       turnstile->gate_->announce(call);
     }
-    for (const Entry& entry : entries) entry.turnstile->gate_->hold(entry.call);
+    for (const auto& [turnstile, call, pass] : entries) {
+      // While its caller waits instead, the stream holds up nothing of hccl's. It then stops only for a failed call.
+      if (turnstile->blocks_launch_of(pass)) turnstile->await_fewer_calls_than(1);
+      turnstile->gate_->hold(call);
+    }
   } catch (...) {
     // Part of the group may be on its streams, and cannot be taken back.
     for (const Entry& entry : entries) entry.turnstile->supervisor().fail(current_error());
@@ -98,7 +106,7 @@ void Turnstile::put_on_streams(std::span<Entry> entries) {
 
 void Turnstile::admit(std::span<Party> parties) {
   for (const Party& party : parties) {
-    party.context->turnstile()->await_room();
+    party.context->turnstile()->await_fewer_calls_than(kMostCallsAhead);
     party.context->turnstile()->throw_if_failed();
     check_party(party);
   }
@@ -114,7 +122,7 @@ void Turnstile::admit(std::span<Party> parties) {
   put_on_streams(entries);
 
   for (const auto& [turnstile, call, pass] : entries) {
-    if (pass.is_replayed || !turnstile->context_.resources().on_device->launches_block) continue;
+    if (!turnstile->blocks_launch_of(pass)) continue;
     turnstile->await_calls();
     turnstile->throw_if_failed();
   }

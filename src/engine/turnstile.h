@@ -64,7 +64,8 @@ class Turnstile : public std::enable_shared_from_this<Turnstile> {
   };
 
   Supervisor& supervisor() const { return context_.resources().supervisor; }
-  void await_room();
+  bool blocks_launch_of(const Pass& pass) const;
+  void await_fewer_calls_than(size_t calls);
   void throw_if_failed();
   uint32_t new_call();
   void expect(uint32_t call, Pass pass);

@@ -89,6 +89,21 @@ TEST(Ordering, ABlockingLaunchEndsWithItsResultOrItsError) {
     EXPECT_FALSE(self.gpu->is_busy());
     EXPECT_TRUE(right.is_right());
     EXPECT_TRUE(fails_with(mismatched.issue(self.gpu->stream()), hcclInvalidUsage, {"mismatched"}));
+    EXPECT_TRUE(self.gpu->is_busy());
+  });
+}
+
+// As Megatron-LM asks for. A stream that waited for hccl would hold up hccl's own.
+TEST(OneHardwareQueue, MakesLaunchesBlock) {
+  const ScopedVariable one_queue("CUDA_DEVICE_MAX_CONNECTIONS", "1");
+  const ScopedVariable short_wait("HCCL_EXEC_TIMEOUT", "5");
+  GpuWorld(3).run([](const Rank& self) {
+    for (const Kind kind : {Kind::kAllReduce, Kind::kShift, Kind::kAllToAll}) {
+      Trial trial({kind, 100000}, self);
+      ASSERT_OK(trial.issue(self.gpu->stream()));
+      EXPECT_FALSE(self.gpu->is_busy());
+      EXPECT_TRUE(trial.is_right());
+    }
   });
 }
 

@@ -20,6 +20,7 @@ class Emulated : public testing::Test {
   void SetUp() override {
     setenv("HCCL_EMULATOR_DEVICES", "2", 1);
     unsetenv("CUDA_VISIBLE_DEVICES");
+    unsetenv("CUDA_DEVICE_MAX_CONNECTIONS");
   }
 };
 

@@ -21,6 +21,19 @@ TEST_F(EmulatedStreams, RunNothingBeforeItsTurn) {
   EXPECT_EQ(pageable, 2);
 }
 
+TEST_F(EmulatedStreams, StandBehindAnothersWaitIfTheyShareOneQueue) {
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 1);
+  const Flag gate;
+  const Flag passed;
+  cudaStream_t other = new_stream();
+  gate.await_in(new_stream());
+  passed.set_in(other);
+  EXPECT_TRUE(stays_busy(other));
+  gate.set();
+  CUDA_OK(cudaStreamSynchronize(other));
+  EXPECT_TRUE(passed.is_set());
+}
+
 TEST_F(EmulatedStreams, CompareCountersAcrossTheWrap) {
   const Flag counter;
   cudaStream_t stream = new_stream();

@@ -80,6 +80,8 @@ void power_on() {
   if (!self.devices.empty()) return;
   self.has_peer_access = read_setting("HCCL_EMULATOR_PEER_ACCESS", 1) != 0;
   self.is_strict = read_setting("HCCL_EMULATOR_STRICT", 1) != 0;
+  const char* const queues = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+  self.has_one_queue = queues && std::string_view(queues) == "1";
   for (const int slot : visible_slots(read_setting("HCCL_EMULATOR_DEVICES", Machine::kMostDevices))) {
     Device& device = self.devices.emplace_back();
     device.ordinal = static_cast<int>(self.devices.size()) - 1;

@@ -20,6 +20,7 @@ struct Device {
   uint64_t context_id = next_serial();
   Worker worker;
   std::vector<std::shared_ptr<Stream>> streams;  // also destroyed ones, until their work is done
+  std::shared_ptr<Task> latest_wait;             // for a value, if the streams share one hardware queue
   std::set<const Device*> enabled_peers;
   size_t allocated_bytes = 0;
   unsigned retainers = 0;  // of the context
@@ -35,7 +36,8 @@ struct Machine {
 
   std::deque<Device> devices;
   bool has_peer_access = true;
-  bool is_strict = true;  // the CPU cannot touch device memory
+  bool has_one_queue = false;  // in each device
+  bool is_strict = true;       // the CPU cannot touch device memory
 
   Device& device(int ordinal);
 };

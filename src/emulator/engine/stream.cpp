@@ -40,7 +40,10 @@ void Stream::append(Work work, Tasks also_after) {
   for (const auto& other : device.streams) {
     if (kind == Kind::kBlocking && other->kind == Kind::kLegacy) also_after.push_back(other->tail);
   }
+  also_after.push_back(device.latest_wait);
+  const bool blocks_its_queue = work.is_ready && machine().has_one_queue;
   tail = device.worker.submit(std::move(work), also_after);
+  if (blocks_its_queue) device.latest_wait = tail;
 }
 
 bool Stream::is_idle() {

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <mutex>
 #include <optional>
 
@@ -88,6 +89,12 @@ int current_device() {
 bool loads_kernels_lazily() {
   int mode = kEagerLoading;
   return driver().loading_mode(&mode) == kSuccess && mode == kLazyLoading;
+}
+
+// The driver cannot be asked.
+bool streams_share_one_queue() {
+  const char* const queues = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+  return queues && std::string_view(queues) == "1";
 }
 
 Error driver_error(std::string_view action, Result result) {

@@ -21,6 +21,8 @@ int device_count();
 const Driver& driver();
 int current_device();
 bool loads_kernels_lazily();
+// Then a stream that waits for a value holds up all others.
+bool streams_share_one_queue();
 
 Error driver_error(std::string_view action, Result result);
 inline void check(Result result, std::string_view action) {
