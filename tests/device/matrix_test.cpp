@@ -80,6 +80,7 @@ TEST(Matrix, RunsTheHierarchicalAlgorithmsOnManyHosts) {
 TEST(Matrix, ReducesMoreOperandsThanAKernelTakes) {
   const ScopedVariable short_slots("HCCL_DEVICE_BUFFSIZE", "1");
   const ScopedVariable in_one_step("HCCL_ALGO", "oneshot");
+  const ScopedVariable blocking("HCCL_LAUNCH_BLOCKING", "1");  // one card has too few hardware queues for 36 streams
   GpuWorld(18).run([](const Rank& self) {
     expect_all_right({{Kind::kAllReduce, 70, hcclFloat16, hcclAvg}, {Kind::kReduceScatter, 70, hcclInt8, kPreMulSum}},
                      self);
