@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <mutex>
 #include <optional>
 
@@ -90,6 +91,12 @@ bool loads_kernels_lazily() {
   return driver().loading_mode(&mode) == kSuccess && mode == kLazyLoading;
 }
 
+// The driver cannot be asked.
+bool streams_share_one_queue() {
+  const char* const queues = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+  return queues && std::string_view(queues) == "1";
+}
+
 Error driver_error(std::string_view action, Result result) {
   const char* name = nullptr;
   const char* text = nullptr;
@@ -100,7 +107,7 @@ Error driver_error(std::string_view action, Result result) {
 }
 
 Context Context::of_device(int ordinal) {
-  Context context;
+  Context context{.ordinal = ordinal};
   check(driver().device(&context.device, ordinal), "find a CUDA device");
   // Never released: cudart's programs keep theirs to the end too.
   check(driver().retain_primary_context(&context.handle, context.device), "open a CUDA device");

@@ -21,6 +21,8 @@ int device_count();
 const Driver& driver();
 int current_device();
 bool loads_kernels_lazily();
+// Then a stream that waits for a value holds up all others.
+bool streams_share_one_queue();
 
 Error driver_error(std::string_view action, Result result);
 inline void check(Result result, std::string_view action) {
@@ -39,6 +41,7 @@ struct Context {
   // False after cudaDeviceReset, which takes all that the context held with it.
   bool exists() const noexcept;
 
+  int ordinal = 0;
   DeviceHandle device = 0;
   ContextHandle handle = nullptr;
   unsigned long long id = 0;
