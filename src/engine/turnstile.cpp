@@ -20,14 +20,14 @@ void warn_of_late_work(int rank) {
 
 // What the call does not use may be anything.
 void check_pointers(const Call& call, int rank, const Accelerator& device) {
-  using enum Collective;
   if (call.count == 0 || only_synchronises(call.collective)) return;
   const auto check = [&](const void* address, const char* name) {
     if (address && !device.knows(address)) reject("{} {} is neither device memory nor pinned", name, address);
   };
   const bool is_root = rank == call.root;
-  if (is_root || (call.collective != kBroadcast && call.collective != kScatter)) check(call.input, "sendbuff");
-  if (is_root || (call.collective != kReduce && call.collective != kGather)) check(call.output, "recvbuff");
+  if (reads_input(call.collective, is_root)) check(call.input, "sendbuff");
+  if (writes_output(call.collective, is_root)) check(call.output, "recvbuff");
+  if (call.blend) check(call.blend->other, "other");
   check(call.scalar.location, "the scalar");
 }
 

@@ -21,6 +21,14 @@ int short_send_buffer(const SocketState& state, double bytes_per_ns) {
   return static_cast<int>(std::min(bytes, 1e9) / 2);  // the kernel doubles it
 }
 
+// In bytes a second. On a slow link even one segment in the queue is a long wait, so some of the link is left free.
+int pacing_rate(double bytes_per_ns) {
+  constexpr double kSlowLink = 1;
+  constexpr double kShare = 0.85;
+  constexpr int kUnlimited = -1;
+  return bytes_per_ns > 0 && bytes_per_ns < kSlowLink ? static_cast<int>(kShare * bytes_per_ns * 1e9) : kUnlimited;
+}
+
 }  // namespace
 
 SocketState::SocketState(const Fd& socket) noexcept {
@@ -47,6 +55,8 @@ void change_service(const Fd& socket, const Service& from, const Service& to) no
     set(IPPROTO_IP, IP_TOS, to.dscp * 4);
     set(IPPROTO_IPV6, IPV6_TCLASS, to.dscp * 4);
   }
+  if (to.spared_bytes_per_ns != from.spared_bytes_per_ns)
+    set(SOL_SOCKET, SO_MAX_PACING_RATE, pacing_rate(to.spared_bytes_per_ns));
   if (to.spared_bytes_per_ns > 0) {
     set(SOL_SOCKET, SO_SNDBUF, short_send_buffer(SocketState(socket), to.spared_bytes_per_ns));
   } else if (from.spared_bytes_per_ns > 0) {
