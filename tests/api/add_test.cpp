@@ -20,7 +20,6 @@ TEST(AllReduceAdd, WorksWithEveryAlgorithmAcrossSlices) {
   const ScopedVariable short_slices("NCCL_BUFFSIZE", "65536");
   for (const char* algorithm :
        {"oneshot", "twoshot", "ring", "binomial", "doubletree", "rhd", "circulant", "tiered", "leaders"}) {
-    SCOPED_TRACE(algorithm);
     const ScopedVariable forced("HCCL_ALGO", algorithm);
     for (const int ranks : {1, 3, 4}) {
       World(ranks).run([](const Rank& self) { expect_adds_right(self, {hcclFloat32, hcclBfloat16}, {5, 20011}); });

@@ -37,7 +37,6 @@ TEST(DeviceFusion, AllReduceAddMatchesTheReference) {
   });
   const ScopedVariable short_slots("HCCL_DEVICE_BUFFSIZE", "1");
   for (const char* algorithm : {"oneshot", "twoshot", "ring", "doubletree", "rhd", "circulant"}) {
-    SCOPED_TRACE(algorithm);
     const ScopedVariable forced("HCCL_ALGO", algorithm);
     GpuWorld(3).run([](const Rank& self) { expect_adds_right(self, {hcclBfloat16}, {70001}); });
   }

@@ -65,7 +65,9 @@ testing::AssertionResult AddTrial::is_right() const {
                                                  : std::vector(memory_.get(), memory_.get() + expected_.size());
   if (found == expected_) return testing::AssertionSuccess();
   return testing::AssertionFailure() << count_ << " of " << type_.name << " with sharing " << static_cast<int>(sharing_)
-                                     << " on rank " << self_.rank << ": wrong at byte "
+                                     << " on rank " << self_.rank << " of " << self_.ranks
+                                     << ", HCCL_ALGO=" << (std::getenv("HCCL_ALGO") ? std::getenv("HCCL_ALGO") : "")
+                                     << ": wrong at byte "
                                      << std::ranges::mismatch(found, expected_).in1 - found.begin();
 }
 

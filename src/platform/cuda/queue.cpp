@@ -107,6 +107,7 @@ void CudaQueue::launch(DataType type, Fold fold) noexcept {
   const auto blocks =
       static_cast<unsigned>(std::min(divide_up(fold.count, kThreadsInBlock * Fold::kLanes), kMostBlocks));
   void* parameter = &fold;
+  flush();
   enqueue("launch a reduction", [&] {
     return driver().launch(kernels_.reduce[static_cast<size_t>(type)], blocks, 1, 1, kThreadsInBlock, 1, 1, 0,
                            stream_.get(), &parameter, nullptr);
@@ -115,7 +116,6 @@ void CudaQueue::launch(DataType type, Fold fold) noexcept {
 
 // A left fold gives the same bits however it is cut into launches.
 void CudaQueue::reduce(const Reduction& reduction, Arithmetic how, std::byte* target, size_t count) noexcept {
-  flush();
   Fold blank{};
   blank.target = carry_.get();
   blank.count = count;
