@@ -52,8 +52,6 @@ void time_urgent_calls(hcclComm_t comm, double start, std::vector<double>& times
 int main(int argc, char** argv) {
   const bool is_equal = argc > 1 && std::string_view(argv[1]) == "equal";
   const Job job;
-  hcclComm_t urgent = split(job, is_equal ? hcclPriorityNormal : hcclPriorityHigh);
-  hcclComm_t bulk = split(job, is_equal ? hcclPriorityNormal : hcclPriorityLow);
   const auto common_start = [&] {
     double now = seconds();
     check(hcclAllReduce(&now, &now, 1, hcclFloat64, hcclMax, job.comm, nullptr));
@@ -66,11 +64,16 @@ int main(int argc, char** argv) {
   double plain_rate = 0;
   double shared_rate = 0;
   for (int turn = 0; turn < kTurns; ++turn) {
+    plain_rate += move_bulk(job.comm) / kTurns;  // while no other communicator exists that it would make room for
+    hcclComm_t urgent = split(job, is_equal ? hcclPriorityNormal : hcclPriorityHigh);
+    hcclComm_t bulk = split(job, is_equal ? hcclPriorityNormal : hcclPriorityLow);
     time_urgent_calls(urgent, common_start(), idle);
-    plain_rate += move_bulk(job.comm) / kTurns;
     const double start = common_start();
-    const std::jthread beside([&] { shared_rate += move_bulk(bulk) / kTurns; });
+    std::jthread beside([&] { shared_rate += move_bulk(bulk) / kTurns; });
     time_urgent_calls(urgent, start, loaded);
+    beside.join();
+    for (hcclComm_t comm : {urgent, bulk}) check(hcclCommDestroy(comm));
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));  // until the first has noticed
   }
   if (job.rank == 0) {
     const auto microseconds = [](const std::vector<double>& times, double share) {
@@ -84,5 +87,4 @@ int main(int argc, char** argv) {
     fmt::print("bulk: {:.1f} MB/s alone, {:.1f} MB/s beside them; {:.0f}%\n", plain_rate / 1e6, shared_rate / 1e6,
                100 * shared_rate / plain_rate);
   }
-  for (hcclComm_t comm : {urgent, bulk}) check(hcclCommDestroy(comm));
 }

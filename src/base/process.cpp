@@ -1,5 +1,6 @@
 #include "base/process.h"
 
+#include <link.h>
 #include <pthread.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -60,6 +61,14 @@ std::string host_name() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
   return name.data();
+}
+
+bool has_loaded_library(std::string_view name) {
+  std::string ending = "/" + std::string(name);
+  const auto matches = [](dl_phdr_info* library, size_t /*size*/, void* wanted) {
+    return std::string_view(library->dlpi_name).ends_with(*static_cast<std::string*>(wanted)) ? 1 : 0;
+  };
+  return dl_iterate_phdr(matches, &ending) != 0;
 }
 
 std::string expand_path(std::string_view pattern, std::optional<int> rank) {

@@ -48,6 +48,9 @@ uint64_t process_token();
 
 std::string host_name();
 
+// By the name of its file.
+bool has_loaded_library(std::string_view name);
+
 // Replaces %h with the host's name, %p with the process id, and %r with `rank` if there is one.
 std::string expand_path(std::string_view pattern, std::optional<int> rank = std::nullopt);
 

@@ -109,7 +109,7 @@ struct Settings {
   size_t device_pool_bytes = 0;
   bool uses_gpu_direct = true;
   bool checks_pointers = false;
-  bool launches_block = false;
+  std::optional<bool> launches_block;
   std::optional<bool> blocking;
   SingleCopy single_copy = SingleCopy::kAuto;
   InstructionSet widest_kernels = InstructionSet::kAvx512;

@@ -8,11 +8,16 @@
 namespace hccl {
 namespace {
 
+// PyTorch's own calls to CUDA hold hccl's up, whatever CUDA's settings.
+bool wants_blocking_launches(const Settings& settings) {
+  return settings.launches_block.value_or(has_loaded_library("libtorch_cuda.so"));
+}
+
 void warn_once_of_cudas_settings(const Settings& settings) {
   struct Warned {
     std::atomic<bool> is_said{false};
   };
-  if (settings.launches_block || process_local<Warned>().is_said.exchange(true)) return;
+  if (wants_blocking_launches(settings) || process_local<Warned>().is_said.exchange(true)) return;
   if (cuda::streams_share_one_queue()) {
     log(LogLevel::kWarn,
         "with CUDA_DEVICE_MAX_CONNECTIONS=1 each call blocks until it has ended, and a call in a graph stalls; set it "
@@ -40,7 +45,7 @@ DeviceSide::DeviceSide(int ordinal, int rank, const Machine& machine, const Sett
                  link_limits(*machine.graph, settings).message_bytes,
                  settings.abort_timeout,
                  settings.checks_pointers,
-                 settings.launches_block || cuda::streams_share_one_queue()} {
+                 wants_blocking_launches(settings) || cuda::streams_share_one_queue()} {
   warn_once_of_cudas_settings(settings);
 }
 

@@ -89,6 +89,7 @@ void Job::run() noexcept {
   for (Progress progress = advance(backoff.looks()); progress != Progress::kDone;) {
     if (progress == Progress::kMoved) backoff.reset();
     if (prefers_sleep()) {
+      if (progress == Progress::kMoved) sched_yield();  // between slices
       progress = progress == Progress::kMoved ? advance() : sleep(next_review);
     } else {
       progress = progress == Progress::kMoved || backoff.pause() ? advance(backoff.looks()) : sleep(next_review);

@@ -1,4 +1,7 @@
 // How calls on a device take their place among the caller's streams and graphs.
+#include <dlfcn.h>
+#include <link.h>
+
 #include <thread>
 
 #include "support/gpu.h"
@@ -94,8 +97,7 @@ TEST(Ordering, ABlockingLaunchEndsWithItsResultOrItsError) {
 }
 
 // As Megatron-LM asks for. A stream that waited for hccl would hold up hccl's own.
-TEST(OneHardwareQueue, MakesLaunchesBlock) {
-  const ScopedVariable one_queue("CUDA_DEVICE_MAX_CONNECTIONS", "1");
+void expect_launches_to_block() {
   const ScopedVariable short_wait("HCCL_EXEC_TIMEOUT", "5");
   GpuWorld(3).run([](const Rank& self) {
     for (const Kind kind : {Kind::kAllReduce, Kind::kShift, Kind::kAllToAll}) {
@@ -105,6 +107,23 @@ TEST(OneHardwareQueue, MakesLaunchesBlock) {
       EXPECT_TRUE(trial.is_right());
     }
   });
+}
+
+TEST(OneHardwareQueue, MakesLaunchesBlock) {
+  const ScopedVariable one_queue("CUDA_DEVICE_MAX_CONNECTIONS", "1");
+  expect_launches_to_block();
+}
+
+// Any small library stands in for PyTorch's.
+TEST(PyTorch, MakesLaunchesBlock) {
+  const ScratchFolder folder;
+  const link_map* small = nullptr;
+  ASSERT_EQ(dlinfo(dlopen("libdl.so.2", RTLD_NOW), RTLD_DI_LINKMAP, &small), 0);
+  std::filesystem::copy(small->l_name, folder.path() / "libtorch_cuda.so");
+  void* const torch = dlopen((folder.path() / "libtorch_cuda.so").c_str(), RTLD_NOW);
+  ASSERT_NE(torch, nullptr);
+  expect_launches_to_block();
+  dlclose(torch);
 }
 
 TEST(Ordering, ACallerCannotRunFarAheadOfItsStream) {
