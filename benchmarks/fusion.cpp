@@ -165,8 +165,7 @@ void buckets(const Job& job, double backward_seconds) {
       times[0] * 1e3, times[1] * 1e3, times[2] * 1e3, times[1] / times[2]);
 }
 
-void graph(const Job& job) {
-  Gradients gradients(job);
+void replay(const Job& job, Gradients& gradients, int turns) {
   const auto plain = [&] {
     for (std::vector<float>& tensor : gradients.tensors) gradients.average(tensor);
   };
@@ -174,12 +173,20 @@ void graph(const Job& job) {
   check(hcclGraphBegin());
   plain();
   check(hcclGraphEnd(&handle));
-  const auto replay = [&] { check(hcclGraphLaunch(handle, nullptr)); };
-  gradients.verify(replay);
-  const auto times = job.race(9, {plain, replay});
+  const auto launch = [&] { check(hcclGraphLaunch(handle, nullptr)); };
+  gradients.verify(launch);
+  const auto times = job.race(turns, {plain, launch});
   check(hcclGraphDestroy(handle));
-  say(job, "GPT-2's gradients: {:.1f} ms with plain calls, {:.1f} ms replayed; {:.2f} times faster\n", times[0] * 1e3,
-      times[1] * 1e3, times[0] / times[1]);
+  say(job, "{} of GPT-2's gradients: {:.2f} ms with plain calls, {:.2f} ms replayed; {:.2f} times faster\n",
+      gradients.tensors.size(), times[0] * 1e3, times[1] * 1e3, times[0] / times[1]);
+}
+
+// All of them, and then the biases and norms alone.
+void graph(const Job& job) {
+  Gradients gradients(job);
+  replay(job, gradients, 9);
+  std::erase_if(gradients.tensors, [](const std::vector<float>& tensor) { return tensor.size() > 4096; });
+  replay(job, gradients, 51);
 }
 
 // Each turn fits the journal, so nothing is dropped, and its time includes writing the file.

@@ -160,21 +160,36 @@ void Arrangement::open_pack(const BoundCall& bound, size_t unit) {
   openings_.push_back({bound.context, &bound.call, unit});
 }
 
-// Each unit takes the lane that has had least to do, so the first takes the main lane.
+// A long call fills its links by itself. Where the CPUs are the limit, a second of its kind beside it would only take
+// its cache, so that follows it. Any other takes the lane that has had least to do, and the first takes the main lane.
+size_t Arrangement::Party::take_lane(const Call& call, size_t bytes) {
+  constexpr size_t kLongCall = 1 << 20;
+  const bool keeps_to_its_kind = bytes > kLongCall && !context->resources().standing.has_slow_network();
+  const auto is_kin = [&](const Call* other) {
+    return other && other->collective == call.collective && other->root == call.root;
+  };
+  auto lane = static_cast<size_t>(std::ranges::find_if(long_calls, is_kin) - long_calls.begin());
+  if (!keeps_to_its_kind || lane == long_calls.size()) {
+    const auto open = std::span(loads).first(std::clamp<size_t>(large_units, 1, loads.size()));
+    lane = static_cast<size_t>(std::ranges::min_element(open) - open.begin());
+  }
+  if (keeps_to_its_kind) long_calls[lane] = &call;
+  loads[lane] += bytes;
+  uses_side_lane |= lane > 0;
+  return lane;
+}
+
 void Arrangement::choose_lanes(std::span<const BoundCall> calls) {
   constexpr size_t kLongestAlone = 64 << 10;
   for (const Unit& unit : units_) {
     const auto& [context, call] = calls[unit.first_call];
-    if (context->resources().fusion.overlaps && unit.bytes > kLongestAlone) ++party_of(context).lanes;
+    if (context->resources().fusion.overlaps && unit.bytes > kLongestAlone) ++party_of(context).large_units;
   }
-  for (Party& party : parties_) party.lanes = std::clamp<size_t>(party.lanes, 1, party.loads.size());
   for (Unit& unit : units_) {
     const auto& [context, call] = calls[unit.first_call];
     if (is_point_to_point(call.collective)) continue;
     Party& party = party_of(context);
-    const auto loads = std::span(party.loads).first(party.lanes);
-    const auto lane = static_cast<size_t>(std::ranges::min_element(loads) - loads.begin());
-    loads[lane] += unit.bytes;
+    const size_t lane = party.take_lane(call, unit.bytes);
     unit.lane = kCollectiveLanes[lane];
     ++party.units;
     party.digest = digest_with(digest_with(party.digest, unit.digest), lane);

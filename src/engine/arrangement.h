@@ -36,14 +36,18 @@ class Arrangement {
   // One communicator's collectives.
   struct Party {
     // A vote costs as much as a call.
-    bool is_worth_a_vote() const { return lanes > 1 || calls >= units + 2; }
+    bool is_worth_a_vote() const { return uses_side_lane || calls >= units + 2; }
+    // Gives its index in kCollectiveLanes.
+    size_t take_lane(const Call& call, size_t bytes);
 
     Context* context;
     size_t calls = 0;
     size_t units = 0;
-    size_t lanes = 0;
+    size_t large_units = 0;
+    bool uses_side_lane = false;
     uint64_t digest = 0;  // of its units
     std::array<size_t, kCollectiveLanes.size()> loads{};
+    std::array<const Call*, kCollectiveLanes.size()> long_calls{};  // the latest on each lane
   };
 
   // What one rank knows of a collective in a graph. Each word becomes the greatest of all ranks'.

@@ -29,6 +29,8 @@ class Standing {
   // What communicators share: the process's way out to the network, and its progress thread.
   Arbiter& network() const { return process_.network; }
   Arbiter& progress_thread() const { return process_.progress_thread; }
+  // Slower than a CPU can fill it.
+  bool has_slow_network() const { return uses_network_ && network_bytes_per_ns_ < 1; }
   double network_bytes_per_ns() const { return network_bytes_per_ns_; }
 
  private:
