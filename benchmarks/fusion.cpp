@@ -91,8 +91,9 @@ void allreduce_add(const Job& job) {
            check(hcclAllReduceAdd(input.data(), others[1].data(), outputs[1].data(), input.size(), hcclFloat32, hcclSum,
                                   -0.5, 1, job.comm, nullptr));
          }});
-    for (const std::vector<float>& output : outputs)
+    for (const std::vector<float>& output : outputs) {
       expect_all(output, 3 - 0.5F * static_cast<float>(job.ranks * (is_update ? kTurns + 1 : 1)));
+    }
     say(job, "AllReduce-Add of 64 MiB, as {}: {:.1f} ms in two steps, {:.1f} ms in one; {:.2f} times faster\n",
         is_update ? "an SGD update" : "a residual", times[0] * 1e3, times[1] * 1e3, times[0] / times[1]);
   }
@@ -196,8 +197,9 @@ void trace(const Job& job, const char* path) {
   check(hcclProfCreate(&profiler, job.comm, path));
   const auto calls = [&] {
     std::array<float, 2> data{};
-    for (int call = 0; call < kCalls; ++call)
+    for (int call = 0; call < kCalls; ++call) {
       check(hcclAllReduce(data.data(), data.data(), data.size(), hcclFloat32, hcclSum, job.comm, nullptr));
+    }
   };
   const auto times = job.race(11, {calls, [&] {
                                      check(hcclProfStart(profiler));

@@ -21,8 +21,9 @@ int main(int argc, char** argv) {
 
   const auto whole = [&] { product.multiply(0, rows); };
   const auto tiled = [&] {
-    for (size_t first = 0; const size_t count : shrinking_tiles(rows, 1))
+    for (size_t first = 0; const size_t count : shrinking_tiles(rows, 1)) {
       product.multiply(std::exchange(first, first + count), count);
+    }
   };
   const auto unfused = [&] {
     whole();

@@ -19,8 +19,9 @@ void check(hcclResult_t result) {
 // Small whole numbers, so that sums are exact in any order.
 std::vector<float> matrix(size_t elements, size_t seed) {
   std::vector<float> values;
-  for (size_t index = 0; index < elements; ++index)
+  for (size_t index = 0; index < elements; ++index) {
     values.push_back(static_cast<float>((index * index + seed * 31) % 7) - 3);
+  }
   return values;
 }
 

@@ -11,8 +11,9 @@ std::shared_ptr<Profiler> find_profiler(hcclProf_t prof) { return HandleMap<Prof
 
 Counts counts_of(const Ledger& ledger, int peer) {
   const int ranks = ledger.identity().ranks;
-  if (peer < HCCL_ALL_PEERS || peer >= ranks)
+  if (peer < HCCL_ALL_PEERS || peer >= ranks) {
     reject("peer {} is not a rank; use 0 to {}, or HCCL_ALL_PEERS", peer, ranks - 1);
+  }
   Ledger::Reading reading = ledger.read();
   return peer == HCCL_ALL_PEERS ? reading.total : reading.links[peer].counts;
 }

@@ -102,8 +102,9 @@ Settings apply_config(const Settings& settings, const Config& config) {
     if (warned.fields.insert(field).second) log(LogLevel::kWarn, "config.{} has no effect on hccl", field);
   }
   std::vector<Assignment> given = config.assignments;
-  if (config.priority)
+  if (config.priority) {
     given.push_back({"HCCL_PRIORITY", std::string(info(*config.priority).name), "options.priority", true});
+  }
   return with_callers_values(settings, given);
 }
 

@@ -35,10 +35,12 @@ CallGroup& CallGroup::current() {
 void CallGroup::add_call(hcclComm_t handle, Context& context, const Call& call, hcclStream_t stream) {
   CallGroup& group = current();
   if (group.is_recording_) {
-    if (context.turnstile())
+    if (context.turnstile()) {
       throw Error(hcclInvalidUsage, "graphs are for host memory; on a device, capture a group in a CUDA graph");
-    if (call.envelope.is_tagged)
+    }
+    if (call.envelope.is_tagged) {
       throw Error(hcclInvalidUsage, "a graph cannot hold tagged transfers; use hcclSend and hcclRecv");
+    }
   } else if (context.turnstile()) {
     const auto found = std::ranges::find(group.parties_, &context, &Turnstile::Party::context);
     add_once((found == group.parties_.end() ? group.parties_.emplace_back(Turnstile::Party{&context}) : *found).streams,
@@ -103,8 +105,9 @@ CallGroup::Recording CallGroup::end_recording() {
   require_recording();
   const Ending ending;
   CallGroup& group = ending.group;
-  if (std::exchange(depth, 0) > 1)
+  if (std::exchange(depth, 0) > 1) {
     throw Error(hcclInvalidUsage, "a group in the graph is still open, so the recording is dropped");
+  }
   if (group.failure_) throw Error(*group.failure_);
   return {std::exchange(group.batch_, {}), group.callers_};
 }

@@ -161,7 +161,7 @@ std::optional<JobPlace> launched_place() noexcept {
 LaunchedRank find_launched_rank(const Settings& settings) {
   const Launcher* const launcher = innermost_launcher();
   const auto [rank, ranks] = launcher ? place_by(*launcher) : JobPlace{0, 1};
-  if (ranks > 1) return {rank, ranks, meeting_place(*launcher, rank, ranks, settings)};
+  if (launcher && ranks > 1) return {rank, ranks, meeting_place(*launcher, rank, ranks, settings)};
   check_is_alone(launcher != nullptr);
   return {0, 1, Rendezvous::create_local()};
 }

@@ -140,8 +140,9 @@ size_t Arrangement::place(const BoundCall& bound, size_t index, std::span<const 
 std::optional<size_t> Arrangement::find_pack(const BoundCall& bound, std::span<const Conflict> conflicts) {
   size_t earliest = 0;
   for (const Conflict& conflict : conflicts) {
-    if (is_symmetric(bound.call))
+    if (is_symmetric(bound.call)) {
       earliest = std::max(earliest, unit_of_[conflict.earlier] + (conflict.passes_data ? 1 : 0));
+    }
   }
   const Machine& machine = bound.context->resources().tuner.machine();
   const size_t most_before = Pack::capacity(machine) - bytes_of(bound.call, machine.ranks);

@@ -86,8 +86,9 @@ void Batch::arrange_as_graph(std::span<const Arrangement::Hint> hints) {
 void Batch::prepare_units() {
   const std::span units = arrangement_.units();
   ends_of_units_.clear();
-  for (size_t start = 0; const Arrangement::Unit& unit : units)
+  for (size_t start = 0; const Arrangement::Unit& unit : units) {
     ends_of_units_.push_back(std::exchange(start, start + unit.calls));
+  }
   members_.resize(entries_.size());
   for (size_t call = 0; call < entries_.size(); ++call) {
     members_[ends_of_units_[arrangement_.unit_of(call)]++] = &entries_[call].call;

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "base/types.h"
 #include "platform/doorbell.h"
 
 namespace hccl {
@@ -74,7 +73,7 @@ class Journal {
   Entry* entries_ = nullptr;
   std::unique_ptr<Doorbell> doorbell_;
   std::atomic<uint64_t> added_{0};  // each side's release pairs with the other's acquire
-  alignas(kCacheLine) std::atomic<uint64_t> taken_{0};
+  std::atomic<uint64_t> taken_{0};
   std::atomic<uint64_t> dropped_{0};
 
   std::mutex mutex_;

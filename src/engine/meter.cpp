@@ -19,8 +19,9 @@ void add_plan(std::map<int, Counts>& links, const Plan& plan) {
   for (const PlanStep& step : plan.steps) {
     const uint64_t elements = step.elements.value();
     if (elements == 0) continue;
-    for (const PlanStep::Input& input : step.inputs)
+    for (const PlanStep::Input& input : step.inputs) {
       links[*peers.insert(input.peer).first].bytes_received += elements * input.width;
+    }
     for (const int peer : step.to) links[*peers.insert(peer).first].bytes_sent += elements * step.width;
   }
   for (const int peer : peers) add_tally(links[peer], plan.tally);

@@ -68,8 +68,9 @@ inline Plan& Operation::choose_plan() {
 
 inline Signature Operation::sign() const {
   if (call_->envelope.is_tagged) return Signature::of_tagged(*call_);
-  if (role_.vote)
+  if (role_.vote) {
     return {role_.vote->first_call(), first_number(), agreed_count(role_.vote->first_call(), context_->ranks())};
+  }
   const Signature signature(*call_, number_,
                             role_.pack ? role_.pack->signed_count() : agreed_count(*call_, context_->ranks()));
   return role_.lane == Lane::kCollective ? signature : signature.on_lane(role_.lane);

@@ -49,8 +49,9 @@ inline void run_ready(Context& context, const Call& call, Plan& plan, Stopwatch*
   const Signature signature(call, sequence.issued + 1, call.count);
   if (!is_point_to_point(call.collective)) context.resources().supervisor.calls().record(signature);
   Cursor cursor(plan, call, signature, context.scratch());
-  if (cursor.advance(Backoff(context.may_spin()).looks()) != Progress::kDone)
+  if (cursor.advance(Backoff(context.may_spin()).looks()) != Progress::kDone) {
     return run_from(context, call, cursor, stopwatch);
+  }
   sequence.finished = ++sequence.issued;
   const size_t bytes = call.count * plan.bytes_per_count;
   stopwatch ? stopwatch->stop(context, {.number = sequence.issued, .bytes = bytes}) : plan.tally.add_calls(1, bytes);

@@ -42,8 +42,9 @@ void Standing::note_critical_work() noexcept {
 
 void Standing::review(Time now) noexcept {
   constexpr Duration kMemory = std::chrono::seconds(10);
-  if (now - last_critical_work_.load() > kMemory && has_critical_work_.exchange(false))
+  if (now - last_critical_work_.load() > kMemory && has_critical_work_.exchange(false)) {
     count_as(Priority::kCritical, -1);
+  }
 }
 
 bool Standing::is_contested() const noexcept { return std::ranges::count_if(process_.communicators, is_any) > 1; }
@@ -51,8 +52,9 @@ bool Standing::is_contested() const noexcept { return std::ranges::count_if(proc
 // Low priority makes room for other processes too.
 bool Standing::makes_room() const noexcept {
   int heavier = has_critical_work_ ? -1 : 0;  // not itself
-  for (size_t level = static_cast<size_t>(priority_) + 1; level < kPriorities.size(); ++level)
+  for (size_t level = static_cast<size_t>(priority_) + 1; level < kPriorities.size(); ++level) {
     heavier += process_.networked[level];
+  }
   return priority_ == Priority::kLow || heavier > 0;
 }
 

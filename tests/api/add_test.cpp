@@ -32,8 +32,9 @@ TEST(AllReduceAdd, IsPackedWithPlainCalls) {
     std::list<AddTrial> trials;
     float plain = 2;
     hcclGroupStart();
-    for (const AddTrial::Sharing sharing : AddTrial::kSharings)
+    for (const AddTrial::Sharing sharing : AddTrial::kSharings) {
       EXPECT_OK(trials.emplace_back(self, hcclFloat32, 77, sharing).issue());
+    }
     EXPECT_OK(hcclAllReduce(&plain, &plain, 1, hcclFloat32, hcclSum, self.comm, nullptr));
     ASSERT_OK(hcclGroupEnd());
     for (const AddTrial& trial : trials) EXPECT_TRUE(trial.is_right());

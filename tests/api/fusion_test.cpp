@@ -22,8 +22,9 @@ class RandomProgram {
 
   std::vector<uint32_t> fresh_arena() const {
     std::vector<uint32_t> arena(kStretches * stretch());
-    for (size_t index = 0; index < arena.size(); ++index)
+    for (size_t index = 0; index < arena.size(); ++index) {
       arena[index] = static_cast<uint32_t>(mix(static_cast<uint64_t>(self_.rank), index));
+    }
     return arena;
   }
 
@@ -146,8 +147,9 @@ TEST(Fusion, ManyCallsFillSeveralPacks) {
     std::vector<int> data(kCalls * kCount);
     std::iota(data.begin(), data.end(), self.rank);
     hcclGroupStart();
-    for (size_t call = kCalls; call-- > 0;)
+    for (size_t call = kCalls; call-- > 0;) {
       hcclAllReduce(&data[call * kCount], &data[call * kCount], kCount, hcclInt32, hcclSum, self.comm, nullptr);
+    }
     ASSERT_OK(hcclGroupEnd());
     for (size_t index = 0; index < data.size(); ++index) ASSERT_EQ(data[index], 2 * index + 1);
     EXPECT_EQ(counters_of(self.comm).packedCalls, kCalls);
@@ -229,8 +231,9 @@ TEST(Fusion, BuffersThatOnlySomeRanksShareKeepTheirOrder) {
       std::array<int, 4> data{1, 2, 3, 4};
       std::array<std::array<int, 2>, 3> gathered{};
       const auto calls = [&] {
-        for (const size_t turn : {0U, 1U})
+        for (const size_t turn : {0U, 1U}) {
           EXPECT_OK(hcclAllGather(&data[rank], gathered[turn].data(), 1, hcclInt32, self.comm, nullptr));
+        }
         EXPECT_OK(hcclAllReduce(&data[2], &data[2], 1, hcclInt32, hcclSum, self.comm, nullptr));
         EXPECT_OK(hcclAllGather(&data[2 + rank], gathered[2].data(), 1, hcclInt32, self.comm, nullptr));
       };
@@ -270,8 +273,9 @@ TEST(Fusion, CountsWithTheSameTotalDoNotPassForEachOther) {
 TEST(Fusion, GoesTogetherWithOnlineTuning) {
   const ScopedVariable online("HCCL_TUNE", "online");
   World(3).run([](const Rank& self) {
-    for (int turn = 0; turn < 1500; ++turn)
+    for (int turn = 0; turn < 1500; ++turn) {
       ASSERT_OK(sum_in_parts(self, turn % 3 == 0 ? std::vector<size_t>{16} : std::vector<size_t>(4, 4), true));
+    }
   });
 }
 
@@ -283,8 +287,9 @@ TEST(Fusion, ManyWritersAndReadersOfOneBufferKeepTheirOrder) {
     std::vector copies(kCalls, shared);
     hcclGroupStart();
     for (int& cell : shared) hcclAllReduce(&one, &cell, 1, hcclInt32, hcclSum, self.comm, nullptr);
-    for (std::vector<int>& copy : copies)
+    for (std::vector<int>& copy : copies) {
       hcclAllReduce(shared.data(), copy.data(), kCalls, hcclInt32, hcclSum, self.comm, nullptr);
+    }
     ASSERT_OK(hcclGroupEnd());
     EXPECT_TRUE(copies == std::vector(kCalls, std::vector(kCalls, 1)));
   });
@@ -294,13 +299,15 @@ TEST(Fusion, StrictOrderGivesThePackedCallsTheirOwnBits) {
   const ScopedVariable strict("HCCL_DETERMINISTIC", "strict");
   World(5).run([](const Rank& self) {
     std::vector<float> alone(4000);
-    for (size_t index = 0; index < alone.size(); ++index)
+    for (size_t index = 0; index < alone.size(); ++index) {
       alone[index] = 1e3F / static_cast<float>(1 + mix(static_cast<uint64_t>(self.rank), index) % 999);
+    }
     std::vector<float> packed = alone;
     for (std::vector<float>* data : {&alone, &packed}) {
       if (data == &packed) hcclGroupStart();
-      for (size_t at = 0; at < data->size(); at += 100)
+      for (size_t at = 0; at < data->size(); at += 100) {
         EXPECT_OK(hcclAllReduce(&(*data)[at], &(*data)[at], 100, hcclFloat32, hcclSum, self.comm, nullptr));
+      }
     }
     ASSERT_OK(hcclGroupEnd());
     EXPECT_EQ(alone, packed);
@@ -336,8 +343,9 @@ TEST(CallGraphs, ChainsArePackedSideBySide) {
     std::array data{1, 10, 100};
     hcclGraph_t graph = record([&] {
       for (int& value : data) {
-        for (int turn = 0; turn < 2; ++turn)
+        for (int turn = 0; turn < 2; ++turn) {
           EXPECT_OK(hcclAllReduce(&value, &value, 1, hcclInt32, hcclSum, self.comm, nullptr));
+        }
       }
     });
     ASSERT_OK(hcclGraphLaunch(graph, nullptr));

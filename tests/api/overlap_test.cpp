@@ -13,8 +13,9 @@ TEST(Buckets, AFullOneStartsByItselfAndAFlushEndsTheStep) {
     for (uint64_t step = 0; step < 3; ++step) {
       std::vector<std::vector<float>> gradients;
       for (const size_t count : {100U, 200U, 50000U, 0U, 7U}) gradients.emplace_back(count, self.rank * 2 + 1);
-      for (std::vector<float>& gradient : gradients)
+      for (std::vector<float>& gradient : gradients) {
         ASSERT_OK(hcclBucketsAdd(buckets, gradient.data(), gradient.size(), hcclFloat32));
+      }
       EXPECT_TRUE(eventually([&] { return counters_of(self.comm).calls == step * 5 + 3; }));
       EXPECT_EQ(gradients.back().front(), self.rank * 2 + 1) << "the last is not full";
       ASSERT_OK(hcclBucketsFlush(buckets));

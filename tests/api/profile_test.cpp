@@ -33,8 +33,9 @@ TEST(Counters, CountCallsAndTheBytesOfEachLink) {
 
   world.run([](const Rank& self) { EXPECT_OK(checked_sum(self, 30001)); });
   for (int from = 0; from < 3; ++from) {
-    for (int to = 0; to < 3; ++to)
+    for (int to = 0; to < 3; ++to) {
       EXPECT_EQ(counters_of(world[from], to).bytesSent, counters_of(world[to], from).bytesReceived);
+    }
   }
 }
 
@@ -117,8 +118,9 @@ TEST(Traces, TheSettingCoversEveryCommunicatorOfARank) {
     EXPECT_EQ(std::tuple(sum["args"]["call"], sum["args"]["bytes"], sum["args"]["algorithm"], sum["args"]["protocol"]),
               std::tuple(1, 4000, "ring", "simple"));
     EXPECT_THAT(sum["args"]["path"].get<std::string>(), testing::AnyOf("shm", "tcp"));
-    for (const json& other : sums)
+    for (const json& other : sums) {
       EXPECT_LT(sum["ts"].get<double>(), other["ts"].get<double>() + other["dur"].get<double>());
+    }
   }
 }
 

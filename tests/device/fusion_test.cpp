@@ -13,8 +13,9 @@ void try_packs(const Rank& self) {
   std::list<AddTrial> adds;
   for (const Kind kind : {Kind::kAllReduce, Kind::kReduceScatter, Kind::kBroadcast, Kind::kAllGather, Kind::kAllToAll,
                           Kind::kGather, Kind::kScatter}) {
-    for (const size_t count : {7U, 0U, 1U, 100U})
+    for (const size_t count : {7U, 0U, 1U, 100U}) {
       trials.emplace_back(Shape{kind, count, hcclBfloat16, hcclAvg, 5}, self);
+    }
   }
   for (const AddTrial::Sharing sharing : AddTrial::kSharings) adds.emplace_back(self, hcclFloat16, 77, sharing);
   hcclGroupStart();

@@ -32,8 +32,9 @@ double share_of_the_earlier(const Rank& earlier, const Rank& later, bool is_crit
 TEST(SharedLink, GoesToHighPriorityAndCriticalWorkFirst) {
   Cluster::with(2, [](Cluster& cluster) {
     cluster.plug_all();
-    for (const int host : {0, 1})
+    for (const int host : {0, 1}) {
       Cluster::run_on(host, "tc qdisc add dev eth0 root tbf rate 200mbit burst 32kb latency 50ms");
+    }
     cluster.run_job(2, [](const Rank& self) {
       const Rank equal = split_with(self, hcclPriorityNormal);
       const Rank high = split_with(self, hcclPriorityHigh);
@@ -56,7 +57,7 @@ TEST(SharedLink, PacketsCarryTheirPrioritysDscp) {
         Cluster::drop_on(host, fmt::format("ip dscp {}", dscp), "counter");
       }
       cluster.run_job(2, [](const Rank& self) { EXPECT_OK(checked_sum(self, kBulkCount / 4)); });
-      for (const int host : {0, 1}) Cluster::run_on(host, "nft list ruleset | grep -q \"bytes [0-9]\\{7\\}\"");
+      for (const int host : {0, 1}) Cluster::run_on(host, R"(nft list ruleset | grep -qE "bytes [0-9]{7}")");
     }
   });
 }

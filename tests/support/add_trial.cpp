@@ -22,8 +22,9 @@ AddTrial::AddTrial(const Rank& self, hcclDataType_t type, size_t count, Sharing 
   };
   for (size_t index = 0; index < count; ++index) {
     const std::array values{input_of(self.rank, index), input_of(self.ranks + self.rank, index)};
-    for (size_t number = 0; number < values.size(); ++number)
+    for (size_t number = 0; number < values.size(); ++number) {
       std::memcpy(element(number, index), &values[number], type_.size);
+    }
   }
   if (self.gpu) {
     memory_ = self.gpu->upload(expected_);

@@ -38,8 +38,9 @@ TEST_F(Traffic, FusedCallsCrossOnSideLanesAndWithATrafficClass) {
     std::list<Trial> trials;
     hcclGroupStart();
     for (const Kind kind : {Kind::kAllReduce, Kind::kAllGather, Kind::kBroadcast}) {
-      for (const size_t count : {3U, 20U, 35001U})
+      for (const size_t count : {3U, 20U, 35001U}) {
         EXPECT_OK(trials.emplace_back(Shape{kind, count, hcclInt64}, self).issue());
+      }
     }
     ASSERT_OK(hcclGroupEnd());
     for (const Trial& trial : trials) EXPECT_TRUE(trial.is_right());

@@ -55,8 +55,9 @@ void change_service(const Fd& socket, const Service& from, const Service& to) no
     set(IPPROTO_IP, IP_TOS, to.dscp * 4);
     set(IPPROTO_IPV6, IPV6_TCLASS, to.dscp * 4);
   }
-  if (to.spared_bytes_per_ns != from.spared_bytes_per_ns)
+  if (to.spared_bytes_per_ns != from.spared_bytes_per_ns) {
     set(SOL_SOCKET, SO_MAX_PACING_RATE, pacing_rate(to.spared_bytes_per_ns));
+  }
   if (to.spared_bytes_per_ns > 0) {
     set(SOL_SOCKET, SO_SNDBUF, short_send_buffer(SocketState(socket), to.spared_bytes_per_ns));
   } else if (from.spared_bytes_per_ns > 0) {

@@ -32,8 +32,9 @@ class TiledCall {
 
   void call_function(size_t offset, size_t count) const {
     const int result = count == 0 ? 0 : tiling_.function(offset, count, tiling_.data);
-    if (result != 0)
+    if (result != 0) {
       throw Error(hcclSystemError, "the tile function gave {} for the {} elements from {}", result, count, offset);
+    }
   }
 
   void await(const Event& event) const {
@@ -78,8 +79,9 @@ class TiledCall {
     whole_.input = own;
     whole_.in_place = true;
     std::vector<Event> ends;
-    for (size_t first = 0; const size_t count : tiling_.counts)
+    for (size_t first = 0; const size_t count : tiling_.counts) {
       ends.push_back(start_tile(std::exchange(first, first + count), count));
+    }
 
     call_function(rank() * whole_.count, whole_.count);
     for (size_t tile = 0, first = 0; tile < ends.size(); first += tiling_.counts[tile++]) {

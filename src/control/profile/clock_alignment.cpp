@@ -59,7 +59,7 @@ void ClockAlignment::refresh_locked() {
   if (is_cut_off_ || measurement_ || (offset_ && Clock::now() < started_ + kLifetime)) return;
   started_ = Clock::now();
   if (is_first_) return publish(offset());  // so that a successor keeps its job's time
-  measurement_.emplace();
+  measurement_ = Measurement();
   ask();
 }
 

@@ -21,8 +21,9 @@ JobPlace place_of_independent(const Roster& roster, int rank) {
         roster[other].process_id == roster[rank].process_id && roster[other].machine == roster[rank].machine;
     if (is_here && other != rank) return own;  // ranks that are threads
   }
-  if (const std::optional<JobPlace> launched = launched_place(); launched && launched->ranks > own.ranks)
+  if (const std::optional<JobPlace> launched = launched_place(); launched && launched->ranks > own.ranks) {
     return *launched;
+  }
   auto& first = process_local<FirstJob>();
   const std::lock_guard lock(first.mutex);
   if (first.place.ranks <= 1) first.place = own;
@@ -32,8 +33,9 @@ JobPlace place_of_independent(const Roster& roster, int rank) {
 // Newcomers get numbers that no rank has had, so that they replace no dead rank's trace.
 JobPlace place_in(const Roster& roster, int rank) {
   JobPlace place = roster[rank].job_place;
-  for (int other = 0; other < roster.size(); ++other)
+  for (int other = 0; other < roster.size(); ++other) {
     place.ranks = std::max(place.ranks, roster[other].job_place.ranks);
+  }
   if (place.ranks == 0) return place_of_independent(roster, rank);
   place.ranks = std::min(place.ranks, INT32_MAX - roster.size());
   for (int other = 0; other < roster.size(); ++other) {

@@ -13,8 +13,9 @@ std::string_view Ledger::path_to(int peer) const {
 Ledger::Reading Ledger::read() const {
   Meter::Reading metered = context_.meter().read(identity_.rank);
   for (int peer = 0; peer < identity_.ranks; ++peer) {
-    if (const uint64_t lost = lost_paths_[static_cast<size_t>(peer)].value(); lost > 0)
+    if (const uint64_t lost = lost_paths_[static_cast<size_t>(peer)].value(); lost > 0) {
       metered.links[peer].retries = lost;
+    }
   }
   Reading reading{metered.total, {}};
   for (auto& [peer, counts] : metered.links) {

@@ -191,8 +191,9 @@ void TraceWriter::add_links(const Ledger::Reading& reading) {
     begin_instant("link", "link", Clock::now());
     print(R"(,"peer":{},"path":"{}","sent":{},"received":{},"waited":{},"retries":{},"errors":{})", peer, link.path,
           sent, received, waited_ns / 1000, retries, errors);
-    if (const auto speed = network_bytes_per_ns(*tuner_.machine().graph, peer, identity_.rank))
+    if (const auto speed = network_bytes_per_ns(*tuner_.machine().graph, peer, identity_.rank)) {
       print(R"(,"speed":{:g})", *speed * 1000);
+    }
     if (slow_bytes > 0) print(R"(,"slow_bytes":{},"slow_us":{})", slow_bytes, slow_ns / 1000);
     print_text("}}");
   }
