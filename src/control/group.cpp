@@ -109,6 +109,7 @@ CallGroup::Recording CallGroup::end_recording() {
     throw Error(hcclInvalidUsage, "a group in the graph is still open, so the recording is dropped");
   }
   if (group.failure_) throw Error(*group.failure_);
+  group.batch_.pair_transfers_to_self();
   return {std::exchange(group.batch_, {}), group.callers_};
 }
 
@@ -119,7 +120,11 @@ void CallGroup::cancel_recording() {
 }
 
 hcclResult_t CallGroup::close() {
-  if (!close_one_level()) return hcclSuccess;
+  if (!close_one_level()) {
+    // As outside a graph, both halves must be in one group. Nothing could be ordered between them.
+    if (depth == 1 && current().is_recording_) current().batch_.pair_transfers_to_self();
+    return hcclSuccess;
+  }
   const Ending ending;
   CallGroup& group = ending.group;
   if (group.failure_) throw Error(*group.failure_);

@@ -40,6 +40,7 @@ Batch Batch::extract(const Context& context) {
 
 void Batch::clear() {
   entries_.clear();
+  paired_ = 0;
   is_critical_ = is_graph_ = false;
   packs_.clear();
   fused_.clear();
@@ -49,12 +50,11 @@ void Batch::clear() {
   arrays_used_ = 0;
 }
 
-// Each send to self and its receive become one copy.
 void Batch::pair_transfers_to_self() {
   const auto is_to_self = [](const BoundCall& entry) {
     return is_point_to_point(entry.call.collective) && entry.call.root == entry.context->resources().rank;
   };
-  for (auto first = entries_.begin(); first != entries_.end(); ++first) {
+  for (auto first = entries_.begin() + static_cast<ptrdiff_t>(paired_); first != entries_.end(); ++first) {
     if (!is_to_self(*first)) continue;
     const auto second = std::find_if(first + 1, entries_.end(), [&](const BoundCall& entry) {
       return is_to_self(entry) && entry.context == first->context && entry.call.collective != first->call.collective;
@@ -70,12 +70,10 @@ void Batch::pair_transfers_to_self() {
     if (call.collective == Collective::kRecv) call.input = second->call.input;
     entries_.erase(second);
   }
+  paired_ = entries_.size();
 }
 
-std::vector<Arrangement::Hint> Batch::find_hints() {
-  pair_transfers_to_self();
-  return arrangement_.find_hints(entries_);
-}
+std::vector<Arrangement::Hint> Batch::find_hints() { return arrangement_.find_hints(entries_); }
 
 void Batch::arrange_as_graph(std::span<const Arrangement::Hint> hints) {
   arrangement_.arrange_graph(entries_, hints);
@@ -122,7 +120,7 @@ void Batch::add_vote(const Arrangement::Party& party) {
   GroupVote& vote = votes_.emplace_back(*party.context, party.digest, entries_,
                                         std::span(fused_).subspan(earlier_units), is_critical_);
   operations_.emplace_back(*party.context, vote.barrier(),
-                           Operation::Role{.lane = GroupVote::kLane, .is_critical = is_critical_, .vote = &vote});
+                           Operation::Role{.lane = Lane::kVote, .is_critical = is_critical_, .vote = &vote});
 }
 
 std::span<Operation> Batch::seal() {

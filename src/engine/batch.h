@@ -17,6 +17,9 @@ class Batch {
   Batch copy() const;
   Batch extract(const Context& context);
 
+  // Each send to self since the last pairing becomes one copy with its receive.
+  void pair_transfers_to_self();
+
   // These two make it a graph, whose copies need not be arranged again. See Arrangement.
   std::vector<Arrangement::Hint> find_hints();
   void arrange_as_graph(std::span<const Arrangement::Hint> hints);
@@ -30,12 +33,12 @@ class Batch {
 
  private:
   void keep(const size_t*& array, int ranks);
-  void pair_transfers_to_self();
   void prepare_units();
   void add_unit(size_t number, std::vector<Operation>& operations);
   void add_vote(const Arrangement::Party& party);
 
   std::vector<BoundCall> entries_;
+  size_t paired_ = 0;  // entries
   bool is_critical_ = false;
   bool is_graph_ = false;
 

@@ -6,11 +6,9 @@
 namespace hccl {
 
 // Stands in a job for all of one communicator's collectives in a group, until the ranks know whether they can fuse
-// them. See Accord. It is a barrier on a side lane, which is never used again if the vote is given up.
+// them. See Accord. It is a barrier on a lane of its own, which is never used again if the vote is given up.
 class GroupVote {
  public:
-  static constexpr Lane kLane = Lane::kFirstSide;
-
   // `fused` are the operations of that communicator's collectives among `calls`. Both outlive it.
   GroupVote(Context& context, uint64_t digest, std::span<const BoundCall> calls, std::span<Operation> fused,
             bool is_critical);

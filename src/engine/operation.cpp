@@ -142,10 +142,8 @@ inline Progress Operation::start() {
   }
   if (study_) context_->online_tuner()->start_clock();
   if (role_.pack) role_.pack->place(*context_, *plan_);
-  cursor_.emplace(
-      *plan_, *call_,
-      role_.vote ? Signature(*call_, first_number(), Signature::count_of_vote(role_.vote->digest())) : signature_,
-      scratch);
+  cursor_.emplace(*plan_, *call_, role_.vote ? Signature(*call_, first_number(), role_.vote->digest()) : signature_,
+                  scratch);
   if (Pace::is_needed(*context_, *plan_, bytes_)) pace_.start(*context_, *call_, role_.is_critical, *cursor_);
   // The network's buffers bridge a wake-up, and the application or more urgent calls need the CPU.
   prefers_sleep_ = bytes_ >= kShortestBulk && plan_->abilities.queues_messages && !plan_->queue &&
@@ -284,6 +282,7 @@ Progress Operation::end_vote(bool is_carried) {
     for (const PlanStep& step : plan_->steps) {
       for (const PlanStep::Input& input : step.inputs) input.inlet->abandon();
     }
+    for (Outlet* outlet : plan_->outlets) outlet->abandon();
   }
   end_cursor();
   sequel_ = role_.vote->sequel(is_carried);

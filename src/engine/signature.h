@@ -22,8 +22,6 @@ class Signature {
   // For the other uneven calls: their total, and a hash of how it is divided.
   static uint64_t count_of_pieces(std::span<const size_t> counts);
 
-  // A vote has a lane in common with calls, and must not pass for one.
-  static uint64_t count_of_vote(uint64_t digest) { return digest % kPackedBit | 2; }
   // For several calls that travel as one: their total, and a digest of which they are.
   static uint64_t count_of_pack(size_t total, uint64_t digest) {
     return kPackedBit | total << kDigestBits | digest >> (64 - kDigestBits);

@@ -11,10 +11,11 @@ namespace hccl {
 // A link carries messages in order from one rank to another, on one lane. It lends its own memory at both ends,
 // knows nothing of types or collectives, and never blocks. One thread at a time uses it.
 
-// Side lanes let a group's collectives run at the same time. Device memory, which is set aside at init, has none.
-enum class Lane : uint8_t { kCollective, kPointToPoint, kFirstSide, kSecondSide, kThirdSide };
+// Side lanes let a group's collectives run at the same time, and votes may leave their own in disorder. Device memory,
+// which is set aside at init, has only the first two.
+enum class Lane : uint8_t { kCollective, kPointToPoint, kFirstSide, kSecondSide, kThirdSide, kVote };
 constexpr std::array kCollectiveLanes{Lane::kCollective, Lane::kFirstSide, Lane::kSecondSide, Lane::kThirdSide};
-constexpr size_t kLanes = kCollectiveLanes.size() + 1;
+constexpr size_t kLanes = kCollectiveLanes.size() + 2;
 constexpr size_t kDeviceLanes = 2;
 
 // A loan holds up its sender until it is read, which no link finds worth it for fewer bytes.
@@ -78,6 +79,9 @@ class Outlet {
   virtual Progress settle() noexcept { return Progress::kDone; }
   // The same for a caller who can do without its loans for now. Says whether anything has moved.
   virtual bool push() noexcept { return settle() == Progress::kMoved; }
+
+  // Nothing will use it again, and nobody needs what it still holds.
+  virtual void abandon() noexcept {}
 
   // How many of the latest messages may still need the memory that they were sent from.
   virtual size_t unsettled() const noexcept { return 0; }

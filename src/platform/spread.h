@@ -16,6 +16,9 @@ class Spread final : public Outlet {
   void commit(Label label) noexcept override;
   Progress settle() noexcept override;
   bool push() noexcept override { return push_each(branches_); }
+  void abandon() noexcept override {
+    for (const Branch& branch : branches_) branch->abandon();
+  }
   int awaited_peer() const noexcept override { return awaited_->awaited_peer(); }
 
  private:

@@ -210,6 +210,23 @@ TEST(Fusion, EndsForGoodOnceRanksGroupDifferently) {
   }
 }
 
+TEST(Fusion, ALateDissenterIsNoDeadlockAndGraphsStillRun) {
+  const World world(2);
+  world.run([&](const Rank& self) {
+    EXPECT_TRUE(self.rank == 0 || eventually([&] { return counters_of(world[0]).waitingNs > 500'000'000; }));
+    EXPECT_OK(sum_in_parts(self, {1, 2, 3}, self.rank == 0));
+    std::vector<int> data(4 * kLargeCount, 1);
+    hcclGraph_t graph = record([&] {
+      for (size_t at = 0; at < data.size(); at += kLargeCount) {
+        EXPECT_OK(hcclAllReduce(&data[at], &data[at], kLargeCount, hcclInt32, hcclSum, self.comm, nullptr));
+      }
+    });
+    EXPECT_OK(hcclGraphLaunch(graph, nullptr));
+    EXPECT_EQ(data, std::vector(data.size(), 2));
+    EXPECT_OK(hcclGraphDestroy(graph));
+  });
+}
+
 TEST(Fusion, ARootThatDoesNotGroupMayHaveLeft) {
   World world(2);
   std::array values{1, 2, 3};
@@ -353,6 +370,22 @@ TEST(CallGraphs, ChainsArePackedSideBySide) {
     EXPECT_EQ(counters_of(self.comm).packedCalls, 6U);
     EXPECT_OK(hcclGraphDestroy(graph));
   });
+}
+
+TEST(CallGraphs, ATransferToSelfNeedsItsOtherHalfInItsGroup) {
+  const World world(1);
+  std::array values{1, 2, 3};
+  hcclGraph_t graph = record([&] {
+    for (const size_t from : {0U, 1U})
+      EXPECT_OK(hcclSendRecv(&values[from], 1, 0, &values[from + 1], 1, 0, hcclInt32, world[0], nullptr));
+  });
+  EXPECT_OK(hcclGraphLaunch(graph, nullptr));
+  EXPECT_THAT(values, testing::Each(1));
+  EXPECT_OK(hcclGraphDestroy(graph));
+  ASSERT_OK(hcclGraphBegin());
+  EXPECT_TRUE(
+      fails_with(hcclRecv(values.data(), 1, hcclInt32, 0, world[0], nullptr), hcclInvalidUsage, {"other half"}));
+  EXPECT_EQ(hcclGraphEnd(&graph), hcclInvalidUsage);
 }
 
 TEST(CallGraphs, AFailureReachesTheCallsThatNeedItsResult) {

@@ -18,6 +18,7 @@ class TcpOutlet final : public Outlet {
   void commit(Label label) noexcept override;
   Progress settle() noexcept override;
   bool push() noexcept override;
+  void abandon() noexcept override { close(); }
   int awaited_peer() const noexcept override { return peer_; }
 
   // Sends nothing more, so that no queued loan is read again.

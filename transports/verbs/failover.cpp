@@ -42,7 +42,14 @@ bool Failover::release() noexcept {
 
 void Failover::abandon() noexcept {
   const std::lock_guard lock(mutex_);
-  for (const Leg& leg : legs_) leg.rdma ? leg.rdma->circuit.stop_awaiting() : leg.inlet->abandon();
+  for (const Leg& leg : legs_) {
+    if (leg.rdma) {
+      leg.rdma->circuit.stop_awaiting();
+    } else {
+      leg.inlet->abandon();
+      leg.outlet->abandon();
+    }
+  }
 }
 
 bool Failover::hand_over(Outgoing& message) noexcept {

@@ -5,6 +5,7 @@
 namespace hccl {
 
 void GroupAccord::begin_vote(const Proposal& proposal) noexcept {
+  asked_.clear();
   const std::lock_guard lock(mutex_);
   latest_ = proposal;
 }
@@ -14,8 +15,9 @@ void GroupAccord::end_vote() noexcept {
   latest_carried_ = latest_.first_call;
 }
 
+// Only once, so that a stopped peer's socket keeps room for a failure.
 void GroupAccord::ask(int peer, const Proposal& proposal) {
-  switchboard_.send(peer, encode(Note::kWillYouFuse, proposal));
+  if (!asked_.contains(peer) && switchboard_.send(peer, encode(Note::kWillYouFuse, proposal))) asked_.insert(peer);
 }
 
 // The asker had a part in any vote that has been carried here, so such a question is only late.
@@ -38,13 +40,20 @@ void GroupAccord::break_at(uint64_t first_call, int dissenter) {
   engine_.ring();
 }
 
-void GroupAccord::on_note(int /*peer*/, Note kind, Reader rest) {
-  if (kind == Note::kWillYouFuse) {
-    if (const auto theirs = rest.get<Proposal>(); has_passed_by(theirs)) break_at(theirs.first_call, rank_);
-  } else if (kind == Note::kNoFusion) {
+void GroupAccord::review_questions() {
+  for (const auto& [peer, theirs] : questions_) {
+    if (has_passed_by(theirs)) break_at(theirs.first_call, rank_);
+  }
+}
+
+// The asker goes on probing, and must hear of a break before an answer that would look like a deadlock.
+void GroupAccord::on_note(int peer, Note kind, Reader rest) {
+  if (kind == Note::kWillYouFuse) questions_[peer] = rest.get<Proposal>();
+  if (kind == Note::kNoFusion) {
     const auto first_call = rest.get<uint64_t>();
     break_at(first_call, rest.get<int>());
   }
+  review_questions();
 }
 
 }  // namespace hccl

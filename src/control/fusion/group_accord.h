@@ -20,8 +20,10 @@ class GroupAccord final : public Accord, public Switchboard::Observer {
   void break_at(uint64_t first_call, int dissenter) override;
 
   void on_note(int peer, Note kind, Reader rest) override;
+  void on_tick() override { review_questions(); }
 
  private:
+  void review_questions();
   bool has_passed_by(const Proposal& theirs);
 
   int rank_;
@@ -29,6 +31,9 @@ class GroupAccord final : public Accord, public Switchboard::Observer {
   Switchboard& switchboard_;
   const Doorbell& engine_;
   std::atomic<uint64_t> broken_at_{UINT64_MAX};
+
+  std::set<int> asked_;                // about the latest vote; belongs to the driving thread
+  std::map<int, Proposal> questions_;  // each peer's latest; belongs to the control thread
 
   std::mutex mutex_;
   Proposal latest_;
