@@ -8,7 +8,7 @@
 namespace hccl {
 namespace {
 
-// PyTorch's own calls to CUDA hold hccl's up, whatever CUDA's settings.
+// PyTorch's copies to pageable memory hold hccl's work up, whatever CUDA's settings.
 bool wants_blocking_launches(const Settings& settings) {
   return settings.launches_block.value_or(has_loaded_library("libtorch_cuda.so"));
 }
