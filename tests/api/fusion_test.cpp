@@ -376,8 +376,9 @@ TEST(CallGraphs, ATransferToSelfNeedsItsOtherHalfInItsGroup) {
   const World world(1);
   std::array values{1, 2, 3};
   hcclGraph_t graph = record([&] {
-    for (const size_t from : {0U, 1U})
+    for (const size_t from : {0U, 1U}) {
       EXPECT_OK(hcclSendRecv(&values[from], 1, 0, &values[from + 1], 1, 0, hcclInt32, world[0], nullptr));
+    }
   });
   EXPECT_OK(hcclGraphLaunch(graph, nullptr));
   EXPECT_THAT(values, testing::Each(1));
