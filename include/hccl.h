@@ -206,9 +206,11 @@ hcclResult_t hcclMemAlloc(void** ptr, size_t size);
 hcclResult_t hcclMemFree(void* ptr);
 hcclResult_t hcclCommRegister(hcclComm_t comm, void* buff, size_t size, void** handle);
 hcclResult_t hcclCommDeregister(hcclComm_t comm, void* handle);
-/* Called by every rank. */
+/* Called by every rank, each with a size of its own. As for a split, `win` is set when the group ends. */
 hcclResult_t hcclCommWindowRegister(hcclComm_t comm, void* buff, size_t size, hcclWindow_t* win, int winFlags);
+/* Once it has returned, no peer writes the memory. */
 hcclResult_t hcclCommWindowDeregister(hcclComm_t comm, hcclWindow_t win);
+hcclResult_t hcclWinGetUserPtr(hcclComm_t comm, hcclWindow_t win, void** outUserPtr);
 
 /* ---- Operators ---- */
 
@@ -249,6 +251,26 @@ hcclResult_t hcclSend(const void* sendbuff, size_t count, hcclDataType_t datatyp
                       hcclStream_t stream);
 hcclResult_t hcclRecv(void* recvbuff, size_t count, hcclDataType_t datatype, int peer, hcclComm_t comm,
                       hcclStream_t stream);
+
+/* ---- Put, signal and wait, as in NCCL 2.29 ---- */
+
+/* The communicator must have had a window. `sigIdx`, `ctx` and `flags` must be 0.
+ *
+ * A put writes the peer's part of `peerWin`, from `peerWinOffset` bytes on, and then signals it. The peer makes no call
+ * for that. Signals from one rank to another keep their order, and follow its earlier puts. */
+hcclResult_t hcclPutSignal(const void* localbuff, size_t count, hcclDataType_t datatype, int peer, hcclWindow_t peerWin,
+                           size_t peerWinOffset, int sigIdx, int ctx, unsigned int flags, hcclComm_t comm,
+                           hcclStream_t stream);
+hcclResult_t hcclSignal(int peer, int sigIdx, int ctx, unsigned int flags, hcclComm_t comm, hcclStream_t stream);
+
+typedef struct {
+  int opCnt; /* signals, beyond those that earlier waits have taken */
+  int peer;
+  int sigIdx;
+  int ctx;
+} hcclWaitSignalDesc_t;
+
+hcclResult_t hcclWaitSignal(int nDesc, hcclWaitSignalDesc_t* signalDescs, hcclComm_t comm, hcclStream_t stream);
 
 /* ---- Groups ---- */
 
