@@ -17,7 +17,9 @@ find_package(spdlog REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hccl_hwloc REQUIRED IMPORTED_TARGET hwloc>=2.4)
-set(hccl_dependencies spdlog::spdlog fmt::fmt ${YAML_CPP_LIBRARIES} PkgConfig::hccl_hwloc Threads::Threads ${CMAKE_DL_LIBS})
+pkg_check_modules(hccl_lz4 REQUIRED IMPORTED_TARGET liblz4)
+set(hccl_dependencies spdlog::spdlog fmt::fmt ${YAML_CPP_LIBRARIES} PkgConfig::hccl_hwloc PkgConfig::hccl_lz4
+                      Threads::Threads ${CMAKE_DL_LIBS})
 
 hccl_room(base src/base USES fmt::fmt PRIVATE spdlog::spdlog ${YAML_CPP_LIBRARIES})
 hccl_room(topology topology USES hccl_base PRIVATE PkgConfig::hccl_hwloc)
@@ -29,8 +31,10 @@ hccl_room(shm transports/shm USES hccl_platform)
 hccl_room(tcp transports/tcp USES hccl_platform)
 hccl_room(verbs transports/verbs USES hccl_platform)
 hccl_room(engine src/engine USES hccl_platform hccl_algorithms)
-hccl_room(control src/control USES hccl_engine hccl_pcie hccl_shm hccl_tcp hccl_verbs)
-hccl_room(api src/api USES hccl_control EXCEPT nccl/*.cpp)
+hccl_room(onesided src/onesided USES hccl_engine PRIVATE PkgConfig::hccl_lz4)
+hccl_room(control src/control USES hccl_onesided hccl_pcie hccl_shm hccl_tcp hccl_verbs)
+hccl_room(hixl src/hixl USES hccl_control)
+hccl_room(api src/api USES hccl_hixl EXCEPT nccl/*.cpp)
 
 # A short call passes through several files of these rooms. As one unit each, they inline into one another.
 set_target_properties(hccl_shm hccl_tcp hccl_verbs hccl_engine hccl_control PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

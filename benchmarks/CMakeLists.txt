@@ -14,6 +14,11 @@ foreach(name all_reduce all_gather reduce_scatter broadcast reduce alltoall gath
   install(TARGETS ${name}_perf)
 endforeach()
 
+add_executable(kv_cache_perf kv_cache/main.cpp)
+target_include_directories(kv_cache_perf PRIVATE .)
+target_link_libraries(kv_cache_perf PRIVATE hccl::hccl fmt::fmt CLI11::CLI11)
+install(TARGETS kv_cache_perf)
+
 foreach(name failover footprint fusion priorities recovery scale)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE hccl::hccl fmt::fmt Threads::Threads)

@@ -32,6 +32,6 @@ if(PROJECT_IS_TOP_LEVEL)
   file(WRITE ${control}/shlibs "libhccl 0 hccl (>= ${PROJECT_VERSION})\nlibhccl_nccl 2 hccl (>= ${PROJECT_VERSION})\n")
   file(WRITE ${control}/triggers "activate-noawait ldconfig\n")
   set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${control}/shlibs ${control}/triggers)
-  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-providers, libhwloc-dev, libspdlog-dev, libyaml-cpp-dev")  # RDMA; static linking
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-providers, libhwloc-dev, liblz4-dev, libspdlog-dev, libyaml-cpp-dev")  # RDMA; static linking
   include(CPack)
 endif()

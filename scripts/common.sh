@@ -25,7 +25,7 @@ need() {
 
 # shellcheck disable=SC2034
 build_packages=(g++ make cmake ccache pkg-config libhwloc-dev libspdlog-dev libyaml-cpp-dev libibverbs-dev libcli11-dev
-  nlohmann-json3-dev)
+  liblz4-dev nlohmann-json3-dev)
 # shellcheck disable=SC2034
 test_packages=(libgtest-dev libgmock-dev spin dpkg-dev file git jq python3-dev python3-venv libsimgrid-dev libboost-dev
   iproute2 nftables libopenblas-dev)

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_library(test_support STATIC support/add_trial.cpp support/environment.cpp support/gpu.cpp support/notices.cpp support/processes.cpp support/reference.cpp support/threads.cpp support/trial.cpp)
+add_library(test_support STATIC support/add_trial.cpp support/environment.cpp support/gpu.cpp support/kv_cache.cpp support/notices.cpp support/processes.cpp support/reference.cpp support/threads.cpp support/transfer.cpp support/trial.cpp)
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/rooms/platform)
 target_link_libraries(test_support PUBLIC GTest::gtest GTest::gmock fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -31,7 +31,7 @@ function(hccl_repeat_over_tcp name filter)
                        EXTRA_ARGS --transports=tcp PROPERTIES LABELS ${name} TIMEOUT 900)
 endfunction()
 hccl_repeat_over_tcp(api "*-Arguments.*:*Hosts*")
-hccl_repeat_over_tcp(faults "Liveness.*:Recovery.*:Standstill.*:Teardown.*:Fork.*:Init.*:Split.*:Resources.*:Waiting.*")
+hccl_repeat_over_tcp(faults "Liveness.*:Peers.*:Recovery.*:Standstill.*:Teardown.*:Fork.*:Init.*:Split.*:Resources.*:Waiting.*")
 
 if(HCCL_SANITIZE MATCHES "address" AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   foreach(room base control tcp verbs)
@@ -66,8 +66,8 @@ target_include_directories(corrupt_allreduce PRIVATE ${PROJECT_SOURCE_DIR}/inclu
 add_executable(report_workload programs/report_workload.cpp)
 target_link_libraries(report_workload PRIVATE hccl::hccl)
 
-foreach(script cluster doctor examples explain launchers memory_model mpi packaging perf perf_cuda report report_files
-               report_network report_sums run simulate status topo tune)
+foreach(script cluster doctor examples explain launchers memory_model mpi packaging perf perf_cuda perf_kv_cache report
+               report_files report_network report_sums run simulate status topo tune)
   add_test(NAME programs.${script} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/${script}.sh ${PROJECT_BINARY_DIR})
   set_tests_properties(programs.${script} PROPERTIES LABELS programs SKIP_RETURN_CODE 77 TIMEOUT 900)
 endforeach()

@@ -51,7 +51,7 @@ hcclResult_t hixlDeregister(hixlEndpoint_t endpoint, hixlKey_t key);
 /* A connection. Both ends can start transfers on it. */
 typedef struct hixlPeer* hixlPeer_t;
 
-/* Tries until the other endpoint listens, for at most `seconds`. Then it gives hcclRemoteError. */
+/* Tries until the other endpoint answers, for `seconds` but at least once. Then it gives hcclRemoteError. */
 hcclResult_t hixlConnect(hixlPeer_t* peer, hixlEndpoint_t endpoint, const char* address, const char* token,
                          double seconds);
 /* Fails the transfers that are left, in both directions. */
@@ -146,6 +146,7 @@ hcclResult_t hixlKvCacheDestroy(hixlKvCache_t cache);
 /* A peer's cache, by its name. */
 hcclResult_t hixlKvRemoteOpen(hixlKvRemote_t* remote, hixlPeer_t peer, const char* name);
 hcclResult_t hixlKvRemoteClose(hixlKvRemote_t remote);
+/* `layout` starts from HIXL_KV_LAYOUT_INITIALIZER. */
 hcclResult_t hixlKvRemoteGetLayout(hixlKvRemote_t remote, hixlKvLayout_t* layout);
 
 /* What moves, and where it lies in this process's cache. Token t is in blocks[t / blockTokens].

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/types.h"
+#include "control/checks.h"
 
 namespace hccl {
 
@@ -42,13 +42,6 @@ inline Duration to_duration(double seconds) {
   return from_seconds(seconds);
 }
 
-inline DataType to_type(hcclDataType_t type) {
-  if (static_cast<unsigned>(type) < hcclNumTypes) [[likely]] {
-    return static_cast<DataType>(type);
-  }
-  if (type == hcclInt16) return DataType::kInt16;
-  if (type == hcclUint16) return DataType::kUint16;
-  reject("datatype {} is not a hcclDataType_t", static_cast<int>(type));
-}
+inline hcclResult_t success_if(bool has_ended) { return has_ended ? hcclSuccess : hcclInProgress; }
 
 }  // namespace hccl

@@ -1,11 +1,10 @@
 #include "platform/cuda/memory.h"
 #include "api/guard.h"
-#include "control/issue.h"
+#include "control/communicator_table.h"
 #include "control/options.h"
 #include "platform/host/shared_heap.h"
 
 using namespace hccl;
-using Registration = Communicator::Registration;
 
 namespace {
 
@@ -37,29 +36,10 @@ hcclResult_t hcclCommRegister(hcclComm_t comm, void* buff, size_t size, void** h
   return guarded(__func__, comm, [&] {
     *required(handle, "handle") = nullptr;
     if (size > 0) required(buff, "buff");
-    *handle = Hold(comm)->add_registration(Registration::kBuffer);
+    *handle = Hold(comm)->add_registration();
   });
 }
 
 hcclResult_t hcclCommDeregister(hcclComm_t comm, void* handle) {
-  return guarded(__func__, comm, [&] { Hold(comm)->remove_registration(Registration::kBuffer, handle); });
-}
-
-hcclResult_t hcclCommWindowRegister(hcclComm_t comm, void* buff, size_t size, hcclWindow_t* win, int winFlags) {
-  return guarded(__func__, comm, [&] {
-    *required(win, "win") = nullptr;
-    if (size > 0) required(buff, "buff");
-    if ((winFlags & ~HCCL_WIN_COLL_SYMMETRIC) != 0) {
-      reject("winFlags is {}; use HCCL_WIN_DEFAULT or HCCL_WIN_COLL_SYMMETRIC", winFlags);
-    }
-    // On a device there is no stream to meet on, and nothing to agree.
-    Call meeting{.collective = Collective::kWindowRegister};
-    const bool is_on_host = !Hold(comm)->context().turnstile();
-    if (is_on_host) issue<Collective::kWindowRegister>(comm, meeting, hcclSum, nullptr);
-    *win = static_cast<hcclWindow_t>(Hold(comm)->add_registration(Registration::kWindow));
-  });
-}
-
-hcclResult_t hcclCommWindowDeregister(hcclComm_t comm, hcclWindow_t win) {
-  return guarded(__func__, comm, [&] { Hold(comm)->remove_registration(Registration::kWindow, win); });
+  return guarded(__func__, comm, [&] { Hold(comm)->remove_registration(handle); });
 }

@@ -14,8 +14,6 @@ std::shared_ptr<Stream> find_stream(hcclStream_t stream) {
 }
 std::shared_ptr<Event> find_event(hcclEvent_t event) { return HandleMap<Event>::find(event, "event"); }
 
-hcclResult_t success_if(bool has_ended) { return has_ended ? hcclSuccess : hcclInProgress; }
-
 }  // namespace
 
 hcclResult_t hcclStreamCreate(hcclStream_t* stream) {

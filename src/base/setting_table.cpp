@@ -205,6 +205,27 @@ constexpr auto kSpecs = std::to_array<SettingSpec>({
     {"PRIORITY_DSCP", "10,0,36",
      "The DSCP of low, normal and high priority, over TCP, and over RoCE unless `HCCL_IB_TC` is set.", parse_dscp},
     also_nccl("HOSTID", "", "Ranks with different values count as being on different hosts.", text<&Settings::host_id>),
+    {"TRANSFER_THREADS", "2", "Threads that serve a process's one-sided transfers. Each connection stays on one.",
+     [](Settings& settings, Value value) { settings.transfer.threads = static_cast<size_t>(integer(value, 1, 256)); }},
+    {"TRANSFER_BUFFSIZE", "4", "Size of the buffer pool of a connection between endpoints, in MiB. The lesser counts.",
+     [](Settings& settings, Value value) {
+       settings.transfer.pool_bytes = static_cast<size_t>(integer(value, 1, 1 << 10)) << 20;
+     }},
+    {"TRANSFER_PIPELINE", "16", "MiB that a connection has under way before it waits for the peer's answers.",
+     [](Settings& settings, Value value) {
+       settings.transfer.pipeline_bytes = static_cast<size_t>(integer(value, 1, 1 << 20)) << 20;
+     }},
+    {"TRANSFER_ZERO_COPY", "on", "`off` sends all one-sided data through the buffer pool.",
+     [](Settings& settings, Value value) {
+       settings.transfer.is_zero_copy = one_of<bool>(
+           value, {{"on", true}, {"off", false}, {"true", true}, {"false", false}, {"1", true}, {"0", false}});
+     }},
+    {"TRANSFER_COMPRESSION", "off", "`lz4` at either endpoint compresses what a connection sends over a network.",
+     [](Settings& settings, Value value) {
+       settings.transfer.compresses = one_of<bool>(value, {{"off", false}, {"lz4", true}});
+     }},
+    {"TRANSFER_TIMEOUT", "30", "Seconds that a transfer between endpoints may make no progress; 0 is for ever.",
+     [](Settings& settings, Value value) { settings.transfer.timeout = seconds(value, true); }},
     {"RANK", "", "This process's rank, for `hcclCommInitFromEnv`. `hccl run` sets it.", read_elsewhere},
     {"WORLD_SIZE", "", "The number of ranks, for `hcclCommInitFromEnv`. `hccl run` sets it.", read_elsewhere},
     {"JOB_ID", "", "A name that tells this job from others on the host, for `hcclCommInitFromEnv`. `hccl run` sets it.",

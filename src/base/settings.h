@@ -56,6 +56,16 @@ struct VerbsSettings {
   int retries = 0;
 };
 
+// For endpoints and windows.
+struct TransferSettings {
+  size_t threads = 1;
+  size_t pool_bytes = 0;
+  size_t pipeline_bytes = 0;
+  bool is_zero_copy = true;
+  bool compresses = false;
+  Duration timeout{};  // zero: for ever
+};
+
 enum class SingleCopy { kAuto, kOn, kOff };
 enum class InstructionSet { kBaseline, kAvx2, kAvx512 };
 
@@ -92,6 +102,7 @@ struct Settings {
   int address_family = 0;  // AF_UNSPEC: both
   PortRange ports;
   VerbsSettings verbs;
+  TransferSettings transfer;
   std::string topology_file;
   std::string tuning_file;
   bool tunes_online = false;

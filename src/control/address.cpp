@@ -146,16 +146,22 @@ std::string Address::to_string() const {
   return family() == AF_INET6 ? fmt::format("[{}]:{}", host(), port()) : fmt::format("{}:{}", host(), port());
 }
 
-HostAndPort HostAndPort::parse(std::string_view text) {
+std::optional<HostAndPort> HostAndPort::read(std::string_view text) {
   const size_t colon = text.rfind(':');
   std::string_view host = text.substr(0, colon);
   const bool is_bracketed = host.starts_with('[') && host.ends_with(']');
   if (is_bracketed) host = host.substr(1, host.size() - 2);
-  const int64_t port = colon == std::string_view::npos ? 0 : parse_integer(text.substr(colon + 1)).value_or(0);
-  if (host.empty() || port < 1 || port > UINT16_MAX || (!is_bracketed && host.find(':') != std::string_view::npos)) {
+  const int64_t port = colon == std::string_view::npos ? -1 : parse_integer(text.substr(colon + 1)).value_or(-1);
+  if (port < 0 || port > UINT16_MAX || (!is_bracketed && host.find(':') != std::string_view::npos)) return std::nullopt;
+  return HostAndPort{std::string(host), static_cast<uint16_t>(port)};
+}
+
+HostAndPort HostAndPort::parse(std::string_view text) {
+  const std::optional<HostAndPort> address = read(text);
+  if (!address || address->host.empty() || address->port == 0) {
     reject("HCCL_COMM_ID={} cannot be used: write host:port or [ipv6]:port, with a port from 1 to 65535", text);
   }
-  return {std::string(host), static_cast<uint16_t>(port)};
+  return *address;
 }
 
 }  // namespace hccl

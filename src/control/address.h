@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -59,7 +60,9 @@ class Address {
 };
 
 struct HostAndPort {
-  // `host:port` or `[ipv6]:port`, from HCCL_COMM_ID.
+  // `host:port` or `[ipv6]:port`, where the host may be empty and the port 0.
+  static std::optional<HostAndPort> read(std::string_view text);
+  // HCCL_COMM_ID, which needs both.
   static HostAndPort parse(std::string_view text);
 
   std::string host;

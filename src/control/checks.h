@@ -22,6 +22,15 @@ struct ByteRange {
   size_t bytes;
 };
 
+inline DataType to_type(hcclDataType_t type) {
+  if (static_cast<unsigned>(type) < hcclNumTypes) [[likely]] {
+    return static_cast<DataType>(type);
+  }
+  if (type == hcclInt16) return DataType::kInt16;
+  if (type == hcclUint16) return DataType::kUint16;
+  reject("datatype {} is not a hcclDataType_t", static_cast<int>(type));
+}
+
 inline size_t checked_bytes(size_t count, size_t width) {
   constexpr size_t kMostBytes = size_t{1} << 60;  // beyond any address space, and far from overflow
   size_t bytes = 0;

@@ -24,6 +24,7 @@ Communicator::~Communicator() {
     if (Turnstile* turnstile = session_->context().turnstile()) turnstile->dismiss();
     session_->health().leave(Departure::kDestroyed);
   }
+  if (Courier* courier = session_->context().courier.get()) courier->close();
   session_->tracer().flush_now();  // another thread may still have the session
 }
 
@@ -117,7 +118,7 @@ void Communicator::explain_why_not_ready() const {
     throw Error(hcclInvalidUsage, "the communicator has been revoked; only split, shrink, recover or destroy it now");
   }
   throw_if_failed();
-  reject("a split has not finished; poll hcclCommGetAsyncError until it is no longer hcclInProgress");
+  reject("a split or a window has not finished; poll hcclCommGetAsyncError until it is no longer hcclInProgress");
 }
 
 void Communicator::wait_for_queued_work() {
@@ -177,12 +178,10 @@ Scalar Communicator::scalar_of(hcclRedOp_t op, DataType type) const {
   return scalar;
 }
 
-void* Communicator::add_registration(Registration kind) {
-  return registrations_.emplace(kind, as_handle<void*>(next_serial())).first->second;
-}
+void* Communicator::add_registration() { return *registrations_.insert(as_handle<void*>(next_serial())).first; }
 
-void Communicator::remove_registration(Registration kind, void* handle) {
-  if (handle && registrations_.erase({kind, handle}) == 0) {
+void Communicator::remove_registration(void* handle) {
+  if (handle && registrations_.erase(handle) == 0) {
     throw Error(hcclInvalidUsage, "{} is not a live registration of this communicator", handle);
   }
 }

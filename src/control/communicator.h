@@ -36,7 +36,8 @@ class Communicator {
     return session_->context();
   }
 
-  // Init and split run on a thread of their own, so that one caller can start several, or not wait at all.
+  // Init, split and the registration of a window run on a thread of their own, so that one caller can start several, or
+  // not wait at all.
   void start(std::vector<Setup> setups);
   void await_setup();
   void abandon_init(const Error& error) noexcept;
@@ -69,9 +70,8 @@ class Communicator {
   Scalar scalar_of(hcclRedOp_t op, DataType type) const;
 
   // Shared memory needs no preparation of a buffer, so a registration is only remembered.
-  enum class Registration { kBuffer, kWindow };
-  void* add_registration(Registration kind);
-  void remove_registration(Registration kind, void* handle);
+  void* add_registration();
+  void remove_registration(void* handle);
 
  private:
   enum class Phase : uint8_t { kSettingUp, kReady, kSetupFailed, kRevoked, kFinalized };
@@ -93,7 +93,7 @@ class Communicator {
   std::thread setup_thread_;
 
   std::map<hcclRedOp_t, std::pair<DataType, Scalar>> operators_;
-  std::set<std::pair<Registration, void*>> registrations_;
+  std::set<void*> registrations_;
 };
 
 }  // namespace hccl

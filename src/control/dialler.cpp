@@ -42,6 +42,18 @@ void Dialler::add_waits(Poller& poller) const {
   }
 }
 
+std::optional<FrameStream> Dialler::finish(const Patience& patience) {
+  const Time deadline = std::max(patience.deadline, Clock::now() + std::chrono::seconds(1));
+  while (Clock::now() < deadline) {
+    if (std::optional<Success> success = advance()) return std::move(success->stream);
+    if (has_failed()) break;
+    Poller poller(patience.next_look());
+    add_waits(poller);
+    poller.wait();
+  }
+  return std::nullopt;
+}
+
 bool Dialler::has_failed() const {
   return has_tried_all() && (attempts_.empty() || (rounds_ >= kRoundsToWait && !has_connected()));
 }

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "control/exchange.h"
 #include "control/knock.h"
 #include "control/poller.h"
 #include "control/routes.h"
@@ -23,6 +24,8 @@ class Dialler {
   void add_waits(Poller& poller) const;
   // Gives its result once.
   std::optional<Success> advance();
+  // Blocks instead. Nothing if every route has failed, or the time is up, which takes at least a second.
+  std::optional<FrameStream> finish(const Patience& patience);
 
   bool has_failed() const;
   bool has_tried_all() const { return next_route_ == routes_.size(); }

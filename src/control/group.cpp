@@ -41,6 +41,7 @@ void CallGroup::add_call(hcclComm_t handle, Context& context, const Call& call, 
     if (call.envelope.is_tagged) {
       throw Error(hcclInvalidUsage, "a graph cannot hold tagged transfers; use hcclSend and hcclRecv");
     }
+    if (is_remote(call)) throw Error(hcclInvalidUsage, "a graph cannot hold puts, signals or waits for them");
   } else if (context.turnstile()) {
     const auto found = std::ranges::find(group.parties_, &context, &Turnstile::Party::context);
     add_once((found == group.parties_.end() ? group.parties_.emplace_back(Turnstile::Party{&context}) : *found).streams,
@@ -55,7 +56,7 @@ void CallGroup::add_call(hcclComm_t handle, Context& context, const Call& call, 
 }
 
 void CallGroup::add_setup(hcclComm_t handle, Communicator::Setup setup) {
-  if (current().is_recording_) throw Error(hcclInvalidUsage, "a graph cannot make communicators");
+  if (current().is_recording_) throw Error(hcclInvalidUsage, "a graph cannot make communicators or windows");
   current().setups_[handle].push_back(std::move(setup));
 }
 
@@ -133,7 +134,7 @@ hcclResult_t CallGroup::close() {
     return hcclSuccess;
   }
   if (!group.callers_.empty()) {
-    throw Error(hcclInvalidUsage, "a group cannot both make communicators and communicate; use two groups");
+    throw Error(hcclInvalidUsage, "a group cannot both make communicators or windows, and communicate; use two groups");
   }
   return group.run_setups();
 }

@@ -28,7 +28,10 @@ class HandleMap {
  public:
   template <class... Arguments>
   static void* create(Arguments&&... arguments) {
-    auto object = std::make_shared<T>(std::forward<Arguments>(arguments)...);
+    return add(std::make_shared<T>(std::forward<Arguments>(arguments)...));
+  }
+
+  static void* add(std::shared_ptr<T> object) {
     auto& self = process_local<HandleMap>();
     const std::lock_guard lock(self.mutex_);
     return self.objects_.emplace(as_handle<void*>(next_serial()), std::move(object)).first->first;
@@ -42,6 +45,12 @@ class HandleMap {
     return found->second;
   }
 
+  static bool has(void* handle) {
+    auto& self = process_local<HandleMap>();
+    const std::lock_guard lock(self.mutex_);
+    return self.objects_.contains(handle);
+  }
+
   // Finds it and ends its handle.
   static std::shared_ptr<T> take(void* handle, const char* kind) {
     std::shared_ptr<T> object = find(handle, kind);
@@ -53,6 +62,13 @@ class HandleMap {
     auto& self = process_local<HandleMap>();
     const std::lock_guard lock(self.mutex_);
     self.objects_.erase(handle);
+  }
+
+  template <class Predicate>
+  static void remove_if(Predicate is_over) {
+    auto& self = process_local<HandleMap>();
+    const std::lock_guard lock(self.mutex_);
+    std::erase_if(self.objects_, [&](const auto& entry) { return is_over(*entry.second); });
   }
 
  private:

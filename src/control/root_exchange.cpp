@@ -15,26 +15,6 @@ using namespace std::chrono_literals;
 // The root knows which ranks are missing, so its verdict is worth a short wait past the deadline.
 constexpr Duration kGrace = 1s;
 
-std::vector<Route> routes_to_root(const Rendezvous& rendezvous, const Settings& settings) {
-  if (rendezvous.addresses.size() == 1 && !rendezvous.addresses.front().is_link_local()) {
-    return {{rendezvous.addresses.front()}};
-  }
-  return routes_to(rendezvous.addresses, usable_interfaces(settings));
-}
-
-// Nothing if every route has failed, or the time is up.
-std::optional<FrameStream> finish_dialling(Dialler& dialler, const Patience& patience) {
-  // Even a rank that is out of time gives the root a moment to hear why.
-  for (const Time deadline = std::max(patience.deadline, Clock::now() + kGrace); Clock::now() < deadline;) {
-    if (std::optional<Dialler::Success> success = dialler.advance()) return std::move(success->stream);
-    if (dialler.has_failed()) break;
-    Poller poller(patience.next_look());
-    dialler.add_waits(poller);
-    poller.wait();
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 RootExchange::~RootExchange() {
@@ -46,8 +26,8 @@ RootExchange::~RootExchange() {
 void RootExchange::dismiss(const Rendezvous& rendezvous, const Settings& settings) {
   if (rendezvous.opening != Rendezvous::Opening::kByIdMaker) return;
   const std::atomic<bool> aborted{false};
-  Dialler dialler(routes_to_root(rendezvous, settings), rendezvous.ticket, kTheRoot);
-  if (std::optional<FrameStream> stream = finish_dialling(dialler, {Clock::now(), aborted})) {
+  Dialler dialler(routes_to(rendezvous.addresses, settings), rendezvous.ticket, kTheRoot);
+  if (std::optional<FrameStream> stream = dialler.finish({Clock::now(), aborted})) {
     stream->post(encode(RootFrame::kHello, RootHello{}));
   }
 }
@@ -68,7 +48,7 @@ void RootExchange::join() {
   const bool is_open_already = rendezvous_.opening == Rendezvous::Opening::kByIdMaker;
   const bool has_one_place = rendezvous_.ports().size() <= 1;
   if (!is_open_already && rank_ == 0) open_root();
-  const std::vector<Route> routes = routes_to_root(rendezvous_, settings_);
+  const std::vector<Route> routes = routes_to(rendezvous_.addresses, settings_);
   const Duration longest_pause = rendezvous_.addresses.front().is_ip() ? 100ms : 20ms;
 
   for (Duration pause = 200us;; pause = std::min(2 * pause, longest_pause)) {
@@ -102,7 +82,7 @@ void RootExchange::join() {
 }
 
 bool RootExchange::try_to_join(Dialler& dialler) {
-  stream_ = finish_dialling(dialler, patience_);
+  stream_ = dialler.finish(patience_);
   if (!stream_) return false;
   stream_->send(encode(RootFrame::kHello, RootHello{rank_, ranks_, process_token(), patience_.deadline - Clock::now()}),
                 patience_.deadline);

@@ -36,6 +36,11 @@ std::vector<Route> routes_to(std::span<const Address> addresses, std::span<const
   return routes;
 }
 
+std::vector<Route> routes_to(std::span<const Address> addresses, const Settings& settings) {
+  if (addresses.size() == 1 && !addresses.front().is_link_local()) return {{addresses.front()}};
+  return routes_to(addresses, usable_interfaces(settings));
+}
+
 Address routed_source(const Address& to) {
   const Fd::Adoption adoption;
   const int descriptor = socket(to.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0);

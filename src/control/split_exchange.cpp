@@ -5,9 +5,7 @@
 #include "engine/run.h"
 
 namespace hccl {
-namespace {
 
-// Every rank's `mine`, which has the same size on all.
 std::string gather_bytes(Context& context, std::string_view mine) {
   std::string all(mine.size() * static_cast<size_t>(context.ranks()), '\0');
   run_call(context, {.collective = Collective::kSplit,
@@ -16,8 +14,6 @@ std::string gather_bytes(Context& context, std::string_view mine) {
                      .output = reinterpret_cast<std::byte*>(all.data())});
   return all;
 }
-
-}  // namespace
 
 SplitExchange::SplitExchange(Context& parent, const Address& proven, int color, int key)
     : parent_(parent), proven_(proven) {

@@ -5,6 +5,9 @@
 
 namespace hccl {
 
+// Every rank's `mine`, which has the same size on all. For setups.
+std::string gather_bytes(Context& context, std::string_view mine);
+
 // The ranks of one colour, talking through collectives on their parent. Every parent rank takes part in every round,
 // whatever its colour and however its init goes, so the parent stays usable.
 class SplitExchange final : public Exchange {

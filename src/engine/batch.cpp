@@ -52,7 +52,8 @@ void Batch::clear() {
 
 void Batch::pair_transfers_to_self() {
   const auto is_to_self = [](const BoundCall& entry) {
-    return is_point_to_point(entry.call.collective) && entry.call.root == entry.context->resources().rank;
+    return is_point_to_point(entry.call.collective) && !is_remote(entry.call) &&
+           entry.call.root == entry.context->resources().rank;
   };
   for (auto first = entries_.begin() + static_cast<ptrdiff_t>(paired_); first != entries_.end(); ++first) {
     if (!is_to_self(*first)) continue;

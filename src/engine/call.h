@@ -30,6 +30,15 @@ struct Envelope {
   int* source = nullptr;  // gets the peer when the receive ends
 };
 
+// What makes a Send a put or a signal, and a Recv a wait for signals.
+struct Remote {
+  enum class Kind : uint8_t { kNone, kPut, kSignal, kWait };
+
+  Kind kind = Kind::kNone;
+  uint32_t number = 0;  // of the window, or of the signals
+  size_t offset = 0;    // in the window
+};
+
 // One checked call of the API.
 struct Call {
   Collective collective{};
@@ -44,11 +53,14 @@ struct Call {
   Pieces output_pieces{};
   Scalar scalar{};
   Envelope envelope{};
+  Remote remote{};
   std::optional<Blend> blend{};  // what AllReduceAdd does to the sum
 };
 
 // The size of its larger buffer.
 size_t bytes_of(const Call& call, int ranks);
+
+inline bool is_remote(const Call& call) { return call.remote.kind != Remote::Kind::kNone; }
 
 inline bool is_tagged_receive(const Call& call) {
   return call.envelope.is_tagged && call.collective == Collective::kRecv;

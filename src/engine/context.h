@@ -8,6 +8,7 @@
 #include "base/settings.h"
 #include "engine/accord.h"
 #include "engine/changeover.h"
+#include "engine/courier.h"
 #include "engine/journal.h"
 #include "engine/mailbox.h"
 #include "engine/plan.h"
@@ -74,6 +75,7 @@ class Context {
 
   Sequence& sequence_of(const Call& call) {
     if (!is_point_to_point(call.collective)) return collectives_;
+    if (is_remote(call)) return errands_;
     return transfers_[static_cast<size_t>(call.root) * 2 + (call.collective == Collective::kSend ? 0 : 1)];
   }
 
@@ -151,6 +153,8 @@ class Context {
   std::weak_ptr<void> owner;
   // The caller's own test of whether to give up a wait.
   std::function<bool()> is_interrupted;
+  // Null until there has been a window.
+  std::unique_ptr<Courier> courier;
   // What a barrier reduces.
   std::byte token{};
 
@@ -169,6 +173,7 @@ class Context {
   Resources resources_;
   bool may_spin_;
   Sequence collectives_;
+  Sequence errands_;  // only counts them
   std::vector<Sequence> transfers_;
   std::array<Recent, 256> recent_{};
   std::unordered_map<uint64_t, Plan*> choices_;

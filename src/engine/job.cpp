@@ -27,7 +27,7 @@ Job::Job(std::span<Operation> operations) noexcept {
   Operation** end = &active_;
   for (Operation& operation : operations) {
     Sequence& sequence = *operation.sequence_;
-    Operation* const previous = operation.wanted_ ? nullptr : std::exchange(sequence.last_in_job, &operation);
+    Operation* const previous = operation.takes_turns() ? std::exchange(sequence.last_in_job, &operation) : nullptr;
     end = enlist(operation, previous, sequence.issued, end);
     sequence.issued += operation.calls_;
   }

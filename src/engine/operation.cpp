@@ -66,6 +66,16 @@ inline Plan& Operation::choose_plan() {
   return true;
 }
 
+[[gnu::noinline]] Progress Operation::run_remote() {
+  if (context_->resources().supervisor.failure()) return Progress::kBlocked;
+  if (!remote_) {
+    signature_ = Signature::of_remote(*call_);
+    unconnected_peer_ = call_->root;
+    remote_ = context_->courier->start(*call_);
+  }
+  return remote_->advance();
+}
+
 inline Signature Operation::sign() const {
   if (call_->envelope.is_tagged) return Signature::of_tagged(*call_);
   if (role_.vote) {
@@ -116,7 +126,8 @@ bool Operation::have_prerequisites_ended() {
 }
 
 inline bool Operation::get_under_way() {
-  if (!wanted_ && (sequence_->finished < turn_ || (previous_ && previous_->stage_ == Stage::kIssued))) return false;
+  if (takes_turns() && (sequence_->finished < turn_ || (previous_ && previous_->stage_ == Stage::kIssued)))
+    return false;
   if (!role_.prerequisites.empty()) {
     if (stage_ == Stage::kIssued) sign_and_plan();  // so that it holds up no later call
     if (!have_prerequisites_ended()) return false;
@@ -128,6 +139,7 @@ inline bool Operation::get_under_way() {
 
 // Gives kMoved once there is a cursor.
 inline Progress Operation::start() {
+  if (is_remote(*call_)) return run_remote();
   if (wanted_ ? !plan_ && !take_errand() : stage_ == Stage::kIssued && !sign_and_plan()) return Progress::kBlocked;
   if (!plan_) return Progress::kDone;
   if (!plan_->connected) [[unlikely]] {
@@ -312,6 +324,7 @@ Progress Operation::finish() noexcept {
                               .is_critical = role_.is_critical,
                               .has_failed = failure_ != nullptr});
   end_cursor();
+  remote_.reset();
   if (wanted_) context_->mailbox().withdraw(*wanted_);
   stage_ = Stage::kEnded;
   sequence_->finished += calls_;
@@ -321,7 +334,7 @@ Progress Operation::finish() noexcept {
 void Operation::review(Time now, bool is_only_work) noexcept {
   if (!is_under_way_) return;  // an earlier operation holds it up, and speaks for both
   // Its peer may be waiting for a call that is still moving on another lane. A device has its own watch.
-  const bool has_moved = std::exchange(moves_seen_, sequence_->moves) != sequence_->moves && !wanted_;
+  const bool has_moved = std::exchange(moves_seen_, sequence_->moves) != sequence_->moves && takes_turns();
   if (has_moved || (plan_ && plan_->queue && !plan_->queue->is_idle())) stall_id_ = 0;
   try {
     if (role_.vote) context_->resources().accord.ask(awaited_peer(), proposal());

@@ -45,6 +45,7 @@ class Operation {
   // A sequence's calls are signed and planned in order. Only then may they overtake each other.
   enum class Stage : uint8_t { kIssued, kPlanned, kEnded };
 
+  bool takes_turns() const { return !wanted_ && !is_remote(*call_); }
   bool get_under_way();
   bool have_prerequisites_ended();
   uint64_t first_number() const { return number_ - calls_ + 1; }
@@ -53,6 +54,7 @@ class Operation {
   Progress start();
   Progress run_cursor(unsigned looks);
   bool take_errand();
+  Progress run_remote();
   Plan& choose_plan();
   Progress complete();
   bool may_start();
@@ -95,6 +97,7 @@ class Operation {
   Study* study_ = nullptr;                  // while this call counts towards online tuning
   Signature signature_;
   std::optional<Cursor> cursor_;
+  std::unique_ptr<Courier::Errand> remote_;
   Pace pace_;
   Stopwatch stopwatch_;
   int unconnected_peer_ = context_->resources().rank;

@@ -1,7 +1,6 @@
 #include "engine/progress.h"
 
 #include "base/process.h"
-#include "engine/turnstile.h"
 #include "platform/waiting.h"
 
 namespace hccl {
@@ -22,7 +21,7 @@ std::shared_ptr<Journal> journal_for(std::span<const Operation> operations, std:
 void ProgressEngine::start_thread_once() {
   if (has_thread_) return;
   doorbell_.emplace();
-  start_thread("hccl-progress", [this] { serve(); }).detach();
+  start_thread(thread_name_, [this] { serve(); }).detach();
   has_thread_ = true;
 }
 
@@ -68,10 +67,10 @@ Event ProgressEngine::submit(Batch batch, std::span<const std::shared_ptr<Stream
   return {task};
 }
 
-void ProgressEngine::watch(std::shared_ptr<Turnstile> turnstile) {
+void ProgressEngine::watch(std::shared_ptr<Service> service) {
   const std::lock_guard lock(mutex_);
   start_thread_once();
-  new_turnstiles_.push_back(std::move(turnstile));
+  new_services_.push_back(std::move(service));
   notify_thread();
 }
 
@@ -137,7 +136,7 @@ void ProgressEngine::serve() {
     bool moved = advance_all();
     if (pass % kPassesBetweenClockReads == 0) review_if_due();  // one busy task must not hide another's stall
     const auto prefers_sleep = [](const std::shared_ptr<Task>& task) { return task->job->prefers_sleep(); };
-    if (!moved && ((turnstiles_.empty() && std::ranges::all_of(running_, prefers_sleep)) || !backoff.pause())) {
+    if (!moved && ((services_.empty() && std::ranges::all_of(running_, prefers_sleep)) || !backoff.pause())) {
       if (!idle_since) idle_since = Clock::now();
       moved = sleep(*idle_since);
     }
@@ -147,6 +146,7 @@ void ProgressEngine::serve() {
     }
     // Only now, with no doorbell in use, may their communicators be destroyed.
     for (; !ended_.empty(); ended_.pop_front()) complete(*ended_.front());
+    for (; !ended_services_.empty(); ended_services_.pop_front()) ended_services_.front()->on_release();
   }
 }
 
@@ -156,15 +156,16 @@ bool ProgressEngine::advance_all() {
   if (moved) {
     const std::lock_guard lock(mutex_);
     running_.splice(running_.end(), ready_);
-    turnstiles_.splice(turnstiles_.end(), new_turnstiles_);
+    services_.splice(services_.end(), new_services_);
     has_news_ = false;
     if (passes_asked_ > passes_made_) pass = passes_asked_;
   }
-  turnstiles_.remove_if([&](const std::shared_ptr<Turnstile>& turnstile) {
-    const Progress progress = turnstile->advance();
+  for (auto next = services_.begin(); next != services_.end();) {
+    const auto service = next++;
+    const Progress progress = (*service)->advance();
     moved |= progress != Progress::kBlocked;
-    return progress == Progress::kDone;
-  });
+    if (progress == Progress::kDone) ended_services_.splice(ended_services_.end(), services_, service);
+  }
   for (auto next = running_.begin(); next != running_.end();) {
     const auto task = next++;
     const Progress progress = (*task)->job->advance();
@@ -206,7 +207,18 @@ void ProgressEngine::review_if_due() {
   if (now < next_review_) return;
   next_review_ = now + kReviewPeriod;
   for (const auto& task : running_) task->job->review(now, false);
-  for (const auto& turnstile : turnstiles_) turnstile->review(now);
+  for (const auto& service : services_) service->review(now);
+}
+
+Duration ProgressEngine::longest_nap(Time idle_since) const {
+  Duration longest = std::chrono::hours(1);
+  for (const auto& task : running_) longest = std::min(longest, task->job->longest_nap());
+  for (const auto& service : services_) {
+    const Service::Need need = service->need();
+    if (need == Service::Need::kReviews) longest = std::min(longest, kReviewPeriod);
+    if (need == Service::Need::kPolling) longest = std::min(longest, poll_period(Clock::now() - idle_since));
+  }
+  return longest;
 }
 
 // True if it has found work.
@@ -216,14 +228,16 @@ bool ProgressEngine::sleep(Time idle_since) {
     const std::lock_guard lock(mutex_);
     asleep_ = asleep;
   };
-  Duration longest = turnstiles_.empty() ? std::chrono::hours(1) : poll_period(Clock::now() - idle_since);
-  for (const auto& task : running_) longest = std::min(longest, task->job->longest_nap());
+  const Duration longest = longest_nap(idle_since);
   bool moved = false;
   set_asleep(true);
   try {
     SmallVector<Doorbell*> doorbells;
     doorbells.items.push_back(&*doorbell_);
     for (const auto& task : running_) task->job->add_doorbells(doorbells.items);
+    for (const auto& service : services_) {
+      if (Doorbell* doorbell = service->doorbell()) doorbells.items.push_back(doorbell);
+    }
     nap(doorbells.items, longest, [&] { return moved = advance_all(); });
   } catch (const std::bad_alloc&) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));  // poll until there is memory to sleep properly

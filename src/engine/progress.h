@@ -6,11 +6,11 @@
 
 #include "engine/batch.h"
 #include "engine/job.h"
+#include "engine/service.h"
 
 namespace hccl {
 
 struct Task;
-class Turnstile;
 
 // The progress engine's lock guards these three, and only it looks inside them.
 
@@ -42,16 +42,19 @@ struct Task {
   std::optional<Error> failure;  // its own or a predecessor's
 };
 
-// The process's one thread for queued work, started on first use.
+// A thread for queued work, started on first use and never ended. The process_local() one runs all streams.
 class ProgressEngine {
  public:
+  ProgressEngine() = default;
+  explicit ProgressEngine(const char* thread_name) : thread_name_(thread_name) {}
+
   // Runs the batch after `after` and all earlier work on `streams`, and before all later. The result is its end.
   // `callback` follows the batch, unless earlier work has failed.
   Event submit(Batch batch, std::span<const std::shared_ptr<Stream>> streams, const Event& after = {},
                std::function<void()> callback = {});
 
   // Advances it until it is done.
-  void watch(std::shared_ptr<Turnstile> turnstile);
+  void watch(std::shared_ptr<Service> service);
 
   void record(Event& event, const Stream& stream);
 
@@ -68,6 +71,8 @@ class ProgressEngine {
   bool await_pass(std::optional<Duration> longest = {}) noexcept;
 
  private:
+  using Services = std::list<std::shared_ptr<Service>>;
+
   void start_thread_once();
   void notify_thread();
   bool reaches(std::unique_lock<std::mutex>& lock, const std::shared_ptr<Task>& task, Duration longest);
@@ -77,8 +82,10 @@ class ProgressEngine {
   bool advance_all();
   void complete(Task& task);
   void review_if_due();
+  Duration longest_nap(Time idle_since) const;
   bool sleep(Time idle_since);
 
+  const char* thread_name_ = "hccl-progress";
   std::mutex mutex_;
   std::condition_variable task_ended_;
   std::optional<Doorbell> doorbell_;
@@ -86,14 +93,15 @@ class ProgressEngine {
   bool asleep_ = false;
   Task::List waiting_;
   Task::List ready_;
-  std::list<std::shared_ptr<Turnstile>> new_turnstiles_;
+  Services new_services_;
   std::atomic<bool> has_news_{false};
   uint64_t passes_asked_ = 0;
   uint64_t passes_made_ = 0;
 
   Task::List running_;
   Task::List ended_;
-  std::list<std::shared_ptr<Turnstile>> turnstiles_;
+  Services services_;
+  Services ended_services_;
   Time next_review_;
 };
 

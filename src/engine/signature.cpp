@@ -33,6 +33,12 @@ std::string Signature::describe() const {
   const CollectiveInfo& what = info(collective());
   if (is_tagged()) return fmt::format("the transfer with tag {} (count {}, {})", tag(), label_.low, kTypes[type].name);
   if (collective() == Collective::kSend) {
+    switch (static_cast<Remote::Kind>(label_.high >> kRemoteShift & 3)) {
+      case Remote::Kind::kNone: break;
+      case Remote::Kind::kPut: return fmt::format("a put (count {}, {})", label_.low, kTypes[type].name);
+      case Remote::Kind::kSignal: return "a signal";
+      case Remote::Kind::kWait: return fmt::format("a wait for {} signal{}", label_.low, label_.low == 1 ? "" : "s");
+    }
     return fmt::format("transfer {} (count {}, {})", number(), label_.low, kTypes[type].name);
   }
   if (only_synchronises(collective()) || collective() == Collective::kSplit) {

@@ -43,6 +43,12 @@ class Signature {
     signature.label_.high |= kTaggedBit;
     return signature;
   }
+  // It never travels with a message, and only names the call.
+  static Signature of_remote(const Call& call) {
+    Signature signature(call, 0, call.remote.kind == Remote::Kind::kWait ? call.remote.number : call.count);
+    signature.label_.high |= static_cast<uint64_t>(call.remote.kind) << kRemoteShift;
+    return signature;
+  }
 
   Signature on_lane(Lane lane) const;
 
@@ -65,6 +71,7 @@ class Signature {
 
  private:
   static constexpr uint64_t kTaggedBit = 1 << 12;  // where a collective has its root
+  static constexpr int kRemoteShift = 13;
   // No count reaches these.
   static constexpr uint64_t kPackedBit = uint64_t{1} << 61;
   static constexpr int kLaneShift = 62;

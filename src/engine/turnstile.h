@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "engine/batch.h"
+#include "engine/service.h"
 #include "platform/accelerator.h"
 
 namespace hccl {
@@ -15,7 +16,7 @@ struct Task;
 //
 // A call that fails keeps its stream shut, or the work behind it would use a wrong result. Abort and destroy let it go.
 // If neither comes, the device is made to fail, which ends the caller's wait with an error.
-class Turnstile : public std::enable_shared_from_this<Turnstile> {
+class Turnstile final : public Service, public std::enable_shared_from_this<Turnstile> {
  public:
   // One communicator's part of a group.
   struct Party {
@@ -37,8 +38,9 @@ class Turnstile : public std::enable_shared_from_this<Turnstile> {
   void dismiss() noexcept;
 
   // These are for the progress thread, from ProgressEngine::watch() until advance() is done.
-  Progress advance() noexcept;
-  void review(Time now) noexcept;
+  Progress advance() noexcept override;
+  void review(Time now) noexcept override;
+  Need need() noexcept override { return Need::kPolling; }
 
  private:
   enum class Dismissal : uint8_t { kNone, kHealthy, kFailed };

@@ -43,11 +43,14 @@ class Transport {
   // Takes back every loan, for good. Call it before a failed call returns its buffers to the caller.
   virtual void withdraw_loans() noexcept = 0;
 
+  // Ask after reading memory that a peer on this host has lent by other means. False once it has withdrawn its loans.
+  virtual bool loans_stand(int /*peer*/) noexcept { return true; }
+
   // From a call's start to its end. Several calls may be running, with the same buffers too.
   virtual void expose(const Buffers& /*buffers*/) noexcept {}
   virtual void conceal(const Buffers& /*buffers*/) noexcept {}
 
-  // At init: registers device memory for as long as the transport lives. False if the hardware cannot reach it.
+  // Registers device memory at once, until it is concealed as an output. False if the hardware cannot reach it.
   virtual bool adopt(std::span<std::byte> /*memory*/) { return false; }
 
   // For a peer that has left: whether something that it sent, or a receipt that it gave, may still be on its way.

@@ -29,6 +29,7 @@ class ShmTransport final : public Transport {
   Inlet& inlet(int peer, Lane lane) override;
   Outlet& outlet(std::span<const int> peers, Lane lane) override;
   void withdraw_loans() noexcept override;
+  bool loans_stand(int peer) noexcept override { return attached(peer).loans_stand(); }
 
  private:
   using LinkKey = std::pair<int, Lane>;

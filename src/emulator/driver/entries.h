@@ -53,7 +53,6 @@ enum MemoryType { kHostMemory = 1, kDeviceMemory };
   X(cuCtxSynchronize, ())                                                              \
   X(cuCtxDisablePeerAccess, (ContextHandle))                                           \
   X(cuMemGetInfo_v2, (size_t*, size_t*))                                               \
-  X(cuMemGetAddressRange_v2, (Address*, size_t*, Address))                             \
   X(cuMemAllocManaged, (Address*, size_t, unsigned))                                   \
   X(cuMemAllocAsync, (Address*, size_t, StreamHandle))                                 \
   X(cuMemFreeAsync, (Address, StreamHandle))                                           \

@@ -94,6 +94,7 @@ struct StreamWrite {
   X(unregister_host, cuMemHostUnregister, (void*))                                                                 \
   X(address_of_host, cuMemHostGetDevicePointer_v2, (Address*, void*, unsigned))                                    \
   X(pointer_attribute, cuPointerGetAttribute, (void*, int, Address))                                               \
+  X(address_range, cuMemGetAddressRange_v2, (Address*, size_t*, Address))                                          \
   X(export_memory, cuIpcGetMemHandle, (IpcHandle*, Address))                                                       \
   X(open_memory, cuIpcOpenMemHandle_v2, (Address*, IpcHandle, unsigned))                                           \
   X(close_memory, cuIpcCloseMemHandle, (Address))                                                                  \

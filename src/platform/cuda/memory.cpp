@@ -126,6 +126,31 @@ DeviceMemory open(const Context& context, const Accelerator::Key& key) {
   return retiring(context, pointer_to(address), [](std::byte* memory) { driver().close_memory(address_of(memory)); });
 }
 
+bool is_on_device(const Context& context, const void* address) {
+  const auto has = [&](int attribute, int wanted) {
+    int value = 0;
+    return driver().pointer_attribute(&value, attribute, address_of(address)) == kSuccess && value == wanted;
+  };
+  return has(kPointerMemoryType, kMemoryOfDevice) && has(kPointerDevice, context.ordinal);
+}
+
+DeviceMemory allocation_around(const Context& context, std::span<const std::byte> memory) {
+  const Inside inside(context);
+  Address start = 0;
+  size_t bytes = 0;
+  IpcHandle handle{};
+  if (driver().address_range(&start, &bytes, address_of(memory.data())) != kSuccess ||
+      address_of(memory.data()) + memory.size() > start + bytes || driver().export_memory(&handle, start) != kSuccess) {
+    return nullptr;
+  }
+  auto& ledger = process_local<Ledger>();
+  const std::lock_guard lock(ledger.mutex);
+  DeviceMemory allocation = ledger.entries[pointer_to(start)].memory.lock();
+  if (!allocation) allocation = DeviceMemory(pointer_to(start), [](std::byte* /*the caller's*/) {});
+  ledger.add(context, allocation);
+  return allocation;
+}
+
 void* allocate_for_caller(int ordinal, size_t bytes) {
   const Context context = Context::of_device(ordinal);
   void* const address = allocate_now(context, bytes, "");

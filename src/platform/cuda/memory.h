@@ -12,6 +12,11 @@ PinnedMemory pin(const Context& context, const std::shared_ptr<std::byte>& memor
 Accelerator::Key share(const Context& context, const DeviceMemory& memory);
 DeviceMemory open(const Context& context, const Accelerator::Key& key);
 
+// Inside `context`: whether the address is of its device's own memory.
+bool is_on_device(const Context& context, const void* address);
+// For share(): the caller's allocation that holds all of `memory`. Null if other processes cannot open it.
+DeviceMemory allocation_around(const Context& context, std::span<const std::byte> memory);
+
 // For hcclMemAlloc and hcclMemFree, which act at once. False if the address is not from here.
 void* allocate_for_caller(int ordinal, size_t bytes);
 bool free_for_caller(void* address);

@@ -21,14 +21,6 @@ std::shared_ptr<OpaqueStream> create_urgent_stream(const Context& context) {
   return retiring(context, stream, driver().destroy_stream);
 }
 
-bool is_on_device(int ordinal, const std::byte* address) {
-  const auto has = [&](int attribute, int wanted) {
-    int value = 0;
-    return driver().pointer_attribute(&value, attribute, address_of(address)) == kSuccess && value == wanted;
-  };
-  return has(kPointerMemoryType, kMemoryOfDevice) && has(kPointerDevice, ordinal);
-}
-
 void add_operand(Fold& fold, const Operand& operand) {
   fold.partial_operands |= (operand.is_partial ? 1U : 0U) << fold.operand_count;
   fold.scaled_operands |= (operand.is_scaled ? 1U : 0U) << fold.operand_count;
@@ -69,8 +61,7 @@ bool CudaQueue::suits_a_kernel(const Copy& copy) noexcept {
   constexpr size_t kShortCopy = 64 << 10;
   if (copy.bytes <= kShortCopy) return true;
   if ((address_of(copy.target) | address_of(copy.source)) % Copies::kPackBytes != 0) return false;
-  return in_driver(
-      [&] { return is_on_device(context_.ordinal, copy.target) && is_on_device(context_.ordinal, copy.source); });
+  return in_driver([&] { return is_on_device(context_, copy.target) && is_on_device(context_, copy.source); });
 }
 
 void CudaQueue::copy(std::byte* target, const std::byte* source, size_t bytes) noexcept {

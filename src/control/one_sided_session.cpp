@@ -1,0 +1,27 @@
+#include "control/one_sided_session.h"
+
+namespace hccl {
+
+Session::Request one_sided_request(int rank, Settings settings, const Patience& patience, std::string name) {
+  settings.algorithms = settings.tuning_file = settings.trace_file = "";
+  settings.protocols = {};
+  settings.fusion = {};
+  settings.strict_order = settings.rounds_for_networks = settings.tunes_online = false;
+  settings.device_pool_bytes = 0;
+  return {.rank = rank,
+          .device = HCCL_DEVICE_HOST,
+          .settings = std::move(settings),
+          .patience = patience,
+          .has_parent = true,
+          .name = std::move(name)};
+}
+
+// One half of the pool can fill while the other empties.
+onesided::Terms terms_of(const Settings& settings, Duration timeout) {
+  return {.parcel_bytes = std::clamp<size_t>(settings.pool_bytes / 2, 64 << 10, 64 << 20),
+          .pipeline_bytes = settings.transfer.pipeline_bytes,
+          .is_zero_copy = settings.transfer.is_zero_copy,
+          .timeout = timeout};
+}
+
+}  // namespace hccl

@@ -1,0 +1,110 @@
+#include "hixl/kv_arrivals.h"
+
+#include <algorithm>
+
+namespace hccl::hixl {
+
+void KvArrivals::expect(uint64_t id, std::span<const Promise> promises) {
+  const std::lock_guard lock(mutex_);
+  const auto known = sequences_.find(id);
+  Deliveries deliveries = known == sequences_.end() ? Deliveries() : known->second;
+  for (const auto& [source, share] : promises) {
+    if (share.layers.is_empty() || share.heads.is_empty() || !share.layers.lies_in(layers_) ||
+        !share.heads.lies_in(heads_)) {
+      throw onesided::Garbled();
+    }
+    for (Delivery& earlier : deliveries) {
+      if (!earlier.overlaps(share)) continue;
+      if (!earlier.loss || earlier.is_whole()) {
+        throw Error(hcclInvalidUsage,
+                    "layer {}, head {} of sequence {} has come already, or is on its way; call hixlKvRelease before "
+                    "an id is used again",
+                    share.layers.shared_with(earlier.share.layers).first,
+                    share.heads.shared_with(earlier.share.heads).first, id);
+      }
+      earlier.next_layer = earlier.share.layers.first;  // the new try may use other blocks
+    }
+    deliveries.push_back({source, share, share.layers.first});
+  }
+  sequences_[id] = std::move(deliveries);
+}
+
+void KvArrivals::note_layer(uint64_t id, Source source, int first_head, int layer) {
+  const std::lock_guard lock(mutex_);
+  const auto known = sequences_.find(id);
+  if (known == sequences_.end()) return;
+  for (Delivery& delivery : known->second) {
+    if (delivery.source == source && delivery.share.heads.first == first_head && delivery.share.layers.has(layer)) {
+      delivery.next_layer = layer + 1;
+    }
+  }
+  news_.notify_all();
+}
+
+void KvArrivals::note_loss(Source source, const Error& why) noexcept {
+  const std::lock_guard lock(mutex_);
+  for (auto& [id, deliveries] : sequences_) {
+    for (Delivery& delivery : deliveries) {
+      if (delivery.source == source && !delivery.loss) delivery.loss = why;
+    }
+  }
+  news_.notify_all();
+}
+
+void KvArrivals::close() {
+  const std::lock_guard lock(mutex_);
+  is_closed_ = true;
+  news_.notify_all();
+}
+
+// A head is lost if a source that has brought any of its layers has gone, and no other has taken its place.
+bool KvArrivals::has_layer(const Deliveries& deliveries, int layer) const {
+  bool has_all = true;
+  for (int head = heads_.first; head < heads_.end; ++head) {
+    bool has_arrived = false;
+    const Error* loss = nullptr;
+    for (const Delivery& delivery : deliveries) {
+      if (!delivery.share.heads.has(head)) continue;
+      has_arrived |= delivery.share.layers.has(layer) && layer < delivery.next_layer;
+      loss = delivery.loss ? &*delivery.loss : nullptr;
+      if (!loss && delivery.share.layers.has(layer)) break;
+    }
+    if (!has_arrived && loss)
+      throw Error(loss->code(), "layer {}, head {} will not come: {}", layer, head, loss->what());
+    has_all &= has_arrived;
+  }
+  return has_all;
+}
+
+bool KvArrivals::await_layer(uint64_t id, int layer, Duration longest) {
+  if (!layers_.has(layer)) reject("there is no layer {}; use 0 to {}", layer, layers_.end - 1);
+  std::unique_lock lock(mutex_);
+  return await(news_, lock, longest, [&] {
+    if (is_closed_) throw Error(hcclInvalidUsage, "the cache was destroyed");
+    const auto known = sequences_.find(id);
+    return known != sequences_.end() && has_layer(known->second, layer);
+  });
+}
+
+void KvArrivals::release(uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  const auto known = sequences_.find(id);
+  if (known == sequences_.end()) return;
+  if (std::ranges::any_of(known->second, [](const Delivery& one) { return !one.is_whole() && !one.loss; })) {
+    throw Error(hcclInvalidUsage, "sequence {} is still arriving; wait for its last layer first", id);
+  }
+  sequences_.erase(known);
+}
+
+uint64_t KvArrivals::load() {
+  const std::lock_guard lock(mutex_);
+  uint64_t tokens = declared_load_;
+  for (const auto& [id, deliveries] : sequences_) {
+    const uint64_t its =
+        std::ranges::max(deliveries, {}, [](const Delivery& one) { return one.share.tokens; }).share.tokens;
+    tokens += std::min(its, UINT64_MAX - tokens);
+  }
+  return tokens;
+}
+
+}  // namespace hccl::hixl

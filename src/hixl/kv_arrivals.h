@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+
+#include "hixl/kv_layout.h"
+#include "hixl/outcome.h"
+
+namespace hccl::hixl {
+
+// What one push or pull brings of a sequence, layer by layer.
+struct KvShare {
+  Run layers;
+  Run heads;
+  uint64_t tokens;
+};
+
+// Which layers and heads of each sequence a cache has received. For any thread.
+class KvArrivals {
+ public:
+  // Tells the connections and the pulls apart.
+  using Source = uint64_t;
+
+  struct Promise {
+    Source source;
+    KvShare share;
+  };
+
+  explicit KvArrivals(const KvLayout& layout) : layers_(layout.layers()), heads_(layout.heads()) {}
+
+  // Throws, and expects nothing, if any of it has come or is coming already.
+  void expect(uint64_t id, std::span<const Promise> promises);
+  void note_layer(uint64_t id, Source source, int first_head, int layer);
+  // Nothing more will come from it.
+  void note_loss(Source source, const Error& why) noexcept;
+  void close();
+
+  bool await_layer(uint64_t id, int layer, Duration longest);
+  void release(uint64_t id);
+
+  void declare_load(uint64_t tokens) { declared_load_ = tokens; }
+  uint64_t load();
+
+ private:
+  struct Delivery {
+    Source source;
+    KvShare share;
+    int next_layer;
+    std::optional<Error> loss{};
+
+    bool is_whole() const { return next_layer == share.layers.end; }
+    bool overlaps(const KvShare& other) const {
+      return !share.layers.shared_with(other.layers).is_empty() && !share.heads.shared_with(other.heads).is_empty();
+    }
+  };
+  using Deliveries = std::vector<Delivery>;
+
+  bool has_layer(const Deliveries& deliveries, int layer) const;
+
+  Run layers_;
+  Run heads_;
+  std::atomic<uint64_t> declared_load_{0};
+  std::mutex mutex_;
+  std::condition_variable news_;
+  std::map<uint64_t, Deliveries> sequences_;
+  bool is_closed_ = false;
+};
+
+}  // namespace hccl::hixl

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "hixl/endpoint.h"
+#include "hixl/kv_remote.h"
+
+namespace hccl::hixl {
+
+// What a hixlKvCache_t stands for. It turns sequences into requests, with one leg for each buffer.
+class KvCache {
+ public:
+  struct Place {
+    std::shared_ptr<KvRemote> cache;
+    std::span<const int> blocks;
+  };
+
+  KvCache(std::shared_ptr<Endpoint> endpoint, std::string name, const KvLayout& layout, void* const* buffers,
+          unsigned rights);
+  void destroy();
+
+  const Endpoint& endpoint() const { return *endpoint_; }
+  KvArrivals& arrivals() const { return *entry_.arrivals; }
+  std::shared_ptr<Outcome> push(const hixlKvSequence_t& sequence, std::span<const Place> places) const;
+  std::shared_ptr<Outcome> pull(const hixlKvSequence_t& sequence, std::span<const Place> places) const;
+
+ private:
+  // The heads that go to one place, or come from it.
+  struct Part {
+    const Place* place;
+    KvShare share;
+  };
+  using LayerEnding = std::function<void(onesided::Leg& last, int layer)>;
+
+  const KvLayout& layout() const { return *entry_.layout; }
+  std::vector<Part> divide(const hixlKvSequence_t& sequence, std::span<const Place> places, bool is_push) const;
+  onesided::Request request_for(const hixlKvSequence_t& sequence, const Part& part, onesided::Kind kind,
+                                const LayerEnding& end_layer) const;
+
+  std::shared_ptr<Endpoint> endpoint_;
+  Catalogue::Entry entry_;
+};
+
+}  // namespace hccl::hixl

@@ -1,0 +1,59 @@
+#include "hixl/kv_remote.h"
+
+#include <numeric>
+#include <set>
+
+#include "hixl/topics.h"
+
+namespace hccl::hixl {
+namespace {
+
+using Loads = std::set<std::pair<uint64_t, size_t>>;  // with their decoders
+
+Loads ask_for_loads(std::span<const std::shared_ptr<KvRemote>> decoders, Duration longest) {
+  std::vector<std::shared_ptr<Outcome>> questions;
+  for (const auto& decoder : decoders)
+    questions.push_back(decoder->connection->ask(encode(Topic::kKvLoad, decoder->key)));
+  const Time deadline = Clock::now() + longest;
+  Loads loads;
+  std::string reason = "none has answered in time";
+  for (size_t index = 0; index < questions.size(); ++index) {
+    try {
+      if (!questions[index]->await(std::max(deadline - Clock::now(), Duration::zero()))) continue;
+      loads.emplace(Reader(questions[index]->answer).get<uint64_t>(), index);
+    } catch (const Error& error) {
+      reason = error.what();
+    }
+  }
+  if (loads.empty()) throw Error(hcclRemoteError, "no decoder can take work: {}", reason);
+  return loads;
+}
+
+}  // namespace
+
+KvRemote KvRemote::open(std::shared_ptr<Connection> connection, std::string_view name) {
+  const std::string answer = connection->answer_to(encode(Topic::kKvOpen, name));
+  Reader reader(answer);
+  const auto key = reader.get<Key>();
+  return {std::move(connection), key, KvLayout(reader.get<hixlKvLayout_t>())};
+}
+
+// The longest first, each to the decoder that has least.
+std::vector<size_t> assign_by_load(std::span<const std::shared_ptr<KvRemote>> decoders, std::span<const size_t> tokens,
+                                   Duration longest) {
+  Loads loads = ask_for_loads(decoders, longest);
+  std::vector<size_t> order(tokens.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t index) { return std::pair(~tokens[index], index); });
+  std::vector<size_t> chosen(tokens.size());
+  for (const size_t index : order) {
+    auto least = loads.extract(loads.begin());
+    auto& [load, decoder] = least.value();
+    load += std::min<uint64_t>(tokens[index], UINT64_MAX - load);
+    chosen[index] = decoder;
+    loads.insert(std::move(least));
+  }
+  return chosen;
+}
+
+}  // namespace hccl::hixl

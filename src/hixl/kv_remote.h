@@ -1,0 +1,20 @@
+#pragma once
+
+#include "hixl/connection.h"
+
+namespace hccl::hixl {
+
+// What a hixlKvRemote_t stands for.
+struct KvRemote {
+  static KvRemote open(std::shared_ptr<Connection> connection, std::string_view name);
+
+  std::shared_ptr<Connection> connection;
+  Key key;
+  KvLayout layout;
+};
+
+// hixlKvAssign.
+std::vector<size_t> assign_by_load(std::span<const std::shared_ptr<KvRemote>> decoders, std::span<const size_t> tokens,
+                                   Duration longest);
+
+}  // namespace hccl::hixl

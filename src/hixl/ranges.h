@@ -1,0 +1,11 @@
+#pragma once
+
+#include "hixl/connection.h"
+
+namespace hccl::hixl {
+
+// hixlRead and hixlWrite.
+std::shared_ptr<Outcome> move_ranges(Connection& connection, onesided::Kind kind, std::span<const hixlRange_t> ranges,
+                                     std::optional<std::string_view> note);
+
+}  // namespace hccl::hixl

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+#include <future>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "platform/accelerator.h"
+
+namespace hccl::onesided {
+
+using Key = uint64_t;
+// Set in the keys of device memory, so that an initiator knows what it writes to.
+constexpr Key kDeviceBit = Key{1} << 63;
+
+enum class Access : uint8_t { kRead, kWrite };
+
+struct Region {
+  bool contains(std::span<const std::byte> part) const {
+    const size_t offset = reinterpret_cast<uintptr_t>(part.data()) - reinterpret_cast<uintptr_t>(memory.data());
+    return offset <= memory.size() && part.size() <= memory.size() - offset;
+  }
+
+  Key key = 0;
+  std::span<std::byte> memory;
+  bool peers_may_read = false;
+  bool peers_may_write = false;
+  bool is_writable = true;
+  bool is_on_device = false;
+  DeviceMemory allocation{};  // around it, if other processes can open that
+  Accelerator::Key name_of_allocation{};
+};
+
+// Holds up the end of a registration. Whatever may touch the memory has one.
+struct Registration : Region {
+  explicit Registration(Region region) : Region(std::move(region)) {}
+  ~Registration() { ended.set_value(); }
+
+  std::atomic<bool> is_recalled{false};
+  std::promise<void> ended;
+};
+using Lease = std::shared_ptr<Registration>;
+
+// Regions of this process's own memory, without keys or rights. Throws for any that is not all mapped.
+std::vector<Region> survey_host_memory(std::span<const std::span<std::byte>> memories);
+
+// The memory that peers can reach, and that transfers can start from. For any thread.
+class Registry {
+ public:
+  void add(std::span<const Region> regions);
+  // No new lease is given from now on. The result is ready once the last one has ended.
+  std::shared_future<void> recall(Key key);
+
+  // For a peer, who is told what these throw.
+  Lease grant(Key key, uint64_t end, Access access) const;
+  // These are for this process, and give null if there is none.
+  Lease find(Key key) const;
+  Lease covering(std::span<const std::byte> memory, bool is_written) const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<Key, Lease> by_key_;
+  std::multimap<const std::byte*, Key> by_address_;
+};
+
+}  // namespace hccl::onesided

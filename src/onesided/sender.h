@@ -1,0 +1,58 @@
+#pragma once
+
+#include <deque>
+
+#include "onesided/parcel.h"
+#include "onesided/terms.h"
+
+namespace hccl::onesided {
+
+// Puts parcels and their data on the link, in order.
+class Sender {
+ public:
+  Sender(const Gear& gear, Uses& uses)
+      : gear_(gear), uses_(uses), outlet_(gear.transport.outlet({&gear.peer, 1}, kLane)) {}
+
+  // `on_settled` is called once the parcel would survive this process.
+  void ship(Parcel parcel, Load load = {}, std::function<void()> on_settled = {});
+  // Gives the parcel references to the load in place of its data, if the peer can open them all.
+  bool refer(Parcel& parcel, const Load& load) const;
+  // False if it is waiting for them already.
+  bool recall_loans() { return !std::exchange(is_settling_, true); }
+
+  bool advance();
+  size_t backlog() const { return shipments_.size(); }
+  bool is_idle() const { return shipments_.empty() && !is_settling_; }
+  void tell_settled();
+  void close() noexcept { outlet_.abandon(); }
+
+ private:
+  struct Shipment {
+    Parcel parcel;
+    Load load;
+    std::function<void()> on_settled;
+    bool awaits_staging;
+    Staging::Buffer staged{};
+    Queue::Ticket ticket = 0;
+    bool has_begun = false;
+  };
+
+  bool can_lend(const Load::Rows& rows) const;
+  bool stage_ahead();
+  bool send_next();
+  bool send_parcel(Shipment& shipment);
+  bool send_slice(Shipment& shipment);
+  bool send_compressed(Shipment& shipment);
+  void gather(Shipment& shipment, std::byte* target) const;
+
+  const Gear& gear_;
+  Uses& uses_;
+  Outlet& outlet_;
+  std::deque<Shipment> shipments_;
+  size_t unstaged_ = 0;
+  bool is_settling_ = false;  // a link settles only while it is given nothing new
+  std::vector<std::function<void()>> unsettled_;
+  std::vector<std::byte> packed_;
+};
+
+}  // namespace hccl::onesided

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "platform/accelerator.h"
+
+namespace hccl::onesided {
+
+// Pinned buffers between a device and links that cannot reach it. Each holds a parcel, so one is copied while the other
+// is on the link.
+class Staging {
+ public:
+  using Buffer = std::shared_ptr<const PinnedMemory>;
+
+  Staging(std::unique_ptr<Accelerator> device, size_t parcel_bytes) : device_(std::move(device)) {
+    for (Pool* pool : {&outgoing_, &incoming_}) {
+      for (Buffer& buffer : *pool) buffer = std::make_shared<PinnedMemory>(device_->allocate_pinned(parcel_bytes));
+    }
+  }
+
+  Accelerator& device() const { return *device_; }
+  Queue& queue() const { return device_->queue(); }
+  // Null if all are taken. The two directions must not wait for each other's.
+  Buffer take_outgoing() const { return take(outgoing_); }
+  Buffer take_incoming() const { return take(incoming_); }
+
+ private:
+  using Pool = std::array<Buffer, 2>;
+
+  static Buffer take(const Pool& pool) {
+    for (const Buffer& buffer : pool) {
+      if (buffer.use_count() == 1) return buffer;
+    }
+    return nullptr;
+  }
+
+  std::unique_ptr<Accelerator> device_;
+  Pool outgoing_;
+  Pool incoming_;
+};
+
+}  // namespace hccl::onesided
