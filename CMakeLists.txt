@@ -10,6 +10,7 @@ set(HCCL_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
 include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Rooms.cmake)
+include(cmake/Transports.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
@@ -32,6 +33,10 @@ hccl_room(engine src/engine USES hccl_platform hccl_algorithms)
 hccl_room(control src/control USES hccl_engine hccl_pcie hccl_shm hccl_tcp hccl_verbs)
 hccl_room(api src/api USES hccl_control EXCEPT nccl/*.cpp)
 
+# Added transports go here, as hccl_transport(transports/NAME), best first.
+
+hccl_list_transports(hccl_transport_list)
+
 # A short call passes through several files of these rooms. As one unit each, they inline into one another.
 set_target_properties(hccl_shm hccl_tcp hccl_verbs hccl_engine hccl_control PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # The scripts build everything that way, which takes a third of the time. But the recipes all use the same names.
@@ -44,8 +49,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   hccl_kernels(Avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 endif()
 
-add_library(hccl SHARED ${hccl_objects})
-add_library(hccl_static STATIC ${hccl_objects})
+add_library(hccl SHARED ${hccl_objects} $<TARGET_OBJECTS:hccl_transport_list>)
+add_library(hccl_static STATIC ${hccl_objects} $<TARGET_OBJECTS:hccl_transport_list>)
 foreach(library hccl hccl_static)
   add_library(hccl::${library} ALIAS ${library})
   set_target_properties(${library} PROPERTIES OUTPUT_NAME hccl LINKER_LANGUAGE CXX)

@@ -53,6 +53,7 @@ add_dependencies(verbs_tests hccl_emulator)
 add_test(NAME verbs.soft_roce COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/verbs/in_guest.sh ${PROJECT_BINARY_DIR})
 set_tests_properties(verbs.soft_roce PROPERTIES LABELS verbs SKIP_RETURN_CODE 77 TIMEOUT 3700 COST 100)
 
+add_subdirectory(transports)
 add_subdirectory(nccl/abi)
 add_subdirectory(emulator)
 add_subdirectory(nccl/programs)

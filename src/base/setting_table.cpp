@@ -134,8 +134,10 @@ constexpr auto kSpecs = std::to_array<SettingSpec>({
     {"NCCL_CONF_FILES", "",
      "Files to read in place of the usual two `nccl.conf`, with `:` between them; `/dev/null` for none.",
      read_elsewhere},
-    {"TRANSPORTS", "pcie,shm,verbs,tcp",
-     "Allowed transports. Each pair of ranks takes the first that works, in this order.", parse_transports},
+    {"TRANSPORTS", "",
+     "Allowed transports, of `pcie`, `shm`, any that the build adds, `verbs` and `tcp`; unset, all. Each pair of ranks "
+     "takes the first that works, in this order.",
+     parse_transports},
     also_nccl("P2P_DISABLE", "0", "1 takes `pcie` out of `HCCL_TRANSPORTS`.", parse_disable<&Transports::pcie>),
     also_nccl("SHM_DISABLE", "0", "1 takes `shm` out of `HCCL_TRANSPORTS`.", parse_disable<&Transports::shm>),
     also_nccl("IB_DISABLE", "0", "1 takes `verbs` out of `HCCL_TRANSPORTS`.", parse_disable<&Transports::verbs>),

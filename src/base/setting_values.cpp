@@ -108,13 +108,19 @@ void parse_nccl_protocols(Settings& settings, Value value) {
 }
 
 void parse_transports(Settings& settings, Value value) {
-  Transports& allowed = settings.transports = {false, false, false, false};
-  for (const Value name : split(value, ',')) {
-    *one_of<bool*>(name,
-                   {{"shm", &allowed.shm}, {"tcp", &allowed.tcp}, {"verbs", &allowed.verbs}, {"pcie", &allowed.pcie}}) =
-        true;
+  std::vector<std::string> added = added_transport_names();
+  std::vector<std::string> known{"shm", "tcp", "verbs", "pcie"};
+  known.insert(known.end(), added.begin(), added.end());
+  const std::string text = lower_case(value);
+  const std::vector<Value> names = split(text, ',');
+  for (const Value name : names) {
+    if (std::ranges::count(known, name) == 0) throw Error(hcclInvalidArgument, "use one of {}", fmt::join(known, ", "));
   }
-  if (!allowed.shm && !allowed.tcp && !allowed.verbs) reject("include shm, tcp or verbs");
+
+  const auto has = [&](Value name) { return std::ranges::count(names, name) > 0; };
+  std::erase_if(added, [&](Value name) { return !has(name); });
+  if (!has("shm") && !has("tcp") && !has("verbs") && added.empty()) reject("include shm, tcp or verbs");
+  settings.transports = {has("shm"), has("tcp"), has("verbs"), has("pcie"), std::move(added)};
 }
 
 void parse_network(Settings& settings, Value value) {

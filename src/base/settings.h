@@ -25,11 +25,15 @@ struct Protocols {
   bool simple = true;
 };
 
+// The transports that are registered in CMakeLists.txt, best first. CMake writes it.
+std::vector<std::string> added_transport_names();
+
 struct Transports {
   bool shm = true;
   bool tcp = true;
   bool verbs = true;
   bool pcie = true;  // peer access between devices
+  std::vector<std::string> added = added_transport_names();
 };
 
 // What a group may do with its collectives.

@@ -18,6 +18,7 @@ struct Contact {
   uint16_t port = 0;
   std::vector<Interface> interfaces{};
   std::vector<Nic> rdma_ports{};
+  std::vector<std::string> added_transports{};
 };
 
 }  // namespace hccl

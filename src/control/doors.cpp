@@ -50,7 +50,7 @@ void Doors::open_rdma_ports(const Settings& settings, const CpuSet& cpus) {
         settings.verbs, [&](const std::string& device) { return Host::here().distance_to(device, cpus); });
   } catch (const Error& error) {
     if (error.code() == hcclInvalidArgument) throw;
-    if (!settings.transports.tcp) {
+    if (!settings.transports.tcp && settings.transports.added.empty()) {
       throw Error(error.code(), "HCCL_TRANSPORTS leaves only verbs between hosts, but {}", error.what());
     }
     say_once_why_no_verbs(error);
@@ -66,7 +66,7 @@ Contact Doors::open_for(const Roster& roster, int rank, const Settings& settings
 
   const auto looks_like_us = [&](int other) { return roster[other].user == self.user; };
   const bool is_one_host = std::ssize(in_sight) == roster.size() && std::ranges::all_of(in_sight, looks_like_us);
-  const bool has_network = settings.transports.tcp || settings.transports.verbs;
+  const bool has_network = settings.transports.tcp || settings.transports.verbs || !settings.transports.added.empty();
   if (roster.size() == 1 || (is_one_host && settings.transports.shm) || !has_network) return contact;
 
   interfaces = usable_interfaces(settings);
@@ -88,6 +88,7 @@ Contact Doors::open_for(const Roster& roster, int rank, const Settings& settings
   }
   contact.port = listener.port();
   contact.interfaces = interfaces;
+  contact.added_transports = settings.transports.added;
   return contact;
 }
 

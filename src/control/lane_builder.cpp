@@ -1,5 +1,7 @@
 #include "control/lane_builder.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 namespace hccl {
@@ -11,6 +13,7 @@ LaneBuilder::LaneBuilder(const Directory& directory, const Settings& settings, L
       links_(links),
       keeper_(keeper),
       send_(std::move(send)),
+      added_(directory, links, send_, *this),
       trials_(links, send_, *this),
       repair_({directory, links, trials_, send_, observer, [this](LaneKey key) { lay_rails(key); }, may_use_tcp_,
                settings.host_timeout}) {}
@@ -18,24 +21,32 @@ LaneBuilder::LaneBuilder(const Directory& directory, const Settings& settings, L
 void LaneBuilder::on_connected(int peer) {
   connected_.insert(peer);
   for (size_t lane = 0; lane < kLanes; ++lane) {
-    if (const LaneKey key{peer, static_cast<Lane>(lane)}; wanted_.erase(key) > 0) begin(key);
+    if (const LaneKey key{peer, static_cast<Lane>(lane)}; wanted_.erase(key) > 0) added_.start(key);
   }
 }
 
 void LaneBuilder::on_departure(int peer) {
   connected_.erase(peer);
+  added_.on_departure(peer);
   trials_.on_departure(peer);
   repair_.on_departure(peer);
 }
 
 void LaneBuilder::want(int peer, Lane lane) {
   if (links_.carrier(peer, lane)) return;
-  connected_.contains(peer) ? begin({peer, lane}) : static_cast<void>(wanted_.emplace(peer, lane));
+  connected_.contains(peer) ? added_.start({peer, lane}) : static_cast<void>(wanted_.emplace(peer, lane));
 }
 
-void LaneBuilder::begin(LaneKey key) {
-  if (!links_.verbs() || directory_.roster().contact(key.first).rdma_ports.empty()) return begin_tcp(key);
-  if (!trials_.has_started(key)) trials_.start(key);
+void LaneBuilder::on_none_agreed(LaneKey key, std::span<const std::string> refusals) {
+  if (links_.verbs() && !directory_.roster().contact(key.first).rdma_ports.empty()) {
+    if (!trials_.has_started(key)) trials_.start(key);
+    return;
+  }
+  if (may_use_tcp_) return begin_tcp(key);
+  throw Error(
+      hcclInvalidUsage, "cannot reach {}, and HCCL_TRANSPORTS rules out tcp: {}",
+      directory_.roster().describe(key.first),
+      refusals.empty() ? "the two ranks have no other transport in common" : fmt::to_string(fmt::join(refusals, "; ")));
 }
 
 void LaneBuilder::on_circuit(LaneKey key, verbs::Circuit circuit) {
@@ -116,15 +127,18 @@ void LaneBuilder::on_note(int peer, Note kind, Reader note) {
   if (static_cast<size_t>(key.second) >= kLanes) throw Malformed();
   if (kind == Note::kWantTcp) return lay_rails(key);
   if (kind == Note::kRails) return take_rails(key, note);
+  if (AddedTrials::takes(kind)) return added_.on_note(key, kind, note);
   kind < Note::kCut ? trials_.on_note(key, kind, note) : repair_.on_note(key, kind, note);
 }
 
 void LaneBuilder::add_waits(Poller& poller) const {
+  added_.add_waits(poller);
   trials_.add_waits(poller);
   repair_.add_waits(poller);
 }
 
 void LaneBuilder::advance() {
+  added_.advance();
   repair_.advance();
   trials_.advance();
 }

@@ -2,13 +2,14 @@
 
 #include <set>
 
+#include "control/added_trials.h"
 #include "control/verbs_repair.h"
 
 namespace hccl {
 
-// Builds the lanes to peers on other hosts, on the control thread: over verbs if both ends can prove that it works,
-// else over TCP. The two ends talk in notes on their control line.
-class LaneBuilder final : VerbsTrials::Observer {
+// Builds the lanes to peers on other hosts, on the control thread: over an added transport that neither end declines,
+// else over verbs if both can prove that it works, else over TCP. The two ends talk in notes on their control line.
+class LaneBuilder final : AddedTrials::Observer, VerbsTrials::Observer {
  public:
   LaneBuilder(const Directory& directory, const Settings& settings, Links& links, StreamKeeper& keeper,
               StreamKeeper::Observer& observer, Messenger send);
@@ -25,7 +26,8 @@ class LaneBuilder final : VerbsTrials::Observer {
   void advance();
 
  private:
-  void begin(LaneKey key);
+  void on_agreed(LaneKey key, Transport& transport) override { finish(key, transport, transport.name()); }
+  void on_none_agreed(LaneKey key, std::span<const std::string> refusals) override;
   void on_circuit(LaneKey key, verbs::Circuit circuit) override;
   void on_no_circuit(LaneKey key, const Error& reason) override;
   void begin_tcp(LaneKey key);
@@ -40,6 +42,7 @@ class LaneBuilder final : VerbsTrials::Observer {
   Links& links_;
   StreamKeeper& keeper_;
   Messenger send_;
+  AddedTrials added_;
   VerbsTrials trials_;
   VerbsRepair repair_;
 

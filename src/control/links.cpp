@@ -15,6 +15,9 @@ Links::Links(int rank, const Roster& roster, const Machine& machine, const Setti
       carriers_(static_cast<size_t>(roster.size()) * kLanes) {
   tcp_.keep_queues_short(standing_.makes_room());
   if (rdma_ports) verbs_.emplace(std::move(rdma_ports), network_slot_bytes(machine), doorbell);
+  for (const std::string& name : roster.contact(rank).added_transports) {
+    added_[name] = open_added_transport({name, rank, network_slot_bytes(machine), kLinkSlots, settings, doorbell});
+  }
 }
 
 void Links::assign(int peer, Lane lane, Transport& transport) {

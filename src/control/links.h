@@ -6,12 +6,15 @@
 #include "control/roster.h"
 #include "engine/standing.h"
 #include "pcie/layout.h"
+#include "platform/added_transport.h"
 #include "platform/spread.h"
 #include "shm/shm_transport.h"
 #include "tcp/tcp_transport.h"
 #include "verbs/verbs_transport.h"
 
 namespace hccl {
+
+using LaneKey = std::pair<int, Lane>;
 
 inline pcie::Rings device_rings(const Machine& machine) { return {machine.max_message_bytes, kLinkSlots}; }
 
@@ -26,6 +29,8 @@ class Links {
   tcp::TcpTransport& tcp() { return tcp_; }
   // Null without a usable device.
   verbs::VerbsTransport* verbs() { return verbs_ ? &*verbs_ : nullptr; }
+  // One of those in this rank's Contact.
+  AddedTransport& added(const std::string& name) { return *added_.at(name); }
 
   // From any thread. Null until the lane has been assigned.
   Transport* carrier(int peer, Lane lane) const { return carriers_[index_of(peer, lane)]; }
@@ -42,8 +47,9 @@ class Links {
   // On the thread that uses them. Whether the peers can see all that this rank has sent, as they can at once in shared
   // memory. Only then can its waiting be part of a deadlock.
   bool are_quiet() {
-    const bool is_verbs_quiet = !verbs_ || verbs_->is_quiet();  // each is asked every time
-    return tcp_.is_quiet() && is_verbs_quiet;
+    bool all_are = !verbs_ || verbs_->is_quiet();  // each is asked every time
+    for (const auto& [name, transport] : added_) all_are &= transport->is_quiet();
+    return tcp_.is_quiet() && all_are;
   }
 
   Outlet& outlet(std::span<const int> peers, Lane lane);
@@ -61,6 +67,7 @@ class Links {
   shm::ShmTransport shm_;
   tcp::TcpTransport tcp_;
   std::optional<verbs::VerbsTransport> verbs_;
+  std::map<std::string, std::unique_ptr<AddedTransport>> added_;
   std::vector<std::atomic<Transport*>> carriers_;
   std::map<std::pair<std::vector<int>, Lane>, Spread> spreads_;
 };

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <string_view>
 
 namespace hccl {
 
@@ -33,8 +35,14 @@ enum class Note : uint8_t {
   kNoVerbs,   // round, Error
   kCut,       // Failover::Tally, whether a detour is possible
   kResume,    // whether on the proven circuit, and not on TCP
-  kLast = kResume,
+
+  kAddedOffer,     // round, the text for the other end's AddedTransport::accept()
+  kAddedReady,     // round
+  kAddedDeclined,  // round, Error
+  kLast = kAddedDeclined,
 };
+
+using Messenger = std::function<void(int peer, std::string_view note)>;
 
 // A connection over TCP starts with one of these, after the knock.
 enum class Errand : uint8_t {

@@ -119,7 +119,7 @@ Roster::Roster(const std::vector<std::string>& texts) {
   }
 }
 
-void Roster::add_contacts(const std::vector<std::string>& texts, Transports allowed) {
+void Roster::add_contacts(const std::vector<std::string>& texts, const Transports& allowed) {
   may_share_memory_ = allowed.shm;
   for (const std::string& text : texts) contacts_.push_back(Contact::decode(text));
   for (int rank = 0; rank < size(); ++rank) {

@@ -55,7 +55,7 @@ class Roster {
   explicit Roster(const std::vector<std::string>& texts);
 
   // From the second round of init.
-  void add_contacts(const std::vector<std::string>& texts, Transports allowed);
+  void add_contacts(const std::vector<std::string>& texts, const Transports& allowed);
 
   int size() const { return static_cast<int>(members_.size()); }
   const Member& operator[](int rank) const { return members_[static_cast<size_t>(rank)]; }

@@ -10,9 +10,6 @@
 
 namespace hccl {
 
-using LaneKey = std::pair<int, Lane>;
-using Messenger = std::function<void(int peer, std::string_view note)>;
-
 // Builds circuits with peers, on the control thread. A trial ends alike at both ends, unless a newer one replaces it.
 class VerbsTrials {
  public:

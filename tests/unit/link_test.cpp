@@ -9,6 +9,7 @@
 #include <random>
 #include <thread>
 
+#include "platform/added_transport.h"
 #include "platform/spread.h"
 #include "shm/shm_transport.h"
 #include "support/environment.h"
@@ -29,16 +30,17 @@ constexpr std::array kBothLanes{Lane::kCollective, Lane::kPointToPoint};
 // Rank 0 sends, and is connected to each of the others.
 struct Fabric {
   std::optional<test::Spy> spy;
+  Settings settings = read_settings();
   std::array<Doorbell, kRanks> doorbells;
   std::vector<std::shared_ptr<Transport>> transports;
   size_t longest_message = 0;
 };
 
 struct Variant {
-  enum class Medium { kMemory, kSockets, kSoftRoce };
+  enum class Medium { kMemory, kSockets, kSoftRoce, kAdded };
 
-  const char* name;
-  void (*connect)(Fabric&);
+  std::string name;
+  std::function<void(Fabric&)> connect;
   Medium medium = Medium::kMemory;
 };
 
@@ -130,7 +132,40 @@ void connect_verbs(Fabric& fabric, const char* senders_devices, const char* rece
   fabric.transports.assign(all.begin(), all.end());
 }
 
-constexpr auto kVariants = std::to_array<Variant>({
+void build_lane(AddedTransport& sender, AddedTransport& receiver, int peer, Lane lane) {
+  const std::string senders_offer = sender.offer(peer, lane);
+  sender.accept(peer, lane, receiver.offer(0, lane));
+  receiver.accept(0, lane, senders_offer);
+  bool sender_is_ready = false;
+  bool receiver_is_ready = false;
+  ASSERT_TRUE(test::eventually([&] {
+    sender_is_ready = sender_is_ready || sender.is_ready(peer, lane);
+    receiver_is_ready = receiver_is_ready || receiver.is_ready(0, lane);
+    return sender_is_ready && receiver_is_ready;
+  }));
+}
+
+void connect_added(Fabric& fabric, std::string_view name) {
+  fabric.longest_message = longest_message();
+  std::vector<std::shared_ptr<AddedTransport>> all;
+  for (Doorbell& doorbell : fabric.doorbells) {
+    all.push_back(open_added_transport(
+        {name, static_cast<int>(all.size()), fabric.longest_message, kLinkSlots, fabric.settings, doorbell}));
+  }
+  for (const int peer : {1, 2}) {
+    for (const Lane lane : kBothLanes) build_lane(*all[0], *all[static_cast<size_t>(peer)], peer, lane);
+  }
+  fabric.transports.assign(all.begin(), all.end());
+}
+
+std::vector<Variant> with_added_transports(std::vector<Variant> variants) {
+  for (const std::string& name : added_transport_names()) {
+    variants.push_back({name, [name](Fabric& fabric) { connect_added(fabric, name); }, Variant::Medium::kAdded});
+  }
+  return variants;
+}
+
+const std::vector<Variant> kVariants = with_added_transports({
     {"shm", [](Fabric& fabric) { connect_shm(fabric, {}, false, getpid()); }},
     {"shm_crowded", [](Fabric& fabric) { connect_shm(fabric, {}, true, getpid()); }},
     {"shm_without_attach", [](Fabric& fabric) { connect_shm(fabric, {}, false, 0); }},
@@ -356,8 +391,13 @@ TEST_P(Link, DeliversLoansAndSettlesOnlyOnceItNeedsThemNoMore) {
   const std::array places{plain.data(), shared.get(), &plain[bytes], shared.get() + bytes};
   Outlet& out = outlet({1});
   for (uint64_t index = 0; index < places.size(); ++index) {
-    ASSERT_EQ(lend(out, places[index], {index, bytes}, index < 3 ? Outlet::Cargo::kResult : Outlet::Cargo::kOperand),
-              bytes >= kShortestLoan);
+    const bool is_lent =
+        lend(out, places[index], {index, bytes}, index < 3 ? Outlet::Cargo::kResult : Outlet::Cargo::kOperand);
+    if (is_on(Variant::Medium::kAdded)) {  // it need not take loans
+      ASSERT_TRUE(is_lent || send(out, {index, bytes}));
+      continue;
+    }
+    ASSERT_EQ(is_lent, bytes >= kShortestLoan);
     if (bytes < kShortestLoan) return;
   }
   for (uint64_t index = 0; index < places.size(); ++index) {

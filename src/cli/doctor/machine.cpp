@@ -138,7 +138,8 @@ class Checkup {
         note(kOk, "{}, {}, {:.4g} Gbit/s", port.name, port.address, port.bytes_per_ns * 8);
       }
     } catch (const Error& error) {
-      if (error.code() == hcclInvalidArgument || !settings_.transports.tcp) throw;
+      const bool is_needed = !settings_.transports.tcp && settings_.transports.added.empty();
+      if (error.code() == hcclInvalidArgument || is_needed) throw;
       return note(kOk, "hosts will use TCP: {}", error.what());
     }
     if (const rlim_t bytes = limit_on(RLIMIT_MEMLOCK); bytes != RLIM_INFINITY) {

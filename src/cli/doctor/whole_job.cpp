@@ -140,7 +140,7 @@ std::vector<Finding> try_links(Session& session, int rank) {
   for (const int peer : peers) {
     const Transport* transport = carrier(peer);
     Links& links = session.links();
-    if (transport) transports.insert(transport == &links.shm() ? "shm" : transport == &links.tcp() ? "tcp" : "verbs");
+    if (transport) transports.insert(transport->name());
     const std::string routes = session.switchboard().why_unreached(peer);
     if (!transport || !routes.empty()) {
       findings.push_back({kProblem, "links",

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <poll.h>
+
+#include <memory>
+#include <optional>
+
+#include "base/fd.h"
+#include "platform/link.h"
+
+// Each direction of a lane is a socket, on which a message is a header and then its bytes.
+namespace hccl::uds {
+
+struct Header {
+  Label label;
+  uint64_t bytes;
+};
+
+class SocketInlet final : public Inlet {
+ public:
+  SocketInlet(Fd socket, size_t longest_message);
+
+  const Message* peek(size_t expected_bytes, std::byte* landing) noexcept override;
+  bool release() noexcept override;
+  void abandon() noexcept override { is_awaited_ = false; }
+
+  // What would let the last peek go on.
+  std::optional<pollfd> awaited_event() const;
+  // The error that keeps it from ever going on, or 0.
+  int breakage() const { return is_awaited_ ? error_number_ : 0; }
+
+ private:
+  // Whether `whole` has been filled.
+  bool receive(std::span<std::byte> whole, size_t& filled) noexcept;
+
+  Fd socket_;
+  size_t longest_message_;
+  std::unique_ptr<std::byte[]> payload_;
+  Header header_{};
+  size_t header_filled_ = 0;
+  size_t payload_filled_ = 0;
+  Message message_;
+  bool is_awaited_ = false;
+  int error_number_ = 0;
+};
+
+// Messages wait in a ring of slots until the kernel takes them.
+class SocketOutlet final : public Outlet {
+ public:
+  SocketOutlet(int peer, Fd socket, size_t longest_message, size_t slots);
+
+  std::byte* reserve(size_t bytes) noexcept override;
+  void commit(Label label) noexcept override;
+  Progress settle() noexcept override;
+  bool push() noexcept override;
+  void abandon() noexcept override { sent_ = committed_; }
+  int awaited_peer() const noexcept override { return peer_; }
+
+  bool is_empty() const { return sent_ == committed_; }
+  std::optional<pollfd> awaited_event() const;
+  int breakage() const { return is_empty() ? 0 : error_number_; }
+
+ private:
+  // Its header lies just before it.
+  std::byte* payload_of(uint64_t message) const;
+
+  int peer_;
+  Fd socket_;
+  size_t slot_bytes_;
+  size_t slots_;
+  std::unique_ptr<std::byte[]> ring_;
+  size_t reserved_bytes_ = 0;
+  uint64_t committed_ = 0;
+  uint64_t sent_ = 0;
+  size_t bytes_sent_ = 0;  // of the next message
+  int error_number_ = 0;
+};
+
+}  // namespace hccl::uds

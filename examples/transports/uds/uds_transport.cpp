@@ -1,0 +1,74 @@
+#include "uds/uds_transport.h"
+
+#include <algorithm>
+#include <system_error>
+
+#include "base/process.h"
+#include "uds/socket.h"
+
+namespace hccl::uds {
+
+std::unique_ptr<AddedTransport> open_transport(const AddedTransport::Setup& setup) {
+  return std::make_unique<UdsTransport>(setup);
+}
+
+std::string UdsTransport::offer(int peer, Lane lane) {
+  std::string address = fmt::format("hccl-uds-{:016x}", random_word());
+  handshakes_[{peer, lane}].listener = listen_at(address);
+  return address;
+}
+
+void UdsTransport::accept(int peer, Lane lane, std::string_view peers_offer) {
+  handshakes_.at({peer, lane}).outgoing = connect_to(peers_offer);
+}
+
+bool UdsTransport::is_ready(int peer, Lane lane) {
+  Handshake& handshake = handshakes_.at({peer, lane});
+  Fd incoming = take_call(handshake.listener);
+  if (!incoming) return false;
+  std::unique_ptr<Link> made(new Link{{std::move(incoming), longest_message_},
+                                      {peer, std::move(handshake.outgoing), longest_message_, slots_}});
+  handshakes_.erase({peer, lane});
+  const std::lock_guard lock(mutex_);
+  links_[{peer, lane}] = std::move(made);
+  return true;
+}
+
+void UdsTransport::discard(int peer, Lane lane) noexcept {
+  handshakes_.erase({peer, lane});
+  const std::lock_guard lock(mutex_);
+  links_.erase({peer, lane});
+}
+
+UdsTransport::Link& UdsTransport::link(int peer, Lane lane) {
+  const std::lock_guard lock(mutex_);
+  return *links_.at({peer, lane});
+}
+
+void UdsTransport::add_events(std::pmr::vector<pollfd>& events) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [key, link] : links_) {
+    for (const std::optional<pollfd>& event : {link->inlet.awaited_event(), link->outlet.awaited_event()}) {
+      if (event) events.push_back(*event);
+    }
+  }
+}
+
+std::optional<Transport::Breakage> UdsTransport::find_breakage() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [key, link] : links_) {
+    for (const int error_number : {link->inlet.breakage(), link->outlet.breakage()}) {
+      if (error_number == 0) continue;
+      return Breakage{key.first, "its Unix socket failed: " + std::system_category().message(error_number)};
+    }
+  }
+  return std::nullopt;
+}
+
+// What the kernel has taken, the peer can read at once.
+bool UdsTransport::is_quiet() noexcept {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::all_of(links_, [](const auto& entry) { return entry.second->outlet.is_empty(); });
+}
+
+}  // namespace hccl::uds

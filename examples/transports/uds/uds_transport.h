@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "platform/added_transport.h"
+#include "uds/links.h"
+
+namespace hccl::uds {
+
+// Unix sockets, for ranks that count as being on different hosts but share a kernel and a network namespace.
+class UdsTransport : public AddedTransport {
+ public:
+  explicit UdsTransport(const Setup& setup)
+      : AddedTransport(setup), longest_message_(setup.longest_message), slots_(2 * setup.slots) {}
+
+  std::string offer(int peer, Lane lane) override;
+  void accept(int peer, Lane lane, std::string_view peers_offer) override;
+  bool is_ready(int peer, Lane lane) override;
+  void discard(int peer, Lane lane) noexcept override;
+
+  Abilities abilities() const noexcept override { return {.queues_messages = true}; }
+  Inlet& inlet(int peer, Lane lane) override { return link(peer, lane).inlet; }
+  Outlet& outlet(std::span<const int> peers, Lane lane) override { return link(peers.front(), lane).outlet; }
+  void withdraw_loans() noexcept override {}  // its outlets take none
+
+  void add_events(std::pmr::vector<pollfd>& events) override;
+  std::optional<Breakage> find_breakage() override;
+  bool is_quiet() noexcept override;
+
+ private:
+  using Key = std::pair<int, Lane>;
+  struct Handshake {
+    Fd listener;
+    Fd outgoing;
+  };
+  struct Link {
+    SocketInlet inlet;
+    SocketOutlet outlet;
+  };
+
+  Link& link(int peer, Lane lane);
+
+  size_t longest_message_;
+  size_t slots_;
+  std::map<Key, Handshake> handshakes_;  // the control thread's own
+  std::mutex mutex_;                     // that thread adds to `links_` while another walks it
+  std::map<Key, std::unique_ptr<Link>> links_;
+};
+
+}  // namespace hccl::uds

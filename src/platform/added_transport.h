@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+
+#include "base/settings.h"
+#include "platform/doorbell.h"
+#include "platform/transport.h"
+
+namespace hccl {
+
+// A transport that the rest of the library knows only by its line in CMakeLists.txt. See docs/adding-a-transport.md.
+class AddedTransport : public Transport, public Doorbell::Watch {
+ public:
+  struct Setup {
+    std::string_view name;
+    int rank;
+    size_t longest_message;
+    size_t slots;  // a link holds this many messages that nobody reads, or twice as many of half the length
+    const Settings& settings;
+    Doorbell& doorbell;
+  };
+
+  static constexpr size_t kLongestOffer = 1024;
+
+  explicit AddedTransport(const Setup& setup) : name_(setup.name) { setup.doorbell.add_watch(*this); }
+
+  std::string_view name() const noexcept final { return name_; }
+
+  // Both ends of a lane take these three steps, on the control thread, while calls may be running on other lanes. None
+  // may block. Each may decline the lane by throwing an Error that says why.
+  virtual std::string offer(int peer, Lane lane) = 0;
+  virtual void accept(int peer, Lane lane, std::string_view peers_offer) = 0;
+  // Asked every millisecond until the links to and from the peer stand.
+  virtual bool is_ready(int peer, Lane lane) = 0;
+  // After any of those steps, if either end has declined or the peer has left. The links have not been used.
+  virtual void discard(int peer, Lane lane) noexcept = 0;
+
+  // On the thread that uses the links: whether the peers can see all that this rank has sent.
+  virtual bool is_quiet() noexcept = 0;
+
+ private:
+  std::string name_;
+};
+
+// For one of added_transport_names(). CMake writes it.
+std::unique_ptr<AddedTransport> open_added_transport(const AddedTransport::Setup& setup);
+
+}  // namespace hccl
