@@ -3,11 +3,11 @@
 namespace hccl {
 
 // The two builds may list them differently, so the leader's order counts.
-std::vector<AddedTransport*> AddedTrials::in_common_with(int peer) const {
+std::list<AddedTransport*> AddedTrials::in_common_with(int peer) const {
   const int rank = directory_.rank();
   const auto& leaders = directory_.roster().contact(directory_.leads(peer) ? rank : peer).added_transports;
   const auto& followers = directory_.roster().contact(directory_.leads(peer) ? peer : rank).added_transports;
-  std::vector<AddedTransport*> common;
+  std::list<AddedTransport*> common;
   for (const std::string& name : leaders) {
     if (std::ranges::count(followers, name) > 0) common.push_back(&links_.added(name));
   }
@@ -15,11 +15,11 @@ std::vector<AddedTransport*> AddedTrials::in_common_with(int peer) const {
 }
 
 void AddedTrials::start(LaneKey key) {
-  if (!trials_.contains(key)) begin_round(key, trials_[key] = {in_common_with(key.first)});
+  if (!trials_.contains(key)) try_candidate(key, trials_[key] = {in_common_with(key.first)});
 }
 
-void AddedTrials::begin_round(LaneKey key, Trial& trial) {
-  if (trial.round() == trial.candidates.size()) return observer_.on_none_agreed(key, trial.refusals);
+void AddedTrials::try_candidate(LaneKey key, Trial& trial) {
+  if (trial.candidates.empty()) return observer_.on_none_agreed(key, trial.refusals);
   trial.stage = Stage::kOffered;
   trial.peer_is_ready = false;
   attempt(key, trial, [&] {
@@ -27,7 +27,7 @@ void AddedTrials::begin_round(LaneKey key, Trial& trial) {
     if (offer.size() > AddedTransport::kLongestOffer) {
       throw Error(hcclInternalError, "its offer has more than {} bytes", AddedTransport::kLongestOffer);
     }
-    send_(key.first, encode(Note::kAddedOffer, key.second, trial.round(), offer));
+    send_(key.first, encode(Note::kAddedOffer, key.second, offer));
   });
 }
 
@@ -35,18 +35,24 @@ void AddedTrials::attempt(LaneKey key, Trial& trial, const std::function<void()>
   try {
     step();
   } catch (const Error& reason) {
-    send_(key.first, encode(Note::kAddedDeclined, key.second, trial.round(), reason));
-    drop_candidate(key, trial, directory_.rank(), reason);
+    // What it has offered stays until the peer answers. Else the peer would miss that, and report the wrong reason.
+    trial.stage = Stage::kDeclined;
+    record_refusal(key, trial, directory_.rank(), reason);
+    send_(key.first, encode(Note::kAddedDeclined, key.second, reason));
   }
 }
 
-void AddedTrials::drop_candidate(LaneKey key, Trial& trial, int decliner, const Error& reason) {
-  trial.candidate().discard(key.first, key.second);
-  trial.stage = Stage::kOver;
+void AddedTrials::record_refusal(LaneKey key, Trial& trial, int decliner, const Error& reason) const {
   trial.refusals.push_back(fmt::format("rank {} declined {}: {}", decliner, trial.candidate().name(), reason.what()));
   log({LogLevel::kInfo, kLogInit | kLogNet}, "rank {} tries another transport to rank {}, because {}",
       directory_.rank(), key.first, trial.refusals.back());
-  begin_round(key, trial);
+}
+
+void AddedTrials::drop_candidate(LaneKey key, Trial& trial) {
+  trial.candidate().discard(key.first, key.second);
+  trial.candidates.pop_front();
+  trial.stage = Stage::kOver;
+  try_candidate(key, trial);
 }
 
 void AddedTrials::conclude(LaneKey key, Trial& trial) {
@@ -56,23 +62,26 @@ void AddedTrials::conclude(LaneKey key, Trial& trial) {
 }
 
 void AddedTrials::on_note(LaneKey key, Note kind, Reader& note) {
-  const auto round = note.get<uint32_t>();
-  if (round >= in_common_with(key.first).size()) throw Malformed();
   start(key);
   Trial& trial = trials_.at(key);
-  if (round < trial.round()) return;  // it has crossed this end's refusal
-  if (round > trial.round() || trial.stage == Stage::kOver) throw Malformed();
+  if (trial.stage == Stage::kOver) throw Malformed();
 
-  if (kind == Note::kAddedDeclined) return drop_candidate(key, trial, key.first, note.error());
-  if (kind == Note::kAddedReady) {
+  if (kind == Note::kAddedDeclined) {
+    record_refusal(key, trial, key.first, note.error());
+    if (trial.stage != Stage::kDeclined) send_(key.first, encode(Note::kAddedDropped, key.second));
+    drop_candidate(key, trial);
+  } else if (trial.stage == Stage::kDeclined) {
+    if (kind == Note::kAddedDropped) drop_candidate(key, trial);  // others have crossed this end's refusal
+  } else if (kind == Note::kAddedOffer && trial.stage == Stage::kOffered) {
+    const std::string_view offer = note.text();
+    trial.stage = Stage::kAccepted;
+    attempt(key, trial, [&] { trial.candidate().accept(key.first, key.second, offer); });
+  } else if (kind == Note::kAddedReady) {
     trial.peer_is_ready = true;
-    return conclude(key, trial);
+    conclude(key, trial);
+  } else {
+    throw Malformed();
   }
-  if (trial.stage != Stage::kOffered) throw Malformed();
-  const std::string_view offer = note.text();
-  trial.stage = Stage::kAccepted;
-  attempt(key, trial, [&] { trial.candidate().accept(key.first, key.second, offer); });
-  polled_.insert(key);
 }
 
 void AddedTrials::on_departure(int peer) {
@@ -84,17 +93,19 @@ void AddedTrials::on_departure(int peer) {
 }
 
 void AddedTrials::add_waits(Poller& poller) const {
-  if (!polled_.empty()) poller.wake_by(Clock::now() + std::chrono::milliseconds(1));
+  const auto is_polled = [](const auto& entry) { return entry.second.stage == Stage::kAccepted; };
+  if (std::ranges::any_of(trials_, is_polled)) poller.wake_by(Clock::now() + std::chrono::milliseconds(1));
 }
 
 void AddedTrials::advance() {
-  std::erase_if(polled_, [&](LaneKey key) { return trials_.at(key).stage != Stage::kAccepted; });
-  for (const LaneKey& key : polled_) {
-    Trial& trial = trials_.at(key);
+  for (auto& entry : trials_) {
+    const LaneKey key = entry.first;
+    Trial& trial = entry.second;
+    if (trial.stage != Stage::kAccepted) continue;
     attempt(key, trial, [&] {
       if (!trial.candidate().is_ready(key.first, key.second)) return;
       trial.stage = Stage::kReady;
-      send_(key.first, encode(Note::kAddedReady, key.second, trial.round()));
+      send_(key.first, encode(Note::kAddedReady, key.second));
     });
     conclude(key, trial);
   }

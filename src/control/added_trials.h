@@ -1,7 +1,7 @@
 #pragma once
 
+#include <list>
 #include <map>
-#include <set>
 
 #include "control/directory.h"
 #include "control/links.h"
@@ -11,7 +11,7 @@
 namespace hccl {
 
 // Tries on a lane, one after another, the added transports that both its ends allow. On the control thread. An end that
-// has said it is ready no longer declines, so a trial ends alike at both.
+// has said it is ready no longer declines, and one that declines waits for an answer, so both go on to the same one.
 class AddedTrials {
  public:
   class Observer {
@@ -35,23 +35,23 @@ class AddedTrials {
   void advance();
 
  private:
-  enum class Stage : uint8_t { kOffered, kAccepted, kReady, kOver };
+  enum class Stage : uint8_t { kOffered, kAccepted, kReady, kDeclined, kOver };
 
   struct Trial {
-    uint32_t round() const { return static_cast<uint32_t>(refusals.size()); }
-    AddedTransport& candidate() const { return *candidates[round()]; }
+    AddedTransport& candidate() const { return *candidates.front(); }
 
-    std::vector<AddedTransport*> candidates;
+    std::list<AddedTransport*> candidates;
     std::vector<std::string> refusals{};
     Stage stage = Stage::kOver;
     bool peer_is_ready = false;
   };
 
-  std::vector<AddedTransport*> in_common_with(int peer) const;
-  void begin_round(LaneKey key, Trial& trial);
-  // Runs one of the candidate's steps. If that declines, the next round begins.
+  std::list<AddedTransport*> in_common_with(int peer) const;
+  void try_candidate(LaneKey key, Trial& trial);
+  // Runs one of the candidate's steps, which may decline.
   void attempt(LaneKey key, Trial& trial, const std::function<void()>& step);
-  void drop_candidate(LaneKey key, Trial& trial, int decliner, const Error& reason);
+  void record_refusal(LaneKey key, Trial& trial, int decliner, const Error& reason) const;
+  void drop_candidate(LaneKey key, Trial& trial);
   void conclude(LaneKey key, Trial& trial);
 
   const Directory& directory_;
@@ -59,7 +59,6 @@ class AddedTrials {
   const Messenger& send_;
   Observer& observer_;
   std::map<LaneKey, Trial> trials_;
-  std::set<LaneKey> polled_;  // those that may have accepted, and are not yet ready
 };
 
 }  // namespace hccl

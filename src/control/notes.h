@@ -36,10 +36,11 @@ enum class Note : uint8_t {
   kCut,       // Failover::Tally, whether a detour is possible
   kResume,    // whether on the proven circuit, and not on TCP
 
-  kAddedOffer,     // round, the text for the other end's AddedTransport::accept()
-  kAddedReady,     // round
-  kAddedDeclined,  // round, Error
-  kLast = kAddedDeclined,
+  kAddedOffer,     // the text for the other end's AddedTransport::accept()
+  kAddedReady,     // nothing more
+  kAddedDeclined,  // Error
+  kAddedDropped,   // answers that, unless this end has declined too
+  kLast = kAddedDropped,
 };
 
 using Messenger = std::function<void(int peer, std::string_view note)>;

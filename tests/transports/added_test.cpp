@@ -91,6 +91,7 @@ TEST(AddedTransport, GivesWayToTheNextWhereverEitherEndDeclines) {
     expect_pair_takes("uds", {'a', "picky,uds,tcp", step}, {'b', "picky,uds,tcp"});
     expect_pair_takes("tcp", {'a', "picky,tcp"}, {'b', "picky,tcp", step});
     expect_pair_takes("uds", {'a', "picky,uds", "ready"}, {'b', "picky,uds", step});
+    expect_pair_takes("tcp", {'a', "picky,tcp", step}, {'b', "picky,tcp", step});
   }
 }
 
