@@ -35,7 +35,8 @@ class AddedTransport : public Transport, public Doorbell::Watch {
   // After any of those steps, if either end has declined or the peer has left. The links have not been used.
   virtual void discard(int peer, Lane lane) noexcept = 0;
 
-  // On the thread that uses the links: whether the peers can see all that this rank has sent.
+  // On the thread that uses the links: whether nothing is on its way to a peer, and nothing has moved since this was
+  // last asked. Bytes that wait for a peer to make room are not on their way.
   virtual bool is_quiet() noexcept = 0;
 
  private:

@@ -159,7 +159,15 @@ TEST(AddedTransport, ReportsALinkThatBreaksBetweenLiveRanks) {
   }).finish();
 }
 
-TEST(AddedTransport, DoesNotHideADeadlock) {
+TEST(AddedTransport, DoesNotHideADeadlockOfFullLinks) {
+  start({{'a', "uds"}, {'b', "uds"}}, [](Processes&, const Rank& self) {
+    const std::vector<int> values(16 << 20);  // more than a link holds
+    EXPECT_TRUE(fails_with(hcclSend(values.data(), values.size(), hcclInt32, 1 - self.rank, self.comm, nullptr),
+                           hcclInvalidUsage, {"deadlock"}));
+  }).finish();
+}
+
+TEST(AddedTransport, DoesNotHideADeadlockOfEmptyLinks) {
   start({{'a', "uds"}, {'b', "uds"}}, [](Processes&, const Rank& self) {
     int value = 0;
     EXPECT_TRUE(

@@ -27,6 +27,7 @@ bool SocketInlet::receive(std::span<std::byte> whole, size_t& filled) noexcept {
       error_number_ = bytes == 0 ? ECONNRESET : lasting_error();
       break;
     }
+    is_quiet_ = false;
     filled += static_cast<size_t>(bytes);
   }
   return filled == whole.size();
@@ -92,6 +93,7 @@ bool SocketOutlet::push() noexcept {
       break;
     }
     has_moved = true;
+    is_quiet_ = false;
     bytes_sent_ = (bytes_sent_ + static_cast<size_t>(bytes)) % frame_bytes;
     if (bytes_sent_ == 0) ++sent_;
   }

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "base/fd.h"
 #include "platform/link.h"
@@ -28,6 +29,8 @@ class SocketInlet final : public Inlet {
   std::optional<pollfd> awaited_event() const;
   // The error that keeps it from ever going on, or 0.
   int breakage() const { return is_awaited_ ? error_number_ : 0; }
+  // Whether no byte has moved since this was last asked.
+  bool is_quiet() { return std::exchange(is_quiet_, true); }
 
  private:
   // Whether `whole` has been filled.
@@ -41,6 +44,7 @@ class SocketInlet final : public Inlet {
   size_t payload_filled_ = 0;
   Message message_;
   bool is_awaited_ = false;
+  bool is_quiet_ = true;
   int error_number_ = 0;
 };
 
@@ -56,11 +60,12 @@ class SocketOutlet final : public Outlet {
   void abandon() noexcept override { sent_ = committed_; }
   int awaited_peer() const noexcept override { return peer_; }
 
-  bool is_empty() const { return sent_ == committed_; }
   std::optional<pollfd> awaited_event() const;
   int breakage() const { return is_empty() ? 0 : error_number_; }
+  bool is_quiet() { return std::exchange(is_quiet_, true); }
 
  private:
+  bool is_empty() const { return sent_ == committed_; }
   // Its header lies just before it.
   std::byte* payload_of(uint64_t message) const;
 
@@ -73,6 +78,7 @@ class SocketOutlet final : public Outlet {
   uint64_t committed_ = 0;
   uint64_t sent_ = 0;
   size_t bytes_sent_ = 0;  // of the next message
+  bool is_quiet_ = true;
   int error_number_ = 0;
 };
 

@@ -1,6 +1,5 @@
 #include "uds/uds_transport.h"
 
-#include <algorithm>
 #include <system_error>
 
 #include "base/process.h"
@@ -65,10 +64,15 @@ std::optional<Transport::Breakage> UdsTransport::find_breakage() {
   return std::nullopt;
 }
 
-// What the kernel has taken, the peer can read at once.
+// What the kernel has taken, the peer can read at once, so nothing is ever on its way.
 bool UdsTransport::is_quiet() noexcept {
   const std::lock_guard lock(mutex_);
-  return std::ranges::all_of(links_, [](const auto& entry) { return entry.second->outlet.is_empty(); });
+  bool all_are = true;
+  for (const auto& [key, link] : links_) {
+    all_are &= link->inlet.is_quiet();
+    all_are &= link->outlet.is_quiet();
+  }
+  return all_are;
 }
 
 }  // namespace hccl::uds
