@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <string_view>
 
 namespace hccl {
 
@@ -33,8 +35,15 @@ enum class Note : uint8_t {
   kNoVerbs,   // round, Error
   kCut,       // Failover::Tally, whether a detour is possible
   kResume,    // whether on the proven circuit, and not on TCP
-  kLast = kResume,
+
+  kAddedOffer,     // the text for the other end's AddedTransport::accept()
+  kAddedReady,     // nothing more
+  kAddedDeclined,  // Error
+  kAddedDropped,   // answers that, unless this end has declined too
+  kLast = kAddedDropped,
 };
+
+using Messenger = std::function<void(int peer, std::string_view note)>;
 
 // A connection over TCP starts with one of these, after the knock.
 enum class Errand : uint8_t {
