@@ -58,7 +58,7 @@ hcclResult_t hixlConnect(hixlPeer_t* peer, hixlEndpoint_t endpoint, const char* 
 hcclResult_t hixlDisconnect(hixlPeer_t peer);
 /* hcclSuccess while the connection stands, and then why it has ended. */
 hcclResult_t hixlPeerQuery(hixlPeer_t peer);
-/* "shm", "verbs" or "tcp". */
+/* Such as "shm", "verbs" or "tcp". The text lives as long as the peer's handle. */
 hcclResult_t hixlPeerGetTransport(hixlPeer_t peer, const char** transport);
 /* Asks the peer for a registration by its name. `bytes` may be NULL. */
 hcclResult_t hixlLookup(hixlPeer_t peer, const char* name, hixlKey_t* key, size_t* bytes);
@@ -184,13 +184,14 @@ hcclResult_t hixlKvPull(hixlKvCache_t cache, const hixlKvSequence_t* sequence, c
 /* Until all heads of the sequence's layer have arrived in this cache, by pushes or pulls. It fails if a pull has, or if
  * a peer that was pushing has gone. */
 hcclResult_t hixlKvWaitLayer(hixlKvCache_t cache, uint64_t id, int layer, double seconds);
-/* Forgets a sequence, whose transfers have ended. Only then may its id be pushed again. */
+/* Waits until the transfers that bring the sequence have ended, and forgets it. Its id may then be used again. */
 hcclResult_t hixlKvRelease(hixlKvCache_t cache, uint64_t id);
 
 /* A cache's load is the tokens of the sequences that it has received and not released, plus these. */
 hcclResult_t hixlKvSetLoad(hixlKvCache_t cache, uint64_t tokens);
 /* Asks the decoders for their loads, and deals out sequences of the given lengths so as to level them. `chosen` gets
- * an index into `decoders` for each. A decoder that has gone, or does not answer within `seconds`, gets none. */
+ * an index into `decoders` for each. A decoder that has gone, or does not answer within `seconds`, gets none.
+ * If that leaves no decoder, `chosen` stays as it is. */
 hcclResult_t hixlKvAssign(const hixlKvRemote_t* decoders, size_t decoderCount, const size_t* tokens,
                           size_t sequenceCount, size_t* chosen, double seconds);
 

@@ -113,6 +113,6 @@ hcclResult_t hixlKvAssign(const hixlKvRemote_t* decoders, size_t decoderCount, c
                            find_remote);
     const std::span lengths = hixl::checked_array(tokens, sequenceCount, "tokens");
     const std::span results = hixl::checked_array(chosen, sequenceCount, "chosen");
-    std::ranges::copy(hixl::assign_by_load(found, lengths, to_duration(seconds)), results.begin());
+    return success_if(hixl::assign_by_load(found, lengths, results, to_duration(seconds)));
   });
 }

@@ -24,7 +24,7 @@ Communicator::~Communicator() {
     if (Turnstile* turnstile = session_->context().turnstile()) turnstile->dismiss();
     session_->health().leave(Departure::kDestroyed);
   }
-  if (Courier* courier = session_->context().courier.get()) courier->close();
+  close_windows();
   session_->tracer().flush_now();  // another thread may still have the session
 }
 
@@ -78,6 +78,16 @@ void Communicator::adopt(std::shared_ptr<Session> session) {
   const std::lock_guard lock(mutex_);
   session_ = std::move(session);
   if (aborted_) session_->health().leave(Departure::kAborted);
+}
+
+void Communicator::adopt(std::unique_ptr<Courier> courier) {
+  const std::lock_guard lock(mutex_);
+  session_->context().courier = std::move(courier);
+  if (aborted_ || is_revoked_) close_windows();
+}
+
+void Communicator::close_windows() noexcept {
+  if (Courier* courier = session_->context().courier.get()) courier->close();
 }
 
 void Communicator::throw_if_failed() const {
@@ -147,12 +157,15 @@ bool Communicator::revoke() {
   if (is_revoked_.exchange(true)) return false;
   if (phase_ == Phase::kReady) phase_ = Phase::kRevoked;
   session_->health().revoke();
+  close_windows();
   return true;
 }
 
 void Communicator::abort() noexcept {
   const std::lock_guard lock(mutex_);
-  if (!aborted_.exchange(true) && session_) session_->health().leave(Departure::kAborted);
+  if (aborted_.exchange(true) || !session_) return;
+  session_->health().leave(Departure::kAborted);
+  close_windows();
 }
 
 hcclRedOp_t Communicator::add_operator(DataType type, const Scalar& scalar) {

@@ -46,6 +46,7 @@ class Communicator {
   const std::atomic<bool>& aborted() const { return aborted_; }
   Session& session() { return *session_; }
   void adopt(std::shared_ptr<Session> session);
+  void adopt(std::unique_ptr<Courier> courier);
 
   bool is_setting_up() const { return phase_ == Phase::kSettingUp; }
   void throw_if_failed() const;
@@ -77,6 +78,7 @@ class Communicator {
   enum class Phase : uint8_t { kSettingUp, kReady, kSetupFailed, kRevoked, kFinalized };
 
   Phase resting_phase() const { return is_revoked_ ? Phase::kRevoked : Phase::kReady; }
+  void close_windows() noexcept;
   void run_setups(const std::vector<Setup>& setups) noexcept;
   [[noreturn]] void explain_why_not_ready() const;
 
@@ -87,7 +89,7 @@ class Communicator {
   std::atomic<Phase> phase_{Phase::kSettingUp};
   std::atomic<bool> aborted_{false};
   std::atomic<bool> is_revoked_{false};
-  mutable std::mutex mutex_;  // for these two, while a setup may be running
+  mutable std::mutex mutex_;  // for these two and the context's courier, while a setup may be running
   std::shared_ptr<Session> session_;
   std::optional<Error> setup_failure_;
   std::thread setup_thread_;

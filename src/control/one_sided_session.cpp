@@ -17,11 +17,10 @@ Session::Request one_sided_request(int rank, Settings settings, const Patience& 
 }
 
 // One half of the pool can fill while the other empties.
-onesided::Terms terms_of(const Settings& settings, Duration timeout) {
+onesided::Terms terms_of(const Settings& settings) {
   return {.parcel_bytes = std::clamp<size_t>(settings.pool_bytes / 2, 64 << 10, 64 << 20),
           .pipeline_bytes = settings.transfer.pipeline_bytes,
-          .is_zero_copy = settings.transfer.is_zero_copy,
-          .timeout = timeout};
+          .is_zero_copy = settings.transfer.is_zero_copy};
 }
 
 }  // namespace hccl

@@ -7,6 +7,6 @@ namespace hccl {
 
 // For a session that runs no collective, and whose links are all a port's.
 Session::Request one_sided_request(int rank, Settings settings, const Patience& patience, std::string name);
-onesided::Terms terms_of(const Settings& settings, Duration timeout);
+onesided::Terms terms_of(const Settings& settings);
 
 }  // namespace hccl

@@ -9,7 +9,9 @@
 namespace hccl {
 
 Windows::Windows(Communicator& communicator)
-    : context_(communicator.session().context()), signals_(static_cast<size_t>(communicator.ranks())) {
+    : context_(communicator.session().context()),
+      health_(communicator.session().health()),
+      signals_(static_cast<size_t>(communicator.ranks())) {
   Session& parent = communicator.session();
   const Settings& settings = parent.settings();
   SplitExchange exchange(context_, parent.proven_address(), 0, communicator.rank());
@@ -20,8 +22,8 @@ Windows::Windows(Communicator& communicator)
   session_ = Session::establish(exchange, request);
   std::unique_ptr<Accelerator> device;
   if (context_.turnstile()) device = std::make_unique<cuda::CudaDevice>(communicator.device(), 0, 1);
-  port_ = onesided::Port::open(session_->context(), *this, registry_, terms_of(settings, parent.health().timeout()),
-                               std::move(device), settings.transfer.threads);
+  port_ = onesided::Port::open(session_->context(), *this, registry_, terms_of(settings), std::move(device),
+                               settings.transfer.threads);
 }
 
 Communicator::Setup Windows::registration(Communicator& communicator, std::span<std::byte> memory,
@@ -39,10 +41,11 @@ Communicator::Setup Windows::registration(Communicator& communicator, std::span<
             context,
             {.collective = Collective::kWindowRegister, .count = 1, .input = &context.token, .output = &context.token});
       }
-      if (!context.courier) context.courier = std::make_unique<Windows>(its);
+      if (!context.courier) its.adopt(std::make_unique<Windows>(its));
       handle = static_cast<Windows&>(*context.courier).add(region);
     } catch (...) {
       context.resources().supervisor.fail(current_error());  // it may be out of step with the other ranks
+      if (context.courier) context.courier->close();
       throw;
     }
   };

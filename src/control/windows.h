@@ -54,10 +54,13 @@ class Windows final : public Courier, onesided::Host {
   std::string answer(std::string_view /*question*/) override { throw onesided::Garbled(); }
   void on_departure(int peer, const Error& why) noexcept override;
   void on_end(const Error& why) noexcept override;
+  Duration timeout() const override { return health_.timeout(); }
   Transport* carrier_to(int peer) override { return session_->links().carrier(peer, onesided::kLane); }
   std::string describe(int peer) const override { return session_->roster().describe(peer); }
 
-  Context& context_;  // the communicator's
+  // These two are the communicator's.
+  Context& context_;
+  const Health& health_;
   std::shared_ptr<Session> session_;
   onesided::Registry registry_;
   std::map<hcclWindow_t, Window> windows_;

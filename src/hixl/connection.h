@@ -47,6 +47,7 @@ class Connection final : onesided::Host {
   std::function<void()> admit(int peer, std::string_view note) override;
   std::string answer(std::string_view question) override;
   void on_end(const Error& why) noexcept override;
+  Duration timeout() const override { return meeting_.session->settings().transfer.timeout; }
   Transport* carrier_to(int peer) override { return meeting_.session->links().carrier(peer, onesided::kLane); }
   std::string describe(int /*peer*/) const override { return description_; }
 

@@ -22,7 +22,8 @@ void KvArrivals::expect(uint64_t id, std::span<const Promise> promises) {
                     share.layers.shared_with(earlier.share.layers).first,
                     share.heads.shared_with(earlier.share.heads).first, id);
       }
-      earlier.next_layer = earlier.share.layers.first;  // the new try may use other blocks
+      // What is tried again may go to other blocks.
+      earlier.next_layer = std::min(earlier.next_layer, share.layers.shared_with(earlier.share.layers).first);
     }
     deliveries.push_back({source, share, share.layers.first});
   }
@@ -57,21 +58,20 @@ void KvArrivals::close() {
   news_.notify_all();
 }
 
-// A head is lost if a source that has brought any of its layers has gone, and no other has taken its place.
+// The latest delivery with this layer decides. Without one, a source that has gone may have had more layers to push.
 bool KvArrivals::has_layer(const Deliveries& deliveries, int layer) const {
   bool has_all = true;
   for (int head = heads_.first; head < heads_.end; ++head) {
-    bool has_arrived = false;
-    const Error* loss = nullptr;
+    const Delivery* latest = nullptr;
     for (const Delivery& delivery : deliveries) {
-      if (!delivery.share.heads.has(head)) continue;
-      has_arrived |= delivery.share.layers.has(layer) && layer < delivery.next_layer;
-      loss = delivery.loss ? &*delivery.loss : nullptr;
-      if (!loss && delivery.share.layers.has(layer)) break;
+      const bool is_outranked = latest && latest->share.layers.has(layer) && !delivery.share.layers.has(layer);
+      if (delivery.share.heads.has(head) && !is_outranked) latest = &delivery;
     }
-    if (!has_arrived && loss)
-      throw Error(loss->code(), "layer {}, head {} will not come: {}", layer, head, loss->what());
-    has_all &= has_arrived;
+    if (latest && latest->share.layers.has(layer) && layer < latest->next_layer) continue;
+    if (latest && latest->loss) {
+      throw Error(latest->loss->code(), "layer {}, head {} will not come: {}", layer, head, latest->loss->what());
+    }
+    has_all = false;
   }
   return has_all;
 }
@@ -87,13 +87,13 @@ bool KvArrivals::await_layer(uint64_t id, int layer, Duration longest) {
 }
 
 void KvArrivals::release(uint64_t id) {
-  const std::lock_guard lock(mutex_);
-  const auto known = sequences_.find(id);
-  if (known == sequences_.end()) return;
-  if (std::ranges::any_of(known->second, [](const Delivery& one) { return !one.is_whole() && !one.loss; })) {
-    throw Error(hcclInvalidUsage, "sequence {} is still arriving; wait for its last layer first", id);
-  }
-  sequences_.erase(known);
+  const auto has_ended = [](const Delivery& one) { return one.is_whole() || one.loss; };
+  std::unique_lock lock(mutex_);
+  news_.wait(lock, [&] {
+    const auto known = sequences_.find(id);
+    return is_closed_ || known == sequences_.end() || std::ranges::all_of(known->second, has_ended);
+  });
+  sequences_.erase(id);
 }
 
 uint64_t KvArrivals::load() {

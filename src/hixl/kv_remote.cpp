@@ -16,16 +16,15 @@ Loads ask_for_loads(std::span<const std::shared_ptr<KvRemote>> decoders, Duratio
     questions.push_back(decoder->connection->ask(encode(Topic::kKvLoad, decoder->key)));
   const Time deadline = Clock::now() + longest;
   Loads loads;
-  std::string reason = "none has answered in time";
+  size_t failures = 0;
   for (size_t index = 0; index < questions.size(); ++index) {
     try {
       if (!questions[index]->await(std::max(deadline - Clock::now(), Duration::zero()))) continue;
       loads.emplace(Reader(questions[index]->answer).get<uint64_t>(), index);
     } catch (const Error& error) {
-      reason = error.what();
+      if (++failures == decoders.size()) throw Error(hcclRemoteError, "no decoder can take work: {}", error.what());
     }
   }
-  if (loads.empty()) throw Error(hcclRemoteError, "no decoder can take work: {}", reason);
   return loads;
 }
 
@@ -39,13 +38,13 @@ KvRemote KvRemote::open(std::shared_ptr<Connection> connection, std::string_view
 }
 
 // The longest first, each to the decoder that has least.
-std::vector<size_t> assign_by_load(std::span<const std::shared_ptr<KvRemote>> decoders, std::span<const size_t> tokens,
-                                   Duration longest) {
+bool assign_by_load(std::span<const std::shared_ptr<KvRemote>> decoders, std::span<const size_t> tokens,
+                    std::span<size_t> chosen, Duration longest) {
   Loads loads = ask_for_loads(decoders, longest);
+  if (loads.empty()) return false;
   std::vector<size_t> order(tokens.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t index) { return std::pair(~tokens[index], index); });
-  std::vector<size_t> chosen(tokens.size());
   for (const size_t index : order) {
     auto least = loads.extract(loads.begin());
     auto& [load, decoder] = least.value();
@@ -53,7 +52,7 @@ std::vector<size_t> assign_by_load(std::span<const std::shared_ptr<KvRemote>> de
     chosen[index] = decoder;
     loads.insert(std::move(least));
   }
-  return chosen;
+  return true;
 }
 
 }  // namespace hccl::hixl

@@ -13,8 +13,8 @@ struct KvRemote {
   KvLayout layout;
 };
 
-// hixlKvAssign.
-std::vector<size_t> assign_by_load(std::span<const std::shared_ptr<KvRemote>> decoders, std::span<const size_t> tokens,
-                                   Duration longest);
+// hixlKvAssign. False if no decoder has answered in time.
+bool assign_by_load(std::span<const std::shared_ptr<KvRemote>> decoders, std::span<const size_t> tokens,
+                    std::span<size_t> chosen, Duration longest);
 
 }  // namespace hccl::hixl

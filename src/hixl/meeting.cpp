@@ -111,7 +111,7 @@ Meeting Meeting::hold(FrameStream stream, int rank, Settings settings, int devic
   // Before there is a link, so that it never takes a detour over TCP.
   const bool is_adopted =
       uses_device && !is_near && verbs && agreed.uses_gpu_direct && verbs->adopt({meeting.probe.get(), kProbeBytes});
-  meeting.terms = terms_of(agreed, agreed.transfer.timeout);
+  meeting.terms = terms_of(agreed);
   meeting.terms.compresses = agreed.transfer.compresses && !is_near;
   meeting.terms.devices_open_each_other =
       probe_devices(exchange, meeting, uses_device && is_near && agreed.transports.pcie);

@@ -18,7 +18,10 @@ class Channel {
 
   bool awaits_peer() const { return is_within_transfer() || !sender_.is_idle(); }
   // Whether it can be closed without taking anything back from the link.
-  bool is_at_rest() const { return !is_within_transfer() && !uses_.has_loans(); }
+  bool comes_to_rest() noexcept {
+    return !is_within_transfer() && sender_.backlog() == 0 && (!uses_.has_loans() || sender_.settles_at_once());
+  }
+  bool is_forgetting() const { return receiver_.is_forgetting(); }
   Transport& transport() const { return gear_.transport; }
   // The peer may have seen their answers, and left because of them.
   void deliver_last_notes() noexcept;

@@ -90,7 +90,8 @@ bool Port::take_news() {
   if (!has_news_) return false;
   const std::lock_guard lock(mutex_);
   has_news_ = false;
-  if (end_) throw Error(*end_);
+  is_stopped_ = end_.has_value();
+  if (is_stopped_) throw Error(*end_);
   for (const auto& [rank, transit] : submitted_) peers_[static_cast<size_t>(rank)].early.push_back(transit);
   submitted_.clear();
   if (!std::exchange(has_recall_, false)) return true;
@@ -124,7 +125,7 @@ void Port::see_off(Peer& peer) {
   const Error why(hcclRemoteError, "{} {}", host_.describe(rank),
                   context_.resources().supervisor.has_died(rank) ? "has exited, was killed or cannot be reached"
                                                                  : "has ended the connection");
-  if (++departures_ + 1 == peers_.size() || (peer.channel && !peer.channel->is_at_rest())) throw Error(why);
+  if (++departures_ + 1 == peers_.size() || (peer.channel && !peer.channel->comes_to_rest())) throw Error(why);
   if (peer.channel) peer.channel->deliver_last_notes();
   close(peer, peer.departure.emplace(why));
   host_.on_departure(rank, why);
@@ -159,7 +160,8 @@ void Port::fail(const Error& why) noexcept {
   if (failure_) return;
   failure_ = why;
   for (const Peer& peer : peers_) {
-    if (peer.channel) peer.channel->transport().withdraw_loans();
+    // A transport whose loans stand still delivers its last answers when the session ends.
+    if (peer.channel && !(is_stopped_ && peer.channel->comes_to_rest())) peer.channel->transport().withdraw_loans();
   }
 }
 
@@ -189,7 +191,7 @@ void Port::review(Peer& peer, Duration period) {
     throw Error(hcclRemoteError, "the link to {} broke: {}; check the network between the two hosts",
                 host_.describe(rank_of(peer)), broken->reason);
   }
-  if (terms_.timeout == Duration::zero() || peer.stalled_for < terms_.timeout) return;
+  if (const Duration timeout = host_.timeout(); timeout == Duration::zero() || peer.stalled_for < timeout) return;
   throw Error(hcclRemoteError, "timeout after {:.1f} s without progress: {} may be stopped or cut off",
               to_seconds(peer.stalled_for), host_.describe(rank_of(peer)));
 }
@@ -215,7 +217,8 @@ void Port::review(Time now) noexcept {
 }
 
 Service::Need Port::need() noexcept {
-  if (is_device_busy()) return Need::kPolling;
+  const auto is_forgetting = [](const Peer& peer) { return peer.channel && peer.channel->is_forgetting(); };
+  if (is_device_busy() || std::ranges::any_of(peers_, is_forgetting)) return Need::kPolling;
   const auto is_active = [](const Peer& peer) { return peer.is_awaited() || peer.has_moved; };
   // The last bytes of a peer that has left ring no doorbell.
   const bool may_see_off = context_.resources().supervisor.troubled();

@@ -65,6 +65,7 @@ class Port final : public Service {
   size_t departures_ = 0;
   Time last_review_;
   std::optional<Error> failure_;
+  bool is_stopped_ = false;
   Duration draining_for_{};
   bool is_device_given_up_ = false;
   std::shared_ptr<void> seat_;  // counts it towards its thread's load

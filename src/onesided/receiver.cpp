@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "base/process.h"
 #include "platform/cuda/retirement.h"
 
 namespace hccl::onesided {
@@ -42,9 +43,13 @@ const std::byte* Receiver::open(const Reference& reference) {
   return found->second.second.get() + reference.offset;
 }
 
-void Receiver::forget(Key key) {
+// Closing may wait for the whole device, which must not hold up this thread's other channels.
+bool Receiver::forget(Key key) {
+  const auto found = opened_.find(key);
+  const bool is_last_use = found != opened_.end() && found->second.second.use_count() == 1;
   opened_.erase(key);
-  cuda::release_retired();
+  if (is_last_use) start_thread("hccl-release", [closing = closing_] { cuda::release_retired(); }).detach();
+  return !is_forgetting();
 }
 
 void Receiver::copy_references(std::span<const Reference> references, const Load& load) {

@@ -30,7 +30,9 @@ class Receiver {
 
   // Also for null. Throws if the data cannot be trusted.
   bool has_landed(const Landing* landing) const;
-  void forget(Key key);
+  // Closes what it has opened for a key of the peer's. Call it until it gives true.
+  bool forget(Key key);
+  bool is_forgetting() const { return closing_.use_count() > 1; }
   void close() noexcept { inlet_.abandon(); }
 
  private:
@@ -46,6 +48,7 @@ class Receiver {
   std::shared_ptr<Landing> landing_;
   std::vector<std::byte> expanded_;
   std::map<Key, std::pair<Accelerator::Key, DeviceMemory>> opened_;  // by the peer's keys
+  std::shared_ptr<void> closing_ = std::make_shared<char>();         // shared with a thread that closes memory
 };
 
 }  // namespace hccl::onesided

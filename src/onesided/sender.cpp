@@ -72,20 +72,24 @@ bool Sender::send_parcel(Shipment& shipment) {
 }
 
 // What does not shrink goes as it is, which the receiver tells by its size.
-bool Sender::send_compressed(Shipment& shipment) {
-  const size_t bytes = shipment.load.slice().bytes;
-  std::byte* const slot = outlet_.reserve(bytes);
-  if (!slot) return false;
+std::span<const std::byte> Sender::compress(Shipment& shipment) {
+  const auto [bytes, rows, address] = shipment.load.slice();
+  shrunk_.resize(gear_.cutting.longest_message);
   packed_.resize(gear_.cutting.longest_message);
-  gather(shipment, slot);
+  const bool is_in_one_place = rows && !rows->is_on_device();
+  is_in_one_place ? shipment.load.skip() : gather(shipment, packed_.data());
+  const std::byte* const plain = is_in_one_place ? address : packed_.data();
   const int size = static_cast<int>(bytes);
   const auto shrunk = static_cast<size_t>(LZ4_compress_default(
-      reinterpret_cast<const char*>(slot), reinterpret_cast<char*>(packed_.data()), size, size - 1));
-  if (shrunk == 0) return true;
-  std::byte* const smaller = outlet_.reserve(shrunk);
-  if (!smaller) throw Error(hcclInternalError, "a link has taken back room that it had given");
-  std::memcpy(smaller, packed_.data(), shrunk);
-  return true;
+      reinterpret_cast<const char*>(plain), reinterpret_cast<char*>(shrunk_.data()), size, size - 1));
+  return {shrunk > 0 ? shrunk_.data() : plain, shrunk > 0 ? shrunk : bytes};
+}
+
+bool Sender::send_compressed(Shipment& shipment) {
+  if (compressed_.empty()) compressed_ = compress(shipment);
+  std::byte* const slot = outlet_.reserve(compressed_.size());
+  if (slot) std::ranges::copy(std::exchange(compressed_, {}), slot);
+  return slot != nullptr;
 }
 
 bool Sender::send_slice(Shipment& shipment) {

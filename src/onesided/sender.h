@@ -20,6 +20,8 @@ class Sender {
   // False if it is waiting for them already.
   bool recall_loans() { return !std::exchange(is_settling_, true); }
 
+  bool settles_at_once() noexcept { return outlet_.settle() == Progress::kDone; }
+
   bool advance();
   size_t backlog() const { return shipments_.size(); }
   bool is_idle() const { return shipments_.empty() && !is_settling_; }
@@ -42,6 +44,7 @@ class Sender {
   bool send_next();
   bool send_parcel(Shipment& shipment);
   bool send_slice(Shipment& shipment);
+  std::span<const std::byte> compress(Shipment& shipment);
   bool send_compressed(Shipment& shipment);
   void gather(Shipment& shipment, std::byte* target) const;
 
@@ -53,6 +56,8 @@ class Sender {
   bool is_settling_ = false;  // a link settles only while it is given nothing new
   std::vector<std::function<void()>> unsettled_;
   std::vector<std::byte> packed_;
+  std::vector<std::byte> shrunk_;
+  std::span<const std::byte> compressed_;  // the next message, while the link has no room
 };
 
 }  // namespace hccl::onesided

@@ -82,7 +82,6 @@ void Target::take_receipt() {
 
 // The application may end its process as soon as it has a note, so the answer must be safe by then.
 void Target::send(Reply& reply) {
-  if (reply.to_forget) receiver_.forget(*reply.to_forget);
   if (reply.answer.head.takes_references != 0 && sender_.refer(reply.answer, reply.load)) {
     referred_.push_back(std::exchange(reply.load, {}));
   }
@@ -91,8 +90,10 @@ void Target::send(Reply& reply) {
 
 bool Target::advance() {
   const size_t before = replies_.size();
-  for (; !replies_.empty() && receiver_.has_landed(replies_.front().landing.get()); replies_.pop_front()) {
-    send(replies_.front());
+  for (; !replies_.empty(); replies_.pop_front()) {
+    Reply& reply = replies_.front();
+    if (!receiver_.has_landed(reply.landing.get()) || (reply.to_forget && !receiver_.forget(*reply.to_forget))) break;
+    send(reply);
   }
   return replies_.size() != before;
 }

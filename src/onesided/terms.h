@@ -18,7 +18,6 @@ struct Terms {
   bool compresses = false;
   bool devices_open_each_other = false;
   bool is_gpu_direct = false;
-  Duration timeout{};  // zero: for ever
 };
 
 // Whoever has opened a port. Called on the serving thread, which it must not hold up.
@@ -35,6 +34,8 @@ class Host {
   // The port has ended, and touches no memory any more.
   virtual void on_end(const Error& why) noexcept = 0;
 
+  // For a peer that makes no progress. Zero is for ever.
+  virtual Duration timeout() const = 0;
   // Null until the peer has connected. Unlike Connector::reach(), it calls nobody.
   virtual Transport* carrier_to(int peer) = 0;
   virtual std::string describe(int peer) const = 0;

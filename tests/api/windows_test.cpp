@@ -90,6 +90,13 @@ TEST_F(TwoWindows, APutToADeregisteredWindowFails) {
   EXPECT_THAT(wide_, testing::Each(0));
 }
 
+TEST_F(TwoWindows, ARevokedCommunicatorTakesNoPut) {
+  EXPECT_OK(hcclCommRevoke(second_.comm, 0));
+  EXPECT_TRUE(fails_with(put(values_.data(), 4, 0), hcclRemoteError, {"a put", "rank 1"}));
+  EXPECT_THAT(wide_, testing::Each(0));
+  EXPECT_OK(hcclCommWindowDeregister(second_.comm, windows_[1]));
+}
+
 TEST_F(TwoWindows, SignalsOutliveTheirSenderAndThenAWaitFails) {
   EXPECT_OK(put(values_.data(), 4, 0));
   EXPECT_OK(hcclCommDestroy(world_.take(0)));

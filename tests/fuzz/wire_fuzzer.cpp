@@ -7,6 +7,7 @@
 
 #include "control/communicator_table.h"
 #include "control/rendezvous.h"
+#include "onesided/parcel.h"
 #include "verbs/offer.h"
 #include "verbs/protocol.h"
 
@@ -143,7 +144,12 @@ void verbs_offer(std::string_view bytes) {
   require(verbs::pair_ports(offer.ports, offer.ports).size() <= verbs::kMostRails);
 }
 
-constexpr std::array kParsers{handshake, frames, unique_id, facts, contact, note, resumption, data, verbs_offer};
+void parcel(std::string_view bytes) {
+  require(onesided::Parcel::decode(std::as_bytes(std::span(bytes))).encoded_bytes() == bytes.size());
+}
+
+constexpr std::array kParsers{handshake, frames,     unique_id, facts,       contact,
+                              note,      resumption, data,      verbs_offer, parcel};
 
 }  // namespace
 }  // namespace hccl
