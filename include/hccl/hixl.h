@@ -146,7 +146,7 @@ hcclResult_t hixlKvCacheDestroy(hixlKvCache_t cache);
 /* A peer's cache, by its name. */
 hcclResult_t hixlKvRemoteOpen(hixlKvRemote_t* remote, hixlPeer_t peer, const char* name);
 hcclResult_t hixlKvRemoteClose(hixlKvRemote_t remote);
-/* `layout` starts from HIXL_KV_LAYOUT_INITIALIZER. */
+/* `layout` starts from HIXL_KV_LAYOUT_INITIALIZER. The `blockStride` that it gets is never 0. */
 hcclResult_t hixlKvRemoteGetLayout(hixlKvRemote_t remote, hixlKvLayout_t* layout);
 
 /* What moves, and where it lies in this process's cache. Token t is in blocks[t / blockTokens].

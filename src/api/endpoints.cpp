@@ -22,6 +22,15 @@ hcclResult_t transfer_ranges(const char* function, onesided::Kind kind, hixlPeer
   });
 }
 
+// Its failure is logged once, however often it is asked.
+hcclResult_t result_of(const char* function, hixl::Outcome& outcome, Duration longest) {
+  try {
+    return success_if(outcome.await(longest));
+  } catch (...) {
+    return report_current_error(function, nullptr, outcome.has_shown_failure.exchange(true));
+  }
+}
+
 }  // namespace
 
 hcclResult_t hixlEndpointCreate(hixlEndpoint_t* endpoint, const char* address, const char* token,
@@ -116,13 +125,14 @@ hcclResult_t hixlRead(hixlPeer_t peer, const hixlRange_t* ranges, size_t count, 
 
 hcclResult_t hixlTransferWait(hixlTransfer_t transfer, double seconds) {
   return guarded(__func__, nullptr, [&] {
-    return success_if(HandleMap<hixl::Outcome>::find(transfer, "transfer")->await(to_duration(seconds)));
+    return result_of("hixlTransferWait", *HandleMap<hixl::Outcome>::find(transfer, "transfer"), to_duration(seconds));
   });
 }
 
 hcclResult_t hixlTransferDestroy(hixlTransfer_t transfer) {
   return guarded(__func__, nullptr, [&] {
-    if (transfer) HandleMap<hixl::Outcome>::take(transfer, "transfer")->await(hixl::kForEver);
+    if (!transfer) return hcclSuccess;
+    return result_of("hixlTransferDestroy", *HandleMap<hixl::Outcome>::take(transfer, "transfer"), hixl::kForEver);
   });
 }
 

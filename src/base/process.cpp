@@ -37,6 +37,7 @@ std::thread start_thread(const char* name, std::function<void()> body) {
   try {
     return std::thread([name, body = std::move(body)] {
       pthread_setname_np(pthread_self(), name);
+      is_library_thread = true;
       body();
     });
   } catch (const std::system_error& error) {

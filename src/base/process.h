@@ -40,6 +40,7 @@ T& process_local() {
 
 // Starts a thread with every signal blocked, so that the application's handlers run on its own threads.
 std::thread start_thread(const char* name, std::function<void()> body);
+inline thread_local bool is_library_thread = false;
 
 uint64_t random_word();
 

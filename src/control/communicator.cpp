@@ -42,6 +42,7 @@ void Communicator::run_setups(const std::vector<Setup>& setups) noexcept {
   if (failure && session_ && !config_.blocking) session_->health().fail(*failure);
   setup_failure_ = failure;
   phase_ = failure ? Phase::kSetupFailed : resting_phase();
+  setup_ended_.notify_all();
 }
 
 void Communicator::start(std::vector<Setup> setups) {
@@ -56,8 +57,14 @@ void Communicator::start(std::vector<Setup> setups) {
 }
 
 void Communicator::await_setup() {
+  std::unique_lock lock(mutex_);
+  while (!setup_ended_.wait_for(lock, kReviewPeriod, [&] { return !is_setting_up(); })) {
+    const std::shared_ptr<Session> session = session_;
+    lock.unlock();
+    if (session) session->context().check_for_interrupt();
+    lock.lock();
+  }
   setup_thread_.join();
-  const std::lock_guard lock(mutex_);
   if (!setup_failure_) return;
   const Error failure = *setup_failure_;
   if (session_) {  // a failed split leaves its parent as it was

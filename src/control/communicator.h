@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <functional>
 #include <set>
 
@@ -92,6 +93,7 @@ class Communicator {
   mutable std::mutex mutex_;  // for these two and the context's courier, while a setup may be running
   std::shared_ptr<Session> session_;
   std::optional<Error> setup_failure_;
+  std::condition_variable setup_ended_;
   std::thread setup_thread_;
 
   std::map<hcclRedOp_t, std::pair<DataType, Scalar>> operators_;

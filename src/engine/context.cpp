@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/log.h"
+#include "base/process.h"
 #include "engine/online_tuner.h"
 #include "engine/turnstile.h"
 
@@ -37,7 +38,7 @@ bool Context::is_gone(Connector& connector, int peer, Lane lane) const {
 
 void Context::check_for_interrupt() noexcept {
   try {
-    if (is_interrupted && !resources_.supervisor.failure() && is_interrupted()) {
+    if (is_interrupted && !is_library_thread && !resources_.supervisor.failure() && is_interrupted()) {
       throw Error(hcclSystemError, "a call was interrupted while it waited");
     }
   } catch (...) {

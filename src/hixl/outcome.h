@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <optional>
@@ -40,6 +41,7 @@ class Outcome {
   }
 
   std::string answer;  // to a question, once it has ended
+  std::atomic<bool> has_shown_failure{false};
 
  private:
   std::mutex mutex_;

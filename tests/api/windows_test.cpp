@@ -1,5 +1,7 @@
 #include "support/windows.h"
 
+#include <thread>
+
 namespace test {
 namespace {
 
@@ -10,6 +12,17 @@ TEST(Windows, TakePutsFromAllRanks) {
       EXPECT_OK(checked_sum(self));
     });
   }
+}
+
+TEST(Windows, TheCallerCanInterruptARegistration) {
+  const World world(2);
+  std::thread::id caller = std::this_thread::get_id();
+  const auto is_caller = [](void* id) {
+    return *static_cast<std::thread::id*>(id) == std::this_thread::get_id() ? 1 : 0;
+  };
+  ASSERT_OK(hcclCommSetInterruptCheck(world[0], is_caller, &caller));
+  hcclWindow_t window = nullptr;
+  EXPECT_TRUE(fails_with(hcclCommWindowRegister(world[0], nullptr, 0, &window, 0), hcclSystemError, {"interrupted"}));
 }
 
 // One thread drives both ranks. Rank 1's window has four numbers, and rank 0's has one.
