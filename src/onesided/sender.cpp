@@ -13,10 +13,9 @@ bool Sender::can_lend(const Load::Rows& rows) const {
 }
 
 void Sender::ship(Parcel parcel, Load load, std::function<void()> on_settled) {
-  const bool needs_staging =
-      std::ranges::any_of(load.rows(), [&](const Load::Rows& rows) { return rows.is_on_device() && !can_lend(rows); });
-  shipments_.push_back({std::move(parcel), std::move(load), std::move(on_settled), needs_staging});
-  if (needs_staging) ++unstaged_;
+  const bool is_staged = std::ranges::any_of(load.rows(), [&](const Load::Rows& rows) { return needs_staging(rows); });
+  shipments_.push_back({std::move(parcel), std::move(load), std::move(on_settled), is_staged});
+  if (is_staged) ++unstaged_;
 }
 
 bool Sender::refer(Parcel& parcel, const Load& load) const {
@@ -43,7 +42,7 @@ bool Sender::stage_ahead() {
     if (!next->staged) break;
     std::byte* target = next->staged->on_device;
     for (const Load::Rows& rows : next->load.rows()) {
-      for (size_t row = 0; row < rows.count && rows.is_on_device(); ++row) {
+      for (size_t row = 0; row < rows.count && needs_staging(rows); ++row) {
         gear_.staging->queue().copy(target + row * rows.row_bytes, rows.start + row * rows.stride, rows.row_bytes);
       }
       target += rows.count * rows.row_bytes;
@@ -95,7 +94,7 @@ bool Sender::send_compressed(Shipment& shipment) {
 bool Sender::send_slice(Shipment& shipment) {
   if (gear_.terms.compresses) return send_compressed(shipment);
   const auto [bytes, rows, address] = shipment.load.slice();
-  if (rows && can_lend(*rows) && !(rows->is_on_device() && shipment.staged)) {
+  if (rows && can_lend(*rows)) {
     const Outlet::Offer offer = outlet_.offer({address, bytes}, Outlet::Cargo::kResult);
     if (offer == Outlet::Offer::kNoRoom) return false;
     if (offer == Outlet::Offer::kAccepted) {

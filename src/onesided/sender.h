@@ -40,6 +40,7 @@ class Sender {
   };
 
   bool can_lend(const Load::Rows& rows) const;
+  bool needs_staging(const Load::Rows& rows) const { return rows.is_on_device() && !can_lend(rows); }
   bool stage_ahead();
   bool send_next();
   bool send_parcel(Shipment& shipment);
