@@ -2,12 +2,18 @@
 
 #include <array>
 
+#include "algorithms/custom/transcript.h"
+
 namespace hccl {
 
 const Recipe* Algorithm::recipe_for(Collective collective) const {
   if (collective == Collective::kAllToAllV && relays_pieces) return nullptr;
   const auto found = std::ranges::find(recipes, info(collective).pattern, &Recipe::collective);
   return found == recipes.end() ? nullptr : &*found;
+}
+
+bool Algorithm::runs(Collective collective) const {
+  return recipe_for(collective) && (!transcript || transcript->has_schedules_for(info(collective).pattern));
 }
 
 std::span<const Algorithm* const> algorithms() {
@@ -22,6 +28,8 @@ Schedule make_schedule(const Algorithm& algorithm, Collective collective, const 
   Schedule schedule{.pieces = is_cut_freely(collective) ? 1 : ranks};
   if (ranks == 1) {
     schedule.add({.parts = {{0, Buffer::kInput, Buffer::kOutput}}});
+  } else if (algorithm.transcript) {
+    schedule = algorithm.transcript->schedule(info(collective).pattern, rank, root);
   } else {
     const Hierarchy hierarchy(graph, root, algorithm.layout);
     algorithm.recipe_for(collective)->write(schedule, Group(hierarchy, rank));

@@ -8,7 +8,10 @@
 
 namespace hccl {
 
-// How an algorithm does one collective.
+class Transcript;
+struct Machine;
+
+// How an algorithm does one collective. For a custom algorithm both functions are null.
 struct Recipe {
   Collective collective;
   // For a group of two or more.
@@ -28,9 +31,12 @@ struct Algorithm {
   bool repeats_sums = false;        // several ranks finish the same sum from partial ones
   // Whether the tuner should consider it on this graph without being told to. Null: always.
   bool (*is_worth_trying)(Collective, const Graph&) = nullptr;
+  const Transcript* transcript = nullptr;  // has a custom algorithm's schedules
 
   // Null if the algorithm does not suit `collective`.
   const Recipe* recipe_for(Collective collective) const;
+  // Whether it has a recipe, and has not declined this job.
+  bool runs(Collective collective) const;
 };
 
 extern const Algorithm kMeshOneShot, kMeshTwoShot, kRing, kBinomialTree, kDoubleTree, kHalvingDoubling, kPairwise,
@@ -38,6 +44,8 @@ extern const Algorithm kMeshOneShot, kMeshTwoShot, kRing, kBinomialTree, kDouble
 
 // Being listed here enrols an algorithm in the tuner, HCCL_ALGO, `hccl explain` and the tests.
 std::span<const Algorithm* const> algorithms();
+// With the job's custom ones after them.
+std::span<const Algorithm* const> algorithms(const Machine& machine);
 
 Schedule make_schedule(const Algorithm& algorithm, Collective collective, const Graph& graph, int rank, int root);
 

@@ -66,11 +66,15 @@ Machine sliced_as(const Choice& choice, Machine machine) {
   return machine;
 }
 
+void set_depth(Schedule& schedule, int depth) {
+  // Without their lags, the steps keep the order in which they run when there is only one slice.
+  if (depth == 0) std::ranges::stable_sort(schedule.steps, {}, &Step::lag);
+  for (Step& step : schedule.steps) step.lag *= depth;
+}
+
 Schedule make_schedule(const Choice& choice, Collective collective, const Graph& graph, int rank, int root) {
   Schedule schedule = make_schedule(*choice.algorithm, collective, graph, rank, root);
-  // Without their lags, the steps keep the order in which they run when there is only one slice.
-  if (choice.depth == 0) std::ranges::stable_sort(schedule.steps, {}, &Step::lag);
-  for (Step& step : schedule.steps) step.lag *= choice.depth;
+  set_depth(schedule, choice.depth);
   return schedule;
 }
 

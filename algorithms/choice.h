@@ -36,6 +36,9 @@ std::vector<Choice> variations(const Algorithm& algorithm, const Workload& workl
 // What to plan and cost a choice on.
 Machine sliced_as(const Choice& choice, Machine machine);
 
+// For a schedule with the algorithm's own lags.
+void set_depth(Schedule& schedule, int depth);
+
 Schedule make_schedule(const Choice& choice, Collective collective, const Graph& graph, int rank, int root);
 // The same as it runs for `type`.
 Schedule make_schedule(const Choice& choice, Collective collective, DataType type, const Machine& machine, int rank,

@@ -8,6 +8,8 @@
 
 namespace hccl {
 
+class Repertoire;
+
 // What all ranks know of the job.
 struct Machine {
   int ranks = 1;
@@ -16,6 +18,7 @@ struct Machine {
   std::shared_ptr<const Graph> graph;
   bool rounds_for_networks = false;
   bool is_on_devices = false;
+  std::shared_ptr<const Repertoire> repertoire{};  // null: only the built-in algorithms
 
   bool crowded() const { return ranks_per_cpu > 1; }
 };

@@ -8,6 +8,19 @@
 #include "algorithms/slicing.h"
 
 namespace hccl {
+namespace {
+
+// A deeper pipeline has shorter slices, and needs no more.
+size_t scratch_bytes_of(const Schedule& schedule, Collective collective, size_t message_bytes) {
+  constexpr DataType kWidestType = DataType::kFloat64;
+  const Slicing slicing(schedule, collective, kWidestType, message_bytes);
+  const ScratchMap map(schedule);
+  const size_t aside = collective == Collective::kAllReduce ? ScratchMap(schedule, Buffer::kOutput).slots() : 0;
+  return std::max((map.slots() + aside) * slicing.slice_length() * info(kWidestType).size,
+                  info(collective).has_root ? map.longest_ring() * message_bytes : 0);
+}
+
+}  // namespace
 
 ScratchMap::ScratchMap(const Schedule& schedule, Buffer buffer) {
   struct Lags {
@@ -32,21 +45,20 @@ ScratchMap::ScratchMap(const Schedule& schedule, Buffer buffer) {
   }
 }
 
-// A deeper pipeline has shorter slices, and needs no more. Another root may give this rank another's place, where it
-// holds at most one message for each stage that is under way.
+// Another root may give this rank another's place in a built-in algorithm, where it holds at most one message for each
+// stage that is under way. Of a custom one nothing is known, so every root is tried.
 size_t most_scratch_bytes(const Machine& machine, int rank) {
-  constexpr DataType kWidestType = DataType::kFloat64;
   size_t most = machine.max_message_bytes;
-  for (const Algorithm* algorithm : algorithms()) {
+  for (const Algorithm* algorithm : algorithms(machine)) {
     for (const Recipe& recipe : algorithm->recipes) {
+      if (!algorithm->runs(recipe.collective)) continue;
       const bool has_root = info(recipe.collective).has_root;
-      const Schedule schedule = make_schedule(*algorithm, recipe.collective, *machine.graph, rank, has_root ? rank : 0);
-      const Slicing slicing(schedule, recipe.collective, kWidestType, machine.max_message_bytes);
-      const ScratchMap map(schedule);
-      const size_t aside =
-          recipe.collective == Collective::kAllReduce ? ScratchMap(schedule, Buffer::kOutput).slots() : 0;
-      most = std::max(most, (map.slots() + aside) * slicing.slice_length() * info(kWidestType).size);
-      if (has_root) most = std::max(most, map.longest_ring() * machine.max_message_bytes);
+      const bool tries_all = has_root && algorithm->transcript;
+      const int first = has_root && !tries_all ? rank : 0;
+      for (int root = first; root < (tries_all ? machine.ranks : first + 1); ++root) {
+        const Schedule schedule = make_schedule(*algorithm, recipe.collective, *machine.graph, rank, root);
+        most = std::max(most, scratch_bytes_of(schedule, recipe.collective, machine.max_message_bytes));
+      }
     }
   }
   return most;

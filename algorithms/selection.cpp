@@ -13,14 +13,15 @@ namespace {
 // NCCL's names for hardware that a host lacks. They match nothing.
 constexpr std::array<std::string_view, 5> kForeignNames{"collnetchain", "collnetdirect", "nvls", "nvlstree", "pat"};
 
-std::vector<const Algorithm*> read_list(std::string_view list, std::string_view whole) {
+std::vector<const Algorithm*> read_list(std::string_view list, std::string_view whole,
+                                        std::span<const Algorithm* const> all) {
   const bool excludes = list.starts_with('^');
   const std::string lower = lower_case(list.substr(excludes ? 1 : 0));
   const std::vector<std::string_view> names = split(lower, ',');
 
   std::set<std::string_view> known;
   std::vector<const Algorithm*> chosen;
-  for (const Algorithm* algorithm : algorithms()) {
+  for (const Algorithm* algorithm : all) {
     known.insert({algorithm->name, algorithm->family});
     const bool named = std::ranges::count(names, algorithm->name) + std::ranges::count(names, algorithm->family) > 0;
     if (named != excludes) chosen.push_back(algorithm);
@@ -74,19 +75,20 @@ std::string type_names() {
   return names;
 }
 
-Selection::Selection(std::string_view text) {
+Selection::Selection(std::string_view text, std::span<const Algorithm* const> known)
+    : known_(known.begin(), known.end()) {
   for (const std::string_view entry : split(text, ';')) {
     if (entry.empty()) continue;
     const std::vector<std::string_view> halves = split(entry, ':');
     if (halves.size() == 1) {
-      listed_.fill(read_list(entry, text));
+      listed_.fill(read_list(entry, text, known));
       continue;
     }
     const std::optional<Collective> named = collective_named(halves.front());
     if (!named || halves.size() > 2 || is_point_to_point(*named)) {
       reject("HCCL_ALGO={} cannot be used: \"{}\" is not of the form collective:name,name", text, entry);
     }
-    const std::vector<const Algorithm*> list = read_list(halves.back(), text);
+    const std::vector<const Algorithm*> list = read_list(halves.back(), text, known);
     if (std::ranges::none_of(list, [&](const Algorithm* algorithm) { return algorithm->recipe_for(*named); })) {
       reject("HCCL_ALGO={} cannot be used: it leaves no algorithm for {}; `hccl explain` lists them", text,
              info(*named).name);
@@ -99,12 +101,18 @@ std::vector<const Algorithm*> Selection::allowed(Collective collective) const {
   const auto suitable = [&](std::span<const Algorithm* const> list) {
     std::vector<const Algorithm*> found;
     for (const Algorithm* algorithm : list) {
-      if (algorithm->recipe_for(collective)) found.push_back(algorithm);
+      if (algorithm->runs(collective)) found.push_back(algorithm);
     }
     return found;
   };
   const std::vector<const Algorithm*> listed = suitable(listed_[static_cast<size_t>(collective)]);
-  return listed.empty() ? suitable(algorithms()) : listed;
+  return listed.empty() ? suitable(known_) : listed;
+}
+
+bool Selection::is_thwarted(Collective collective) const {
+  const std::vector<const Algorithm*>& listed = listed_[static_cast<size_t>(collective)];
+  return std::ranges::any_of(listed, [&](const Algorithm* algorithm) { return algorithm->recipe_for(collective); }) &&
+         std::ranges::none_of(listed, [&](const Algorithm* algorithm) { return algorithm->runs(collective); });
 }
 
 std::string Selection::canonical() const {

@@ -23,15 +23,19 @@ std::string type_names();
 class Selection {
  public:
   // Reads `[collective:][^]name,name;...`, where a name is an algorithm or a family.
-  explicit Selection(std::string_view text = "");
+  explicit Selection(std::string_view text = "", std::span<const Algorithm* const> known = algorithms());
 
   // A list with nothing that suits `collective` leaves all that do.
   std::vector<const Algorithm*> allowed(Collective collective) const;
+
+  // Whether the text asks only for algorithms that have declined this job.
+  bool is_thwarted(Collective collective) const;
 
   // The same for two selections exactly if they allow the same.
   std::string canonical() const;
 
  private:
+  std::vector<const Algorithm*> known_;
   std::array<std::vector<const Algorithm*>, kCollectives.size()> listed_;
 };
 

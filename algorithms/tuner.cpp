@@ -13,11 +13,15 @@ bool Tuner::is_worth_trying(const Algorithm& algorithm, Collective collective) c
   return !algorithm.is_worth_trying || algorithm.is_worth_trying(collective, *machine_.graph);
 }
 
+std::vector<const Algorithm*> Tuner::all_that_run(Collective collective) const {
+  return Selection("", algorithms(machine_)).allowed(collective);
+}
+
 // Strict order beats HCCL_ALGO.
 std::vector<const Algorithm*> Tuner::allowed(const Workload& workload, ReduceOp op) const {
   std::vector<const Algorithm*> found = selection_.allowed(workload.collective);
   if (!needs_rank_order(workload, op)) return found;
-  if (std::ranges::none_of(found, &Algorithm::sums_in_rank_order)) found = Selection().allowed(workload.collective);
+  if (std::ranges::none_of(found, &Algorithm::sums_in_rank_order)) found = all_that_run(workload.collective);
   std::erase_if(found, [](const Algorithm* algorithm) { return !algorithm->sums_in_rank_order; });
   return found;
 }
@@ -78,14 +82,14 @@ std::vector<Candidate> Tuner::candidates(const Workload& workload, ReduceOp op) 
   const std::vector<const Algorithm*> permitted = allowed(workload, op);
   const std::vector<const Algorithm*> contending = contenders(workload, op);
   std::vector<Candidate> found;
-  for (const Algorithm* algorithm : Selection().allowed(workload.collective)) {
+  for (const Algorithm* algorithm : all_that_run(workload.collective)) {
     const bool is_listed = listed && listed->algorithm == algorithm;
     const bool contends = is_listed || std::ranges::count(contending, algorithm) > 0;
     Candidate candidate{is_listed ? *listed : plain_choice(*algorithm, machine_), NAN, "", is_listed};
     if (contends || is_worth_trying(*algorithm, workload.collective)) {
       candidate.microseconds = cost(candidate, class_of(workload));
     }
-    if (!contends) candidate.excluded_by = "the topology";
+    if (!contends) candidate.excluded_by = algorithm->transcript ? "HCOMM_ONLY_IF_NAMED" : "the topology";
     if (std::ranges::count(permitted, algorithm) == 0) candidate.excluded_by = "HCCL_ALGO";
     if (needs_rank_order(workload, op) && !algorithm->sums_in_rank_order) candidate.excluded_by = "HCCL_DETERMINISTIC";
     found.push_back(candidate);

@@ -39,6 +39,7 @@ class Tuner {
         table_(std::move(table)) {}
 
   const Machine& machine() const { return machine_; }
+  const Selection& selection() const { return selection_; }
   const TuningTable& table() const { return table_; }
 
   Choice choose(const Workload& workload, ReduceOp op) const;
@@ -60,6 +61,7 @@ class Tuner {
   double cost_of_transfer(const Workload& workload, int rank, int peer) const;
 
  private:
+  std::vector<const Algorithm*> all_that_run(Collective collective) const;
   std::optional<Choice> look_up(const Workload& workload, ReduceOp op) const;
   std::vector<const Algorithm*> contenders(const Workload& workload, ReduceOp op) const;
   bool needs_rank_order(const Workload& workload, ReduceOp op) const;

@@ -24,9 +24,11 @@ DataType read_type(const Field& field) {
   field.reject("\"{:.64}\" is none of {}", field.text(), type_names());
 }
 
-const Algorithm* read_algorithm(const Field& field, Collective collective) {
+// One that has declined the job is still known, since the table may turn out to be for another.
+const Algorithm* read_algorithm(const Field& field, Collective collective, const Machine& machine) {
   std::vector<std::string_view> names;
-  for (const Algorithm* algorithm : Selection().allowed(collective)) {
+  for (const Algorithm* algorithm : algorithms(machine)) {
+    if (!algorithm->recipe_for(collective)) continue;
     if (algorithm->name == lower_case(field.text())) return algorithm;
     names.push_back(algorithm->name);
   }
@@ -34,7 +36,7 @@ const Algorithm* read_algorithm(const Field& field, Collective collective) {
                fmt::join(names, ", "));
 }
 
-Rule read_rule(const Field& field) {
+Rule read_rule(const Field& field, const Machine& machine) {
   field.allow_only({"collective", "type", "from", "below", "algorithm", "slice", "depth"});
   const auto size_or = [&](std::string_view key, size_t otherwise) {
     return field.find(key) ? field[key].size() : otherwise;
@@ -44,7 +46,7 @@ Rule read_rule(const Field& field) {
             read_type(field["type"]),
             size_or("from", 0),
             size_or("below", SIZE_MAX),
-            {read_algorithm(field["algorithm"], collective), size_or("slice", SIZE_MAX)}};
+            {read_algorithm(field["algorithm"], collective, machine), size_or("slice", SIZE_MAX)}};
   if (const Field* depth = field.find("depth")) {
     rule.choice.depth = static_cast<int>(depth->integer(0, Choice::kGreatestDepth));
   }
@@ -104,7 +106,7 @@ bool make_the_same_traffic(Collective collective, DataType first, DataType secon
 TuningTable TuningTable::read(const Field& file, const Machine& machine) {
   file.allow_only({"version", "topology", "choices"});
   TuningTable table;
-  for (const Field& field : file["choices"].items()) table.rules_.push_back(read_rule(field));
+  for (const Field& field : file["choices"].items()) table.rules_.push_back(read_rule(field, machine));
   check_overlaps(table.rules_, file["choices"].items());
   check_topology(file["topology"], machine);
   return table;

@@ -8,8 +8,12 @@
 
 namespace hccl {
 
-// What is wrong, with the rank and step at fault; nothing if the schedules are right.
+// What is wrong, with the rank, step and pieces at fault; nothing if the schedules are right.
 using Flaw = std::optional<std::string>;
+
+// As in "piece 2" or "pieces 0-3, 8", shortened if there are many.
+std::string list_pieces(std::span<const int> pieces);
+std::string list_pieces(const Step& step);
 
 // Proves the schedules of all ranks without running them on data:
 //  - every piece of every output gets each contribution once, and ranks that share a sum add it in the same order;

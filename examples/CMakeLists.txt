@@ -15,6 +15,8 @@ foreach(name data_parallel elastic_training)
   target_link_libraries(${name} PRIVATE hccl::hccl)
 endforeach()
 
+add_subdirectory(swing)
+
 find_package(PkgConfig QUIET)
 if(PkgConfig_FOUND)
   pkg_check_modules(example_blas QUIET IMPORTED_TARGET openblas)

@@ -23,6 +23,8 @@ hccl_suite(faults hccl::hccl)  # ranks as processes
 set_property(SOURCE faults/allocation.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)  # replaces operator new
 hccl_suite(device hccl::hccl)  # on the emulator, or with TEST_REAL_GPU on real devices
 add_dependencies(device_tests hccl_emulator)
+hccl_suite(hcomm hccl::hccl)   # custom algorithms
+add_subdirectory(hcomm)
 hccl_suite(network hccl::hccl nlohmann_json::nlohmann_json) # hosts as network namespaces
 
 # Some of a suite's tests again, with every pair of ranks on loopback TCP.
@@ -31,6 +33,7 @@ function(hccl_repeat_over_tcp name filter)
                        EXTRA_ARGS --transports=tcp PROPERTIES LABELS ${name} TIMEOUT 900)
 endfunction()
 hccl_repeat_over_tcp(api "*-Arguments.*:*Hosts*")
+hccl_repeat_over_tcp(hcomm "*Forced*-*Hosts*")
 hccl_repeat_over_tcp(faults "Liveness.*:Recovery.*:Standstill.*:Teardown.*:Fork.*:Init.*:Split.*:Resources.*:Waiting.*")
 
 if(HCCL_SANITIZE MATCHES "address" AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
@@ -67,7 +70,7 @@ add_executable(report_workload programs/report_workload.cpp)
 target_link_libraries(report_workload PRIVATE hccl::hccl)
 
 foreach(script cluster doctor examples explain launchers memory_model mpi packaging perf perf_cuda report report_files
-               report_network report_sums run simulate status topo tune)
+               report_network report_sums plugin run simulate status topo tune)
   add_test(NAME programs.${script} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/${script}.sh ${PROJECT_BINARY_DIR})
   set_tests_properties(programs.${script} PROPERTIES LABELS programs SKIP_RETURN_CODE 77 TIMEOUT 900)
 endforeach()

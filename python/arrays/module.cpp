@@ -2,6 +2,7 @@
 
 #include "arrays/communicator.h"
 #include "arrays/graph.h"
+#include "arrays/hcomm.h"
 #include "arrays/profiling.h"
 #include "arrays/without_gil.h"
 
@@ -165,6 +166,7 @@ PYBIND11_MODULE(_arrays, module) {
       .def("wake", &Inbox::wake);
 
   define_fusion(module);
+  hccl::python::define_hcomm(module);
 
   const py::arg_v priority = "priority"_a = py::none();
   py::class_<Communicator> communicator(module, "Communicator", "Some ranks that communicate. Any thread may use it.");

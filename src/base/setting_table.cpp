@@ -104,6 +104,7 @@ constexpr SettingSpec also_nccl(Value name, Value fallback, Value meaning, Setti
 constexpr auto kSpecs = std::to_array<SettingSpec>({
     {"ALGO", "", "Algorithms that the tuner may choose from, as `[collective:][^]name,name;...`.",
      text<&Settings::algorithms>, parse_nccl_algorithms},
+    {"PLUGINS", "", "Libraries with custom algorithms, as `path,path`.", text<&Settings::plugins>},
     {"PROTO", "ll,ll128,simple", "Protocols that links may use; a leading `^` excludes.", parse_protocols,
      parse_nccl_protocols},
     {"DETERMINISTIC", "true",

@@ -80,6 +80,7 @@ struct Settings {
   std::optional<unsigned> log_topics;
   std::string log_file;
   std::string algorithms;  // the tuner knows the names, and reads this
+  std::string plugins;
   Protocols protocols;
   bool strict_order = false;
   bool rounds_for_networks = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "algorithms/custom/repertoire.h"
 #include "algorithms/topology_summary.h"
 #include "algorithms/tuner.h"
 #include "base/document.h"
@@ -11,6 +12,7 @@
 #include "call_options.h"
 #include "cluster_options.h"
 #include "command.h"
+#include "control/custom/registry.h"
 #include "topology/cpu_budget.h"
 #include "topology/link_limits.h"
 #include "topology/placement.h"
@@ -84,7 +86,7 @@ void print_candidates(std::span<const Candidate> candidates) {
     if (&candidate == &candidates.front()) {
       remark = candidate.is_from_table ? "  chosen by HCCL_TUNING_FILE" : "  chosen";
     }
-    fmt::print("{:<14}{:<14}{:>6}{:>7}{:>14}{}\n", candidate.algorithm->name, candidate.algorithm->family,
+    fmt::print("{:<13} {:<14}{:>6}{:>7}{:>14}{}\n", candidate.algorithm->name, candidate.algorithm->family,
                size_text(candidate.slice_bytes), candidate.depth,
                std::isnan(candidate.microseconds) ? "-" : fmt::format("{:.2f}", candidate.microseconds), remark);
   }
@@ -93,13 +95,13 @@ void print_candidates(std::span<const Candidate> candidates) {
 void explain(ExplainOptions& options) {
   const Settings settings = apply_settings();
   if (settings.unreadable) throw Error(*settings.unreadable);
-  const Machine machine = read_machine(options, settings);
+  const Machine machine = with_proved_repertoire(read_machine(options, settings), custom_algorithms_for(settings));
   const Workload workload = workload_to_explain(options, machine.ranks);
   const ReduceOp op = read_operator(options.op);
   if (is_bitwise(op) && info(workload.type).is_float) {
     reject("bitwise {} needs an integer type; give one with -d", name_of(op));
   }
-  const Tuner tuner(machine, Selection(settings.algorithms), settings.strict_order,
+  const Tuner tuner(machine, Selection(settings.algorithms, algorithms(machine)), settings.strict_order,
                     read_table(settings.tuning_file, machine));
 
   fmt::print("{} with count {} of {}, on {} ranks ({:.4g} for each CPU)\n", info(workload.collective).name,
@@ -111,6 +113,7 @@ void explain(ExplainOptions& options) {
   }
   fmt::print("\n");
   print_candidates(tuner.candidates(workload, op));
+  for (const std::string& line : describe_declined(machine, workload.collective)) fmt::print("\n{}\n", line);
   if (const size_t tuned = tuned_count(workload.count); tuned != workload.count) {
     fmt::print("\nCosts are for count {}, which stands for this size class.\n", tuned);
   }

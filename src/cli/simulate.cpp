@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "algorithms/custom/repertoire.h"
 #include "algorithms/selection.h"
 #include "base/text.h"
 #include "call_options.h"
@@ -41,8 +42,9 @@ bool is_called(const Algorithm& algorithm, const std::string& name) {
 }
 
 // Those that `names` lists, or all that suit the collective if it is empty.
-std::vector<const Algorithm*> algorithms_named(const std::vector<std::string>& names, Collective collective) {
-  std::vector<const Algorithm*> found = Selection().allowed(collective);
+std::vector<const Algorithm*> algorithms_named(const std::vector<std::string>& names, Collective collective,
+                                               const Machine& machine) {
+  std::vector<const Algorithm*> found = Selection("", algorithms(machine)).allowed(collective);
   std::vector<std::string_view> known{"auto"};
   for (const Algorithm* algorithm : found) known.push_back(algorithm->name);
   for (const std::string& name : names) {
@@ -97,11 +99,12 @@ void simulate(SimulateOptions& options) {
     workloads.push_back(read_workload(options, size, graph->ranks()));
   }
   const Collective collective = workloads.front().collective;
-  const std::vector<const Algorithm*> named = algorithms_named(options.algorithms, collective);
+  const Simulator simulator(graph, settings, options.simulator);
+  for (const std::string& line : describe_declined(simulator.machine(), collective)) fmt::print("{}\n\n", line);
+  const std::vector<const Algorithm*> named = algorithms_named(options.algorithms, collective, simulator.machine());
   const bool asks_tuner =
       options.algorithms.empty() ||
       std::ranges::any_of(options.algorithms, [](const std::string& name) { return lower_case(name) == "auto"; });
-  const Simulator simulator(graph, settings, options.simulator);
 
   fmt::print("Simulated {} of {} on {} ranks{}\n\n", info(collective).name, info(workloads.front().type).name,
              graph->ranks(), options.simulator.is_blind ? ", blind to the topology" : "");
@@ -111,7 +114,7 @@ void simulate(SimulateOptions& options) {
     const size_t pieces = is_cut_freely(collective) ? 1 : static_cast<size_t>(graph->ranks());
     const size_t bytes = workload.count * pieces * info(workload.type).size;
     const Choice chosen = asks_tuner ? simulator.choose(workload) : Choice{};
-    for (const Algorithm* algorithm : algorithms()) {
+    for (const Algorithm* algorithm : algorithms(simulator.machine())) {
       const bool is_chosen = algorithm == chosen.algorithm;
       if (!is_chosen && std::ranges::count(named, algorithm) == 0) continue;
       print_row(options, bytes, *algorithm, simulator.time(is_chosen ? chosen : simulator.force(*algorithm), workload),

@@ -1,5 +1,6 @@
 #include "control/creation.h"
 
+#include "control/custom/registry.h"
 #include "control/group.h"
 #include "control/launcher.h"
 #include "control/options.h"
@@ -16,18 +17,29 @@ Config config_with(const hcclOptions_t* options, Config config = {}) {
   return config;
 }
 
+// A plug-in that cannot be used fails init on every rank, as any setting does.
+CustomAlgorithms custom_algorithms_or_none(Settings& settings) {
+  try {
+    return custom_algorithms_for(settings);
+  } catch (const Error& error) {
+    if (!settings.unreadable) settings.unreadable = error;
+    return {};
+  }
+}
+
 void add_init(hcclComm_t& handle, int rank, int ranks, int device, const Rendezvous& rendezvous, Settings settings,
               Config config, bool has_parent = false) {
   if (ranks < 1 || ranks > kMostRanks) reject("the number of ranks is {}; it must be from 1 to {}", ranks, kMostRanks);
   if (rank < 0 || rank >= ranks) reject("rank {} is not one of {} ranks; use 0 to {}", rank, ranks, ranks - 1);
   settings = apply_config(settings, config);
   config.blocking = settings.blocking.value_or(config.blocking);
+  const CustomAlgorithms registered = custom_algorithms_or_none(settings);
   Communicator::Setup init = [=](Communicator& communicator) {
     cuda::release_retired();
     const Patience patience{Clock::now() + settings.connect_timeout, communicator.aborted()};
     RootExchange exchange(rendezvous, settings, rank, ranks, patience);
     communicator.adopt(Session::establish(
-        exchange, {rank, device, settings, patience, 0, has_parent, {}, communicator.config().name}));
+        exchange, {rank, device, settings, patience, 0, has_parent, {}, communicator.config().name, registered}));
   };
   handle = CommunicatorTable::add(std::make_unique<Communicator>(rank, ranks, device, std::move(config)));
   CallGroup::add_setup(handle, std::move(init));
@@ -130,7 +142,8 @@ hcclResult_t split(hcclComm_t parent, int color, int key, hcclComm_t& handle, co
                                      context.resources().tuner.machine().ranks_per_cpu,
                                      true,
                                      communicator.session().job_place(),
-                                     its_config.name};
+                                     its_config.name,
+                                     communicator.session().registered()};
       handle =
           CommunicatorTable::add(std::make_unique<Communicator>(Session::establish(exchange, request), its_config));
     });

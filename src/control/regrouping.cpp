@@ -36,7 +36,7 @@ std::shared_ptr<Session> meet(Session& parent, std::span<const int> members, int
   exchange.emplace(rendezvous, settings, rank, ranks, watchful);
   try {
     return Session::establish(*exchange, {rank, parent.device(), settings, watchful, parent.least_ranks_per_cpu(), true,
-                                          parent.job_place(), parent.name()});
+                                          parent.job_place(), parent.name(), parent.registered()});
   } catch (const Error&) {
     exchange.reset();
     if (rank == 0) RootExchange::dismiss(rendezvous, settings);  // or it would wait for the dead

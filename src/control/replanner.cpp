@@ -45,7 +45,7 @@ std::shared_ptr<const Tuner> Replanner::tuner_for(const Graph::Detours& detours)
   Machine machine = first.machine();
   machine.graph = lay_around(*machine.graph, detours);
   // A table's choices were measured with all links.
-  return std::make_shared<const Tuner>(machine, Selection(settings_.algorithms), settings_.strict_order,
+  return std::make_shared<const Tuner>(machine, first.selection(), settings_.strict_order,
                                        detours.empty() ? first.table() : TuningTable());
 }
 

@@ -31,6 +31,12 @@ std::string names_of(Fusion fusion) {
   return fusion.packs ? (fusion.overlaps ? "on" : "pack") : (fusion.overlaps ? "overlap" : "off");
 }
 
+std::string names_of(const CustomAlgorithms& registered) {
+  std::string names;
+  for (const auto& custom : registered) names += (names.empty() ? "" : ", ") + custom->describe();
+  return names.empty() ? "empty" : names;
+}
+
 Member::Shared shared_file(std::string name, const std::string& path) {
   if (path.empty()) return shared_setting(std::move(name), "");
   const std::string digest = fmt::format("{:08x}", Field::load(path, INT32_MAX).digest() >> 32);
@@ -45,9 +51,11 @@ uint64_t machine_token() {
 
 }  // namespace
 
-std::vector<Member::Shared> Member::shared_settings(const Settings& settings) {
+std::vector<Member::Shared> Member::shared_settings(const Settings& settings, const CustomAlgorithms& registered) {
   const Transports& allowed = settings.transports;
-  return {shared_setting("HCCL_ALGO", settings.algorithms, Selection(settings.algorithms).canonical()),
+  return {shared_setting("the list of custom algorithms", names_of(registered)),
+          shared_setting("HCCL_ALGO", settings.algorithms,
+                         Selection(settings.algorithms, outlines_with(registered)).canonical()),
           shared_setting("HCCL_PROTO", names_of(settings.protocols)),
           shared_setting("HCCL_DETERMINISTIC", settings.strict_order ? "strict" : "not strict"),
           shared_setting("HCCL_PARTIAL_SUMS", settings.rounds_for_networks ? "narrow" : "fp32"),
@@ -63,8 +71,9 @@ std::vector<Member::Shared> Member::shared_settings(const Settings& settings) {
           shared_setting("the hccl release", HCCL_RELEASE)};
 }
 
-Member Member::describe_self(const Settings& settings, uint64_t endpoint, bool is_on_device, JobPlace job_place) {
-  std::vector<Shared> shared = shared_settings(settings);
+Member Member::describe_self(const Settings& settings, uint64_t endpoint, bool is_on_device, JobPlace job_place,
+                             const CustomAlgorithms& registered) {
+  std::vector<Shared> shared = shared_settings(settings, registered);
   shared.push_back(shared_setting("the kind of memory", is_on_device ? "a CUDA device's" : "the host's"));
   const CpuSet cpus = thread_affinity();
   return {.job_id = random_secret(),

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "algorithms/custom/custom_algorithm.h"
 #include "base/settings.h"
 #include "control/contact.h"
 #include "control/knock.h"
@@ -18,7 +19,8 @@ struct JobPlace {
 
 // What a rank tells the others at init.
 struct Member {
-  static Member describe_self(const Settings& settings, uint64_t endpoint, bool is_on_device, JobPlace job_place = {});
+  static Member describe_self(const Settings& settings, uint64_t endpoint, bool is_on_device, JobPlace job_place = {},
+                              const CustomAlgorithms& registered = {});
   static Member decode(std::string_view text);
   std::string encode() const;
 
@@ -33,7 +35,7 @@ struct Member {
   };
 
   // Those of this process. Throws if one of their files cannot be read.
-  static std::vector<Shared> shared_settings(const Settings& settings);
+  static std::vector<Shared> shared_settings(const Settings& settings, const CustomAlgorithms& registered);
 
   Secret job_id;      // rank 0's is the job's
   uint64_t endpoint;  // the name of its control socket

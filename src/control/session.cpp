@@ -2,6 +2,7 @@
 
 #include "base/document.h"
 #include "base/text.h"
+#include "control/custom/admission.h"
 #include "engine/progress.h"
 #include "engine/turnstile.h"
 #include "platform/waiting.h"
@@ -20,12 +21,13 @@ Machine describe_machine(const Roster& roster, const Session::Request& request) 
   auto graph = std::make_shared<const Graph>(assemble(roster.placements(), request.settings.topology_file));
   const LinkLimits limits = link_limits(*graph, request.settings);
   const bool is_on_devices = request.device != HCCL_DEVICE_HOST;
-  return {roster.size(),
-          std::max(roster.ranks_per_cpu(), request.least_ranks_per_cpu),
-          is_on_devices ? limits.device_slot_bytes : limits.message_bytes,
-          graph,
-          request.settings.rounds_for_networks,
-          is_on_devices};
+  const Machine machine{roster.size(),
+                        std::max(roster.ranks_per_cpu(), request.least_ranks_per_cpu),
+                        is_on_devices ? limits.device_slot_bytes : limits.message_bytes,
+                        graph,
+                        request.settings.rounds_for_networks,
+                        is_on_devices};
+  return with_repertoire(machine, request.registered, request.rank);
 }
 
 TuningTable load_table(const Machine& machine, const Session::Request& request) {
@@ -46,7 +48,8 @@ TuningTable load_table(const Machine& machine, const Session::Request& request) 
 }
 
 Tuner make_tuner(const Machine& machine, const Session::Request& request) {
-  return {machine, Selection(request.settings.algorithms), request.settings.strict_order, load_table(machine, request)};
+  return {machine, Selection(request.settings.algorithms, algorithms(machine)), request.settings.strict_order,
+          load_table(machine, request)};
 }
 
 // The roster compared the files, but `hccl tune` may have replaced one since. Ranks that cut a call differently could
@@ -73,6 +76,7 @@ std::vector<int> ring_after(const Graph& graph, int rank) {
 
 Session::Session(const Request& request, Roster roster, Doors doors)
     : settings_(request.settings),
+      registered_(request.registered),
       roster_(std::move(roster)),
       tuner_(make_tuner(describe_machine(roster_, request), request)),
       least_ranks_per_cpu_(request.least_ranks_per_cpu),
@@ -187,9 +191,9 @@ std::shared_ptr<Session> Session::establish(Exchange& exchange, const Request& r
     const Settings& settings = request.settings;
     if (settings.unreadable) throw Error(*settings.unreadable);
     doors.emplace();
-    Roster roster(exchange.all_gather(
-        Member::describe_self(settings, doors->name(), request.device != HCCL_DEVICE_HOST, request.job_place)
-            .encode()));
+    Roster roster(exchange.all_gather(Member::describe_self(settings, doors->name(), request.device != HCCL_DEVICE_HOST,
+                                                            request.job_place, request.registered)
+                                          .encode()));
     const Contact contact = doors->open_for(roster, request.rank, settings, exchange.proven_address());
     roster.add_contacts(exchange.all_gather(contact.encode()), settings.transports);
     doors->put_out_beacon();
@@ -201,14 +205,19 @@ std::shared_ptr<Session> Session::establish(Exchange& exchange, const Request& r
     if (!settings.trace_file.empty()) {
       session->tracer_.start(TraceFile::open_for_good(settings.trace_file, session->job_place().rank));
     }
-    digests = exchange.all_gather(digest_of_table(session->tuner_, settings));
+    // As late as this, so that no peer is left waiting to connect to a rank that refuses an algorithm.
+    const Repertoire& repertoire = *session->tuner_.machine().repertoire;
+    repertoire.prove();
+    digests = exchange.all_gather(digests_of(repertoire) + digest_of_table(session->tuner_, settings));
   } catch (...) {
     throw exchange.withdraw(current_error());
   }
+  compare_schedules(*session->tuner_.machine().repertoire, digests);
   if (std::ranges::count(digests, digests.front()) != std::ssize(digests)) {
     throw Error(hcclInvalidUsage, "{} changed while the ranks were reading it; try again",
                 request.settings.tuning_file);
   }
+  if (request.rank == 0) log_declined(session->tuner_, request.has_parent);
   const Machine& machine = session->tuner_.machine();
   log(LogLevel::kInfo,
       "rank {} of {}: Init COMPLETE, sharing memory with {} others, {:.4g} ranks for each CPU, messages of up to {} "

@@ -26,6 +26,7 @@ class Session {
     bool has_parent = false;
     JobPlace job_place{};  // its parent's
     std::string name{};
+    CustomAlgorithms registered{};  // custom algorithms; its parent's, if it has one
   };
 
   // Succeeds on all ranks or on none.
@@ -37,6 +38,7 @@ class Session {
   Session& operator=(const Session&) = delete;
 
   const Settings& settings() const { return settings_; }
+  const CustomAlgorithms& registered() const { return registered_; }
   int device() const { return device_side_ ? device_side_->ordinal() : HCCL_DEVICE_HOST; }
   const Roster& roster() const { return roster_; }
   Address proven_address() const;
@@ -65,6 +67,7 @@ class Session {
   void throw_if_hopeless(int peer, const Patience& patience);
 
   Settings settings_;
+  CustomAlgorithms registered_;
   Roster roster_;
   Tuner tuner_;
   double least_ranks_per_cpu_;

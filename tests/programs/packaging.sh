@@ -18,7 +18,7 @@ shows "libhccl.so.0 => $prefix/"
 
 # The library exports the header's functions and nothing else.
 nm -D --defined-only "$prefix/lib/libhccl.so" | awk '{ print $3 }' | sort >exported
-grep -oP '^(hcclResult_t|const char\*) \Khccl\w+' "$prefix/include/hccl.h" | sort >declared
+grep -oP '^(hcclResult_t|const char\*) \Kh(ccl|comm)\w+' "$prefix"/include/{hccl.h,hccl/hcomm.h} --no-filename | sort >declared
 expect 0 diff declared exported
 
 # shim_works_in LIBDIR
@@ -71,6 +71,7 @@ expect 0 cpack --config "$build/CPackConfig.cmake" -B deb
 expect 0 dpkg-deb --field deb/hccl_*.deb Depends
 shows 'libhwloc.*libspdlog'
 dpkg-deb --extract deb/hccl_*.deb root
+expect 0 diff -r "$source_dir/include" root/usr/include
 expect 0 root/usr/bin/all_reduce_perf -b 1K -e 1K -g 2
 shim_works_in "$scratch/root/usr/lib"
 # Other packages must not come to depend on this one for NVIDIA's libraries.

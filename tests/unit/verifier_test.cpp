@@ -83,7 +83,7 @@ Flaw flaw_after(const Algorithm& algorithm, Collective collective,
 
 TEST(Verifier, RejectsALostContribution) {
   EXPECT_THAT(flaw_after(kRing, Collective::kReduce, [](auto& s) { s[0].steps[0].parts[0].read = Buffer::kNone; }),
-              Optional(HasSubstr("rank 0 step 0 finishes a sum that lacks ranks")));
+              Optional(HasSubstr("rank 0 step 0 finishes a sum that lacks rank 0, in piece 0")));
 }
 
 TEST(Verifier, RejectsAContributionAddedTwice) {
@@ -96,7 +96,7 @@ TEST(Verifier, RejectsAContributionAddedTwice) {
 
 TEST(Verifier, RejectsAMisplacedPiece) {
   EXPECT_THAT(flaw_after(kPairwise, Collective::kAllToAll, [](auto& s) { s[0].steps[1].parts[0].piece = 2; }),
-              Optional(HasSubstr("rank 1 ends with piece 0 missing, wrong")));
+              Optional(HasSubstr("writes rank 0's piece 2 where rank 0's piece 1 belongs, in piece 0")));
 }
 
 TEST(Verifier, RejectsAnUnwrittenOutput) {

@@ -10,6 +10,7 @@
 
 #include "base/process.h"
 #include "base/text.h"
+#include "control/custom/registry.h"
 #include "control/listener.h"
 #include "control/roster.h"
 #include "finding.h"
@@ -54,7 +55,7 @@ class Checkup {
     for (const std::string& advice : settings_.warnings) note(kWarning, "{}", advice);
     for (const std::string& advice : settings_.nccl_warnings) note(kWarning, "{}", advice);
     if (settings_.unreadable) throw Error(*settings_.unreadable);
-    Member::shared_settings(settings_);
+    Member::shared_settings(settings_, custom_algorithms_for(settings_));
     declared_speed(settings_.topology_file, "", "");
     std::vector<std::string> assignments;
     for (const Assignment& given : settings_.assignments) {

@@ -9,6 +9,7 @@
 #include "../job.h"
 #include "base/setting_table.h"
 #include "base/text.h"
+#include "control/custom/registry.h"
 #include "control/root_exchange.h"
 #include "finding.h"
 
@@ -67,7 +68,7 @@ std::string describe_own_settings(const Settings& settings) {
     if (named.insert(name).second && text.size() + packed.size() <= kRoom) text += packed;
   };
   try {
-    for (const Member::Shared& shared : Member::shared_settings(settings)) {
+    for (const Member::Shared& shared : Member::shared_settings(settings, custom_algorithms_for(settings))) {
       add(shared.name, true, shared.shown, shared.digest);
     }
   } catch (const Error&) {

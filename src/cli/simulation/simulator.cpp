@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "algorithms/custom/repertoire.h"
 #include "algorithms/tuner.h"
+#include "control/custom/registry.h"
 
 namespace hccl::simulation {
 namespace {
@@ -28,10 +30,12 @@ Simulator::Simulator(std::shared_ptr<const Graph> graph, const Settings& setting
   const int cpus = options.assumptions.cpus;
   believed_ = {graph_->ranks(), cpus > 0 ? static_cast<double>(graph_->ranks()) / cpus : 1, limits.message_bytes,
                options.is_blind ? std::make_shared<const Graph>(flattened(*graph_)) : graph_};
+  believed_ = with_proved_repertoire(believed_, custom_algorithms_for(settings));
 }
 
 Choice Simulator::choose(const Workload& workload) const {
-  return Tuner(believed_, Selection(settings_.algorithms), settings_.strict_order).choose(workload, ReduceOp::kSum);
+  return Tuner(believed_, Selection(settings_.algorithms, algorithms(believed_)), settings_.strict_order)
+      .choose(workload, ReduceOp::kSum);
 }
 
 std::optional<Simulator::Result> Simulator::time(const Choice& choice, const Workload& workload) const {

@@ -29,6 +29,8 @@ class Simulator {
 
   Simulator(std::shared_ptr<const Graph> graph, const Settings& settings, const Options& options);
 
+  const Machine& machine() const { return believed_; }
+
   std::optional<Result> time(const Choice& choice, const Workload& workload) const;
   // What the tuner picks without a table.
   Choice choose(const Workload& workload) const;

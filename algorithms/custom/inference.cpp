@@ -1,0 +1,82 @@
+#include "algorithms/custom/inference.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <utility>
+
+namespace hccl {
+namespace {
+
+// A message that is both sent and taken.
+struct Delivery {
+  const Step* sender;
+  Source* source;
+};
+
+// Links keep their order. What finds no partner is left to the verifier.
+std::vector<Delivery> match_messages(std::span<Schedule> schedules) {
+  std::map<std::pair<int, int>, std::deque<const Step*>> sent;
+  for (int rank = 0; const Schedule& schedule : schedules) {
+    for (const Step& step : schedule.steps) {
+      for (const int peer : step.to) sent[{rank, peer}].push_back(&step);
+    }
+    ++rank;
+  }
+  std::vector<Delivery> deliveries;
+  for (int rank = 0; Schedule & schedule : schedules) {
+    for (Step& step : schedule.steps) {
+      for (Source& source : step.from) {
+        std::deque<const Step*>& link = sent[{source.peer, rank}];
+        if (link.empty()) continue;
+        deliveries.push_back({link.front(), &source});
+        link.pop_front();
+      }
+    }
+    ++rank;
+  }
+  return deliveries;
+}
+
+bool holds_for_all_steps(std::span<const Schedule> schedules, const auto& predicate) {
+  return std::ranges::all_of(schedules,
+                             [&](const Schedule& schedule) { return std::ranges::all_of(schedule.steps, predicate); });
+}
+
+}  // namespace
+
+void complete(std::span<Schedule> schedules, Collective collective) {
+  size_t bundle = 1;
+  for (const Schedule& schedule : schedules) {
+    for (const Step& step : schedule.steps) bundle = std::max(bundle, step.to.empty() ? 0 : step.parts.size());
+  }
+  for (Schedule& schedule : schedules) schedule.bundle = static_cast<int>(bundle);
+  if (!info(collective).reduces) return;
+
+  // A step that only passes a message on sends the form that it took, so a chain of them takes several passes.
+  const std::vector<Delivery> deliveries = match_messages(schedules);
+  for (bool has_changed = true; std::exchange(has_changed, false);) {
+    for (const auto& [sender, source] : deliveries) {
+      const Form form = product_of(*sender);
+      has_changed |= std::exchange(source->form, form) != form;
+    }
+  }
+}
+
+bool sums_in_rank_order(std::span<const Schedule> schedules) {
+  return holds_for_all_steps(schedules, [&](const Step& step) {
+    const size_t operands = step.from.size() + (step.parts.front().read == Buffer::kNone ? 0 : 1);
+    return operands == 1 || operands == schedules.size();
+  });
+}
+
+bool relays_pieces(std::span<const Schedule> all_to_all) {
+  return !holds_for_all_steps(all_to_all, [](const Step& step) {
+    const auto& [piece, read, write] = step.parts.front();
+    if (step.parts.size() > 1 || step.from.size() + step.to.size() > 1) return false;
+    if (!step.to.empty()) return read == Buffer::kInput && write == Buffer::kNone && piece == step.to.front();
+    return write == Buffer::kOutput && (step.from.empty() ? read == Buffer::kInput : piece == step.from.front().peer);
+  });
+}
+
+}  // namespace hccl

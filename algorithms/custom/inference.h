@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+
+#include "algorithms/schedule.h"
+
+namespace hccl {
+
+// What a built-in algorithm states, and a custom one leaves to be read from the schedules of all ranks.
+
+// Fills in the bundle size, and the form of each message from the step that sends it.
+void complete(std::span<Schedule> schedules, Collective collective);
+
+// For the fields of Algorithm with these names.
+bool sums_in_rank_order(std::span<const Schedule> schedules);
+bool relays_pieces(std::span<const Schedule> all_to_all);
+
+}  // namespace hccl

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <hccl/hcomm.h>
+
+#include "algorithms/custom/custom_algorithm.h"
+#include "base/settings.h"
+
+namespace hccl {
+
+// The custom algorithms that the program has registered. A forked child keeps them.
+void register_algorithm(const hcommAlgorithm_t& algorithm, const hcommApi_t& api);
+void unregister_algorithm(std::string_view name);
+
+// Those, with the algorithms of the plug-ins that `settings` name.
+CustomAlgorithms custom_algorithms_for(const Settings& settings);
+
+}  // namespace hccl
