@@ -36,24 +36,25 @@ void swap_directly(hcomm::Schedule& s) {
 }
 
 void swap_through(hcomm::Schedule& s, int hub) {
-  const std::vector<int> all = up_to(s.ranks());
+  const std::vector<int> spokes = all_but(s, hub);
   if (s.rank() != hub) {
-    s.send(hub, hcommInput, all);
-    return s.receive(hub, hcommOutput, all);
+    s.send(hub, hcommInput, {hub});
+    s.send(hub, hcommInput, spokes);
+    s.receive(hub, hcommOutput, {hub});
+    return s.receive(hub, hcommOutput, spokes);
   }
-  // Row 0 has the hub's own pieces, since a copy cannot number them afresh.
-  const auto place = [&](int from, int to) { return (from + 1) % s.ranks() * s.ranks() + to; };
-  s.copy(hcommInput, hcommScratch, all);
   s.copy(hcommInput, hcommOutput, {hub});
-  for (const int peer : all_but(s, hub)) {
+  for (const int from : spokes) {
     std::vector<int> row;
-    for (const int to : all) row.push_back(place(peer, to));
-    s.receive(peer, hcommScratch, row);
+    for (const int to : spokes) row.push_back(from * s.ranks() + to);
+    s.send(from, hcommInput, {from});
+    s.receive(from, hcommOutput, {from});
+    s.receive(from, hcommScratch, row);
   }
-  for (const int peer : all_but(s, hub)) {
+  for (const int to : spokes) {
     std::vector<int> column;
-    for (const int from : all) column.push_back(place(from, peer));
-    s.send(peer, hcommScratch, column);
+    for (const int from : spokes) column.push_back(from * s.ranks() + to);
+    s.send(to, hcommScratch, column);
   }
 }
 

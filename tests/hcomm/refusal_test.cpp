@@ -109,7 +109,7 @@ TEST(Refusal, OfStagesThatReorderALink) {
   };
   EXPECT_TRUE(is_refused(
       hcommAllReduce, write,
-      "rank 1 step 3 expects other data than rank 0 sends: piece 1, where its step 0 has piece 0 (2 slices)"));
+      "rank 0 step 1 expects other data than rank 1 sends: piece 0, where its step 2 has piece 1 (2 slices)"));
 }
 
 TEST(Refusal, OfAnOutputWithAGap) {

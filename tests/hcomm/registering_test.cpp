@@ -10,12 +10,11 @@ using testing::HasSubstr;
 void sum_a_little(const Rank& self) { EXPECT_OK(checked_sum(self)); }
 
 // Ranks as processes, each of which first registers what it likes.
-void expect_init_to_fail(const std::function<void(int rank)>& prepare, std::initializer_list<std::string> words,
-                         hcclResult_t expected = hcclInvalidUsage) {
+void expect_init_to_fail(const std::function<void(int rank)>& prepare, std::initializer_list<std::string> words) {
   Processes(3, [&](Processes& job, int rank) {
     prepare(rank);
     hcclComm_t comm = nullptr;
-    EXPECT_TRUE(fails_with(job.init(comm), expected, words));
+    EXPECT_TRUE(fails_with(job.init(comm), hcclInvalidUsage, words));
   }).finish();
 }
 
@@ -39,8 +38,16 @@ TEST(RanksThatDiffer, InTheirPlugins) {
         if (rank == 1) setenv("HCCL_PLUGINS", SWING_PLUGIN, 1);
       },
       {"is empty on rank 0 but swing (AllReduce, AllGather, ReduceScatter) on rank 1"});
-  expect_init_to_fail([](int rank) { setenv("HCCL_PLUGINS", rank == 1 ? "./missing.so" : SWING_PLUGIN, 1); },
-                      {"HCCL_PLUGINS=./missing.so cannot be used", "No such file"}, hcclInvalidArgument);
+}
+
+TEST(RanksThatDiffer, InWhetherAPluginLoads) {
+  Processes(2, [](Processes& job, int rank) {
+    const ScopedVariable plugin("HCCL_PLUGINS", rank == 1 ? "./missing.so" : SWING_PLUGIN);
+    hcclComm_t comm = nullptr;
+    const hcclResult_t result = job.init(comm);
+    EXPECT_TRUE(rank == 1 ? fails_with(result, hcclInvalidArgument, {"HCCL_PLUGINS=./missing.so", "No such file"})
+                          : fails_with(result, hcclRemoteError));
+  }).finish();
 }
 
 TEST(RanksThatDiffer, InTheCodeBehindAName) {
