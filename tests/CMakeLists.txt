@@ -33,7 +33,7 @@ function(hccl_repeat_over_tcp name filter)
                        EXTRA_ARGS --transports=tcp PROPERTIES LABELS ${name} TIMEOUT 900)
 endfunction()
 hccl_repeat_over_tcp(api "*-Arguments.*:*Hosts*")
-hccl_repeat_over_tcp(hcomm "*Forced*-*Hosts*")
+hccl_repeat_over_tcp(hcomm "*Forced*:Improvised.*-*Hosts*")
 hccl_repeat_over_tcp(faults "Liveness.*:Recovery.*:Standstill.*:Teardown.*:Fork.*:Init.*:Split.*:Resources.*:Waiting.*")
 
 if(HCCL_SANITIZE MATCHES "address" AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")

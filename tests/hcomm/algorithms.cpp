@@ -5,22 +5,10 @@
 namespace test {
 namespace {
 
-bool is_any_of(const hcomm::Schedule& s, unsigned collectives) { return (s.collective() & collectives) != 0; }
-
 std::vector<int> all_but(const hcomm::Schedule& s, int rank) {
   std::vector<int> ranks = up_to(s.ranks());
   std::erase(ranks, rank);
   return ranks;
-}
-
-bool starts_with_piece(const hcomm::Schedule& s, int rank, int piece) {
-  if (is_any_of(s, hcommBroadcast | hcommScatter)) return rank == s.root();
-  return !is_any_of(s, hcommAllGather | hcommGather) || rank == piece;
-}
-
-bool ends_with_piece(const hcomm::Schedule& s, int rank, int piece) {
-  if (is_any_of(s, hcommReduce | hcommGather)) return rank == s.root();
-  return !is_any_of(s, hcommReduceScatter | hcommScatter) || rank == piece;
 }
 
 std::vector<int> those_of(std::vector<int> numbers, const std::function<bool(int)>& is_kept) {
@@ -71,6 +59,18 @@ std::vector<int> up_to(int count) {
   std::vector<int> numbers(static_cast<size_t>(count));
   std::iota(numbers.begin(), numbers.end(), 0);
   return numbers;
+}
+
+bool is_any_of(const hcomm::Schedule& s, unsigned collectives) { return (s.collective() & collectives) != 0; }
+
+bool starts_with_piece(const hcomm::Schedule& s, int rank, int piece) {
+  if (is_any_of(s, hcommBroadcast | hcommScatter)) return rank == s.root();
+  return !is_any_of(s, hcommAllGather | hcommGather) || rank == piece;
+}
+
+bool ends_with_piece(const hcomm::Schedule& s, int rank, int piece) {
+  if (is_any_of(s, hcommReduce | hcommGather)) return rank == s.root();
+  return !is_any_of(s, hcommReduceScatter | hcommScatter) || rank == piece;
 }
 
 void write_owners(hcomm::Schedule& s) {

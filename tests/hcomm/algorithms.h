@@ -23,6 +23,11 @@ class ScopedAlgorithm {
   std::string name_;
 };
 
+// What the collective of a schedule asks for. An AlltoAll starts and ends with all pieces.
+bool is_any_of(const hcomm::Schedule& s, unsigned collectives);
+bool starts_with_piece(const hcomm::Schedule& s, int rank, int piece);
+bool ends_with_piece(const hcomm::Schedule& s, int rank, int piece);
+
 // Each does all collectives. Between them they use every primitive.
 // Every piece goes straight to its owner, and results fan out from there, in stages.
 void write_owners(hcomm::Schedule& s);

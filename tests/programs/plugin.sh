@@ -19,7 +19,7 @@ for transport in shm tcp; do
   shows 'Out of bounds values : 0 OK'
   grep -q "\"algorithm\":\"swing\".*\"path\":\"$transport\"" $transport-3.json || fail "the trace does not show swing on $transport"
   HCCL_PLUGINS='' expect 0 hccl report $transport-?.json
-  shows "^  AllReduce +2 MiB .* swing .*$transport"
+  shows "^  AllReduce .* 2 MiB .* swing .*$transport"
 done
 
 # An NCCL program.
