@@ -130,7 +130,7 @@ typedef struct hcommStep {
   int reserved; /* 0 */
 } hcommStep_t;
 
-/* The cost model never chooses it. HCCL_ALGO and tuning tables still can. */
+/* It runs only where a tuning table names it, or HCCL_ALGO leaves no other. */
 #define HCOMM_ONLY_IF_NAMED 0x1u
 
 typedef struct hcommAlgorithm {

@@ -89,6 +89,16 @@ INSTANTIATE_TEST_SUITE_P(Custom, Forced, testing::Values("owners", "hub", "swing
 
 void sum_once(const Rank& self) { EXPECT_OK(checked_sum(self, 1000)); }
 
+TEST(Choosing, OnlineKeepsResultsRightThroughItsTrials) {
+  const ScopedAlgorithm owners("owners", hcommAllReduce, write_owners);
+  const ScopedVariable algorithm("HCCL_ALGO", "owners");
+  const ScopedVariable online("HCCL_TUNE", "online");
+  const std::string log = choices_in(3, [](const Rank& self) {
+    for (int call = 0; call < 200; ++call) ASSERT_OK(checked_sum(self, 200'000));
+  });
+  EXPECT_THAT(log, HasSubstr("starts with owners, slice"));
+}
+
 TEST(Choosing, GoesByTheCostModelUnlessOnlyIfNamed) {
   // With one built-in rival, which takes a round for each rank.
   const ScopedVariable allowed("HCCL_ALGO", "custom,ring");

@@ -23,8 +23,8 @@ for transport in shm tcp; do
 done
 
 # An NCCL program.
-nccl_program on_host -L"$scratch/prefix/lib" -lhccl_nccl -Wl,-rpath,"$scratch/prefix/lib"
-NCCL_ALGO=swing NCCL_DEBUG=info NCCL_DEBUG_SUBSYS=tuning expect 0 ./on_host
+nccl_program two_ranks -L"$scratch/prefix/lib" -lhccl_nccl -Wl,-rpath,"$scratch/prefix/lib"
+NCCL_ALGO=swing NCCL_DEBUG=info NCCL_DEBUG_SUBSYS=tuning expect 0 ./two_ranks
 shows 'AllReduce of .* uses swing$'
 
 expect 0 hccl explain allreduce 1M -n 16
