@@ -279,8 +279,9 @@ class Rehearsal {
   Value combine(const std::map<int, Value>& operands, const Step& step, int piece) const {
     Value sum = add_up(operands, piece);
     if (!reduces_) return sum;
-    if (sum.form == Form::kResult && product_of(step) != Form::kResult)
+    if (sum.form == Form::kResult && product_of(step) != Form::kResult) {
       reject("reopens a finished sum, in piece {}", piece);
+    }
     sum.form = product_of(step);
     if (sum.form == Form::kRounded) sum.order = ~sum.order;
     if (sum.form == Form::kResult && std::ssize(*sum.contributors) != size()) {
@@ -329,8 +330,9 @@ class Rehearsal {
 
   void check_output(int rank) {
     for (int piece = 0; piece < pieces(); ++piece) {
-      for (int slice = 0; slice < scenario_.slices && has_output(rank, piece); ++slice)
+      for (int slice = 0; slice < scenario_.slices && has_output(rank, piece); ++slice) {
         check_result(rank, piece, slice);
+      }
     }
   }
 

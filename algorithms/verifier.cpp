@@ -20,21 +20,8 @@ bool exists(const Part& part, const Schedule& schedule, Collective collective) {
 // Half of the shortest slot holds 256 elements, and any slot holds one of each rank.
 int greatest_bundle(int ranks) { return std::max(256, ranks); }
 
-Flaw check_step(const Schedule& schedule, const Step& step, int rank, int ranks, Collective collective) {
+Flaw check_parts(const Schedule& schedule, const Step& step, Collective collective) {
   const bool reduces = info(collective).reduces;
-  if (step.parts.empty() || step.lag < 0) return "has no parts, or a negative lag";
-  const auto are_distinct_peers = [&](const std::vector<int>& peers) {
-    return std::set(peers.begin(), peers.end()).size() == peers.size() &&
-           std::ranges::all_of(peers, [&](int peer) { return peer >= 0 && peer < ranks && peer != rank; });
-  };
-  std::vector<int> senders;
-  for (const Source& source : step.from) senders.push_back(source.peer);
-  if (!are_distinct_peers(senders) || !are_distinct_peers(step.to)) return "names a peer twice, or one that is none";
-  if (!step.to.empty() && std::ssize(step.parts) > schedule.bundle) return "sends more parts than the bundle size";
-  if (!step.to.empty() && std::ssize(step.parts) > greatest_bundle(ranks)) {
-    return fmt::format("sends more than {} pieces in one message", greatest_bundle(ranks));
-  }
-
   for (const Part& part : step.parts) {
     const size_t operands = step.from.size() + (part.read == Buffer::kNone ? 0 : 1);
     if (!exists(part, schedule, collective)) return fmt::format("names piece {}, which is none", part.piece);
@@ -48,6 +35,23 @@ Flaw check_step(const Schedule& schedule, const Step& step, int rank, int ranks,
     if (step.finishes && part.write == Buffer::kScratch) return "puts a finished sum in scratch";
   }
   return std::nullopt;
+}
+
+Flaw check_step(const Schedule& schedule, const Step& step, int rank, int ranks, Collective collective) {
+  if (step.parts.empty() || step.lag < 0) return "has no parts, or a negative lag";
+  const auto are_distinct_peers = [&](const std::vector<int>& peers) {
+    return std::set(peers.begin(), peers.end()).size() == peers.size() &&
+           std::ranges::all_of(peers, [&](int peer) { return peer >= 0 && peer < ranks && peer != rank; });
+  };
+  std::vector<int> senders;
+  for (const Source& source : step.from) senders.push_back(source.peer);
+  if (!are_distinct_peers(senders) || !are_distinct_peers(step.to)) return "names a peer twice, or one that is none";
+  if (!step.to.empty() && std::ssize(step.parts) > schedule.bundle) return "sends more parts than the bundle size";
+  if (!step.to.empty() && std::ssize(step.parts) > greatest_bundle(ranks)) {
+    return fmt::format("sends more than {} pieces in one message", greatest_bundle(ranks));
+  }
+
+  return check_parts(schedule, step, collective);
 }
 
 Flaw check_rank(std::span<const Schedule> schedules, int rank, Collective collective, double traffic_bound) {
@@ -101,8 +105,9 @@ Flaw verify(std::span<const Schedule> schedules, Collective collective, int root
     if (Flaw flaw = check_rank(schedules, rank, collective, traffic_bound)) return flaw;
     for (const Step& step : schedules[static_cast<size_t>(rank)].steps) longest_lag = std::max(longest_lag, step.lag);
   }
-  if (schedules.front().bundle > greatest_bundle(static_cast<int>(schedules.size())))
+  if (schedules.front().bundle > greatest_bundle(static_cast<int>(schedules.size()))) {
     return "a bundle may not fit a slot";
+  }
   // Links are FIFOs with one reader and one writer, so one order of running stands for all. Once the pipeline and
   // the slots have filled, further slices repeat the same state.
   for (const int slices : {1, 2, longest_lag + link_slots + 2}) {

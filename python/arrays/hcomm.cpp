@@ -61,8 +61,8 @@ py::tuple as_tuple(const hcomm::Group& group) {
 
 void define_rank_graph(py::module_& module) {
   const auto of_communicator = [](void* comm) {
-    const hcomm::Graph graph = without_gil([&] { return hcomm::Graph(static_cast<hcclComm_t>(comm)); });
-    return RankGraph{[graph] { return graph; }};
+    hcomm::Graph owned = without_gil([&] { return hcomm::Graph(static_cast<hcclComm_t>(comm)); });
+    return RankGraph{[graph = std::move(owned)] { return graph; }};
   };
   const auto group_around = [](const RankGraph& self, int rank, int level) {
     return as_tuple(self.get().group_around(rank, static_cast<hcommLevel_t>(level)));

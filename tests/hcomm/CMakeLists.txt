@@ -11,4 +11,4 @@ foreach(versions 1_to_9 8_to_9 0_to_0)
 endforeach()
 
 add_dependencies(hcomm_tests swing hccl_emulator)
-target_compile_definitions(hcomm_tests PRIVATE SWING_PLUGIN="$<TARGET_FILE:swing>" PLUGIN_FOLDER="$<TARGET_FILE_DIR:knows_1_to_9>")
+target_compile_definitions(hcomm_tests PRIVATE PLUGIN_FOLDER="$<TARGET_FILE_DIR:swing>")

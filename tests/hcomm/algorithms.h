@@ -5,6 +5,8 @@
 
 #include "support/trial.h"
 
+#define SWING_PLUGIN PLUGIN_FOLDER "/libswing.so"
+
 namespace test {
 
 namespace hcomm = hccl::hcomm;
