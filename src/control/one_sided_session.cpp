@@ -8,6 +8,8 @@ Session::Request one_sided_request(int rank, Settings settings, const Patience& 
   settings.fusion = {};
   settings.strict_order = settings.rounds_for_networks = settings.tunes_online = false;
   settings.device_pool_bytes = 0;
+  // Init's measurement is for data that is in a cache.
+  if (settings.single_copy == SingleCopy::kAuto) settings.single_copy = SingleCopy::kOn;
   return {.rank = rank,
           .device = HCCL_DEVICE_HOST,
           .settings = std::move(settings),

@@ -135,8 +135,7 @@ void ProgressEngine::serve() {
   for (unsigned pass = 0;; ++pass) {
     bool moved = advance_all();
     if (pass % kPassesBetweenClockReads == 0) review_if_due();  // one busy task must not hide another's stall
-    const auto prefers_sleep = [](const std::shared_ptr<Task>& task) { return task->job->prefers_sleep(); };
-    if (!moved && ((services_.empty() && std::ranges::all_of(running_, prefers_sleep)) || !backoff.pause())) {
+    if (!moved && (prefers_sleep() || !backoff.pause())) {
       if (!idle_since) idle_since = Clock::now();
       moved = sleep(*idle_since);
     }
@@ -210,12 +209,24 @@ void ProgressEngine::review_if_due() {
   for (const auto& service : services_) service->review(now);
 }
 
+bool ProgressEngine::prefers_sleep() const {
+  bool is_any_glanced_at = false;
+  for (const auto& service : services_) {
+    const Service::Need need = service->need();
+    if (need == Service::Need::kPolling) return false;
+    is_any_glanced_at |= need == Service::Need::kGlances;
+  }
+  return (services_.empty() || is_any_glanced_at) &&
+         std::ranges::all_of(running_, [](const std::shared_ptr<Task>& task) { return task->job->prefers_sleep(); });
+}
+
 Duration ProgressEngine::longest_nap(Time idle_since) const {
   Duration longest = std::chrono::hours(1);
   for (const auto& task : running_) longest = std::min(longest, task->job->longest_nap());
   for (const auto& service : services_) {
     const Service::Need need = service->need();
     if (need == Service::Need::kReviews) longest = std::min(longest, kReviewPeriod);
+    if (need == Service::Need::kGlances) longest = std::min(longest, Service::kGlancePeriod);
     if (need == Service::Need::kPolling) longest = std::min(longest, poll_period(Clock::now() - idle_since));
   }
   return longest;
@@ -236,7 +247,8 @@ bool ProgressEngine::sleep(Time idle_since) {
     doorbells.items.push_back(&*doorbell_);
     for (const auto& task : running_) task->job->add_doorbells(doorbells.items);
     for (const auto& service : services_) {
-      if (Doorbell* doorbell = service->doorbell()) doorbells.items.push_back(doorbell);
+      Doorbell* const doorbell = service->doorbell();
+      if (doorbell && service->need() != Service::Need::kGlances) doorbells.items.push_back(doorbell);
     }
     nap(doorbells.items, longest, [&] { return moved = advance_all(); });
   } catch (const std::bad_alloc&) {

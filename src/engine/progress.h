@@ -82,6 +82,7 @@ class ProgressEngine {
   bool advance_all();
   void complete(Task& task);
   void review_if_due();
+  bool prefers_sleep() const;
   Duration longest_nap(Time idle_since) const;
   bool sleep(Time idle_since);
 

@@ -8,8 +8,14 @@ namespace hccl {
 // Work with no set end, which a ProgressEngine's thread advances until it says that it is done.
 class Service {
  public:
-  // How often it must be looked at while nothing rings.
-  enum class Need : uint8_t { kNothing, kReviews, kPolling };
+  // How often it must be looked at while it is blocked.
+  enum class Need : uint8_t {
+    kNothing,  // until its doorbell rings
+    kReviews,
+    kPolling,
+    kGlances,  // every kGlancePeriod, and no more: its peer has plenty to do, and would only lose time by ringing
+  };
+  static constexpr Duration kGlancePeriod = std::chrono::microseconds(100);
 
   virtual ~Service() = default;
 

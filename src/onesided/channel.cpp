@@ -43,6 +43,13 @@ bool Channel::advance() {
   return sweep() || moved;
 }
 
+bool Channel::keeps_peer_busy() const {
+  constexpr size_t kPlenty = 4 << 20;
+  return sender_.bytes_lent() >= kPlenty && !receiver_.is_within_parcel() &&
+         (initiator_.bytes_being_written() >= kPlenty || target_.is_within_long_read()) &&
+         !gear_.transport.abilities().queues_messages;
+}
+
 void Channel::deliver_last_notes() noexcept {
   try {
     sender_.tell_settled();

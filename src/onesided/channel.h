@@ -21,6 +21,8 @@ class Channel {
   bool comes_to_rest() noexcept {
     return !is_within_transfer() && sender_.backlog() == 0 && (!uses_.has_loans() || sender_.settles_at_once());
   }
+  // Whether the peer is copying loans on this host, and will be for a good while.
+  bool keeps_peer_busy() const;
   bool is_forgetting() const { return receiver_.is_forgetting(); }
   Transport& transport() const { return gear_.transport; }
   // The peer may have seen their answers, and left because of them.

@@ -33,6 +33,7 @@ class Initiator {
   void take_answer(const Parcel& answer);
   bool advance();
   bool is_idle() const { return flights_.empty() && transfers_.empty() && questions_.empty(); }
+  size_t bytes_being_written() const { return reads_in_flight_ == 0 ? bytes_in_flight_ : 0; }
   void fail_all(const Error& error) noexcept;
 
  private:

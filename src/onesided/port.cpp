@@ -219,6 +219,11 @@ void Port::review(Time now) noexcept {
 Service::Need Port::need() noexcept {
   const auto is_forgetting = [](const Peer& peer) { return peer.channel && peer.channel->is_forgetting(); };
   if (is_device_busy() || std::ranges::any_of(peers_, is_forgetting)) return Need::kPolling;
+  // Peers share the doorbell, so with several the others could not ring either. One that has stalled is left to ring.
+  const auto is_busy = [](const Peer& peer) {
+    return peer.channel && peer.stalled_for == Duration::zero() && peer.channel->keeps_peer_busy();
+  };
+  if (peers_.size() == 2 && std::ranges::any_of(peers_, is_busy)) return Need::kGlances;
   const auto is_active = [](const Peer& peer) { return peer.is_awaited() || peer.has_moved; };
   // The last bytes of a peer that has left ring no doorbell.
   const bool may_see_off = context_.resources().supervisor.troubled();

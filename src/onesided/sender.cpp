@@ -99,10 +99,12 @@ bool Sender::send_slice(Shipment& shipment) {
     if (offer == Outlet::Offer::kNoRoom) return false;
     if (offer == Outlet::Offer::kAccepted) {
       shipment.load.skip();
+      bytes_lent_ += bytes;
       return rows->use->is_lent = true;
     }
     if (rows->is_on_device()) throw Error(hcclInternalError, "a link has refused device memory that it had adopted");
   }
+  bytes_lent_ = 0;
   std::byte* const slot = outlet_.reserve(bytes);
   if (slot) gather(shipment, slot);
   return slot != nullptr;

@@ -23,6 +23,8 @@ class Sender {
   bool settles_at_once() noexcept { return outlet_.settle() == Progress::kDone; }
 
   bool advance();
+  // Since it last had to copy any data.
+  size_t bytes_lent() const { return bytes_lent_; }
   size_t backlog() const { return shipments_.size(); }
   bool is_idle() const { return shipments_.empty() && !is_settling_; }
   void tell_settled();
@@ -54,6 +56,7 @@ class Sender {
   Outlet& outlet_;
   std::deque<Shipment> shipments_;
   size_t unstaged_ = 0;
+  size_t bytes_lent_ = 0;
   bool is_settling_ = false;  // a link settles only while it is given nothing new
   std::vector<std::function<void()>> unsettled_;
   std::vector<std::byte> packed_;

@@ -70,6 +70,7 @@ void Target::take_request(const Parcel& request) {
     reply.answer.text = std::string_view(refusal.what()).substr(0, Parcel::kLongestText);
   }
   if (is_of_transfer) expects_sequel_ = head.has_sequel != 0 && head.transfer != refused_transfer_;
+  is_read_ = head.kind == Kind::kRead;
   if (head.kind == Kind::kWrite) reply.landing = receiver_.land(request, load_of(request, leases));
   if (head.kind == Kind::kRead && !leases.empty()) reply.load = load_of(request, leases);
   replies_.push_back(std::move(reply));

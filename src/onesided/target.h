@@ -15,6 +15,7 @@ class Target {
   void take_request(const Parcel& request);
   void take_receipt();
   bool advance();
+  bool is_within_long_read() const { return expects_sequel_ && is_read_; }
   bool is_idle() const { return replies_.empty() && referred_.empty() && !expects_sequel_; }
 
  private:
@@ -42,6 +43,7 @@ class Target {
   std::deque<Load> referred_;  // until their receipts
   uint64_t refused_transfer_ = 0;
   bool expects_sequel_ = false;
+  bool is_read_ = false;  // the latest parcel
 };
 
 }  // namespace hccl::onesided

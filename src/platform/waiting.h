@@ -50,7 +50,7 @@ void nap(std::span<Doorbell* const> doorbells, Duration longest, Look look) {
   for (Doorbell* doorbell : doorbells) doorbell->set_armed(true);
   for (const Duration time : {std::min(kBrief, longest), longest}) {
     if (look()) break;
-    if (Doorbell::sleep(doorbells, time)) break;
+    if (Doorbell::sleep(doorbells, time) || time == longest) break;
   }
   for (Doorbell* doorbell : doorbells) doorbell->set_armed(false);
 }

@@ -16,7 +16,7 @@ TEST(Transfer, MovesBatchesBetweenPlainMemory) { RangesTrial(kSeveralParcels).ru
 TEST(Transfer, MovesBatchesBetweenSharedMemory) { RangesTrial(kSeveralParcels).run({true}, {true}); }
 
 TEST(Transfer, GivesTheSameUnderEachSetting) {
-  for (const auto& [name, value] : {std::pair{"HCCL_SINGLE_COPY", "on"},
+  for (const auto& [name, value] : {std::pair{"HCCL_SINGLE_COPY", "off"},
                                     {"HCCL_TRANSFER_ZERO_COPY", "off"},
                                     {"HCCL_TRANSFER_COMPRESSION", "lz4"},
                                     {"HCCL_TRANSFER_BUFFSIZE", "1"},
