@@ -203,6 +203,13 @@ class Rehearsal {
       if (part.write != Buffer::kNone) write(rank, part, slice, sent->values.back());
     }
 
+    // Of a loan, only who has read it is needed from here on.
+    for (const auto& [peer, message] : received) {
+      if (message->unread > 0) continue;
+      message->sent_at = VectorClock();
+      message->values = std::vector<Value>();
+    }
+
     sent->slice = slice;
     sent->step = self.step;
     sent->sent_at = self.clock;

@@ -55,7 +55,7 @@ struct Step {
 
 struct Schedule {
   int pieces = 1;  // the same on all ranks
-  int bundle = 1;  // the most parts in any rank's message
+  int bundle = 1;  // at least the most parts in any rank's message
   std::vector<Step> steps{};
 
   void add(Step step) { steps.push_back(std::move(step)); }

@@ -105,9 +105,6 @@ Flaw verify(std::span<const Schedule> schedules, Collective collective, int root
     if (Flaw flaw = check_rank(schedules, rank, collective, traffic_bound)) return flaw;
     for (const Step& step : schedules[static_cast<size_t>(rank)].steps) longest_lag = std::max(longest_lag, step.lag);
   }
-  if (schedules.front().bundle > greatest_bundle(static_cast<int>(schedules.size()))) {
-    return "a bundle may not fit a slot";
-  }
   // Links are FIFOs with one reader and one writer, so one order of running stands for all. Once the pipeline and
   // the slots have filled, further slices repeat the same state.
   for (const int slices : {1, 2, longest_lag + link_slots + 2}) {

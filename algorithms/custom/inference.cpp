@@ -5,6 +5,9 @@
 #include <map>
 #include <utility>
 
+#include "algorithms/scratch_map.h"
+#include "base/mapping.h"
+
 namespace hccl {
 namespace {
 
@@ -43,12 +46,20 @@ bool holds_for_all_steps(std::span<const Schedule> schedules, const auto& predic
                              [&](const Schedule& schedule) { return std::ranges::all_of(schedule.steps, predicate); });
 }
 
+// Slices shrink with the bundle size, and each piece in scratch takes a slice. So however finely the data is cut, it
+// needs no more room than a few whole messages from each rank would.
+size_t bundle_that_bounds_scratch(const Schedule& schedule, Collective collective, size_t ranks) {
+  const size_t aside = collective == Collective::kAllReduce ? ScratchMap(schedule, Buffer::kOutput).slots() : 0;
+  return divide_up(ScratchMap(schedule).slots() + aside, std::max<size_t>(16, 4 * ranks));
+}
+
 }  // namespace
 
 void complete(std::span<Schedule> schedules, Collective collective) {
   size_t bundle = 1;
   for (const Schedule& schedule : schedules) {
     for (const Step& step : schedule.steps) bundle = std::max(bundle, step.to.empty() ? 0 : step.parts.size());
+    bundle = std::max(bundle, bundle_that_bounds_scratch(schedule, collective, schedules.size()));
   }
   for (Schedule& schedule : schedules) schedule.bundle = static_cast<int>(bundle);
   if (!info(collective).reduces) return;
@@ -66,7 +77,9 @@ void complete(std::span<Schedule> schedules, Collective collective) {
 bool sums_in_rank_order(std::span<const Schedule> schedules) {
   return holds_for_all_steps(schedules, [&](const Step& step) {
     const size_t operands = step.from.size() + (step.parts.front().read == Buffer::kNone ? 0 : 1);
-    return operands == 1 || operands == schedules.size();
+    // Operands are added in the order of their senders, so an input that was passed on would be out of place.
+    return operands == schedules.size() ||
+           (operands == 1 && (step.from.empty() || step.from.front().form == Form::kResult));
   });
 }
 

@@ -37,6 +37,7 @@ typedef enum {
   hcommMaxLevel = 0x7fffffff
 } hcommLevel_t;
 
+/* As the cost model sees it, which counts an added transport as a network. Later releases may add kinds. */
 typedef enum {
   hcommLinkShm = 0,
   hcommLinkTcp = 1,
@@ -130,7 +131,7 @@ typedef struct hcommStep {
   int reserved; /* 0 */
 } hcommStep_t;
 
-/* It runs only where a tuning table names it, or HCCL_ALGO leaves no other. */
+/* Outside `hccl tune --check`, it runs only where a tuning table names it, or HCCL_ALGO leaves no other. */
 #define HCOMM_ONLY_IF_NAMED 0x1u
 
 typedef struct hcommAlgorithm {

@@ -28,7 +28,7 @@ inline int count(const std::vector<int>& list) { return static_cast<int>(list.si
 // For programs. A plug-in is handed its table.
 inline const hcommApi_t& api() {
   const hcommApi_t* table = nullptr;
-  check(hcommGetApi(HCOMM_VERSION, HCOMM_VERSION, &table));
+  check(hcommGetApi(1, HCOMM_VERSION, &table));
   return *table;
 }
 

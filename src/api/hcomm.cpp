@@ -134,6 +134,7 @@ void add_copy(hcommSchedule_t schedule, hcommBuffer_t read, hcommBuffer_t write,
 void add_any_step(hcommSchedule_t schedule, const hcommStep_t* given) {
   amend(schedule, [&](Draft& /*draft*/) {
     const hcommStep_t& step = sized(given, "step");
+    if (step.reserved != 0) reject("step.reserved is {}; it must be 0", step.reserved);
     add_step(schedule, to_list(step.from, step.fromCount, "senders"), step.read, step.write,
              to_list(step.to, step.toCount, "receivers"), step.pieces, step.pieceCount);
   });

@@ -53,7 +53,9 @@ uint64_t machine_token() {
 
 std::vector<Member::Shared> Member::shared_settings(const Settings& settings, const CustomAlgorithms& registered) {
   const Transports& allowed = settings.transports;
-  return {shared_setting("the list of custom algorithms", names_of(registered)),
+  // A release fixes the schedules, the tuner's constants, the layout of shared memory, and the rest of this list.
+  return {shared_setting("the hccl release", HCCL_RELEASE),
+          shared_setting("the list of custom algorithms", names_of(registered)),
           shared_setting("HCCL_ALGO", settings.algorithms,
                          Selection(settings.algorithms, outlines_with(registered)).canonical()),
           shared_setting("HCCL_PROTO", names_of(settings.protocols)),
@@ -66,9 +68,7 @@ std::vector<Member::Shared> Member::shared_settings(const Settings& settings, co
           shared_setting("HCCL_TRANSPORTS", fmt::format("{} shm, {} tcp", allowed.shm ? "with" : "without",
                                                         allowed.tcp ? "with" : "without")),
           shared_setting("HCCL_TUNE", settings.tunes_online ? "online" : "off"),
-          shared_file("HCCL_TUNING_FILE", settings.tuning_file), shared_file("HCCL_TOPO_FILE", settings.topology_file),
-          // A release fixes the schedules, the tuner's constants and the layout of shared memory.
-          shared_setting("the hccl release", HCCL_RELEASE)};
+          shared_file("HCCL_TUNING_FILE", settings.tuning_file), shared_file("HCCL_TOPO_FILE", settings.topology_file)};
 }
 
 Member Member::describe_self(const Settings& settings, uint64_t endpoint, bool is_on_device, JobPlace job_place,

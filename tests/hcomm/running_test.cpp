@@ -127,6 +127,39 @@ TEST(Choosing, UnderStrictOrderTakesOnlyWhatSumsInOneStep) {
   EXPECT_THAT(choice_with("hub"), ContainsRegex("uses (one|two)shot\n"));
 }
 
+TEST(Choosing, UnderStrictOrderRefusesInputsThatWerePassedOn) {
+  const ScopedAlgorithm crossed("crossed", hcommReduce, [](hcomm::Schedule& s) {
+    const int next = (s.root() + 1) % 3;
+    const int last = (s.root() + 2) % 3;
+    if (s.rank() == s.root())
+      return s.step({.from = {next, last}, .pieces = {0}, .read = hcommInput, .write = hcommOutput});
+    s.send(next + last - s.rank(), hcommInput, {0});
+    s.step({.from = {next + last - s.rank()}, .pieces = {0}, .to = {s.root()}});
+  });
+  const ScopedVariable algorithm("HCCL_ALGO", "reduce:crossed");
+  const auto choice = [] { return choices_in(3, [](const Rank& self) { expect_right({Kind::kReduce, 100}, self); }); };
+  EXPECT_THAT(choice(), HasSubstr("uses crossed\n"));
+  const ScopedVariable strict("HCCL_DETERMINISTIC", "strict");
+  EXPECT_THAT(choice(), Not(HasSubstr("uses crossed\n")));
+}
+
+// Rank 2 has the sum from rank 0 while rank 1 may still be reading its input, so it must not lend that.
+TEST(Proving, AcceptsAnInputThatIsSentTwice) {
+  const ScopedAlgorithm twice("twice", hcommAllReduce, [](hcomm::Schedule& s) {
+    if (s.rank() == 2) {
+      for (const int peer : {0, 1}) s.send(peer, hcommInput, {0});
+      return s.receive(0, hcommOutput, {0});
+    }
+    const int other = 1 - s.rank();
+    s.send(other, hcommInput, {0});
+    const std::vector<int> to = s.rank() == 0 ? std::vector{2} : std::vector<int>();
+    s.step({.from = {other, 2}, .pieces = {0}, .read = hcommInput, .write = hcommOutput, .to = to});
+  });
+  const ScopedVariable algorithm("HCCL_ALGO", "allreduce:twice");
+  EXPECT_THAT(choices_in(3, [](const Rank& self) { try_every_kind(self, 30011, hcclFloat32); }),
+              HasSubstr("uses twice\n"));
+}
+
 TEST(Choosing, PassesOverAnAlgorithmThatDeclinesAndSaysWhy) {
   const ScopedVariable plugin("HCCL_PLUGINS", SWING_PLUGIN);
   const ScopedVariable algorithm("HCCL_ALGO", "allreduce:swing");
