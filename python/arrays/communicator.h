@@ -8,6 +8,7 @@
 #include "arrays/buckets.h"
 #include "arrays/handle.h"
 #include "arrays/notices.h"
+#include "arrays/window.h"
 #include "shared/priorities.h"
 
 namespace hccl::python {
@@ -59,6 +60,12 @@ class Communicator {
   Handle send(Object array, int peer, int tag, bool is_async);
   Handle receive(Object out, std::optional<int> peer, int tag, bool is_async);
 
+  // window.cpp
+  std::shared_ptr<Window> register_window(Object array);
+  Handle put_signal(Object array, int peer, const std::shared_ptr<Window>& window, int64_t offset, bool is_async);
+  Handle signal(int peer, bool is_async);
+  Handle wait_signal(int peer, int count, bool is_async);
+
   // tiles.cpp
   void all_reduce_tiled(Object array, Tiles tiles, Object produce, const std::string& op, Object out);
   void reduce_scatter_tiled(Object array, Object out, Tiles tiles, Object produce, const std::string& op);
@@ -87,6 +94,7 @@ class Communicator {
   // As in the PyTorch backend, transfers have a communicator of their own.
   std::shared_ptr<Team> collectives_;
   std::shared_ptr<Team> transfers_;
+  std::vector<std::shared_ptr<Window>> windows_;  // the GIL guards it
   int rank_ = 0;
   int ranks_ = 0;
 

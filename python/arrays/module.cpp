@@ -15,6 +15,7 @@ using hccl::python::Handle;
 using hccl::python::Inbox;
 using hccl::python::Recovery;
 using hccl::python::Trace;
+using hccl::python::Window;
 
 namespace {
 
@@ -63,6 +64,27 @@ void define_calls(py::class_<Communicator>& communicator) {
            "As all_gather. consume(start, stop) may read that part of `out`, while the next tiles travel.")
       .def("buckets", &Communicator::buckets, "bucket_bytes"_a = py::none(), op, py::keep_alive<0, 1>(),
            "Gives Buckets, for gradients that become ready one by one.");
+}
+
+void define_windows(py::module_& module, py::class_<Communicator>& communicator) {
+  using namespace py::literals;
+  py::class_<Window, std::shared_ptr<Window>>(module, "Window", "An array on each rank, which the others can put into.")
+      .def_property_readonly("closed", &Window::is_closed)
+      .def("close", &Window::close, "Once it has returned, no peer writes this rank's array.")
+      .def("__enter__", [](const py::object& self) { return self; })
+      .def("__exit__", [](Window& self, const py::args& /*exception*/) { self.close(); });
+
+  const py::arg_v async_op = "async_op"_a = false;
+  communicator
+      .def("register_window", &Communicator::register_window, "array"_a,
+           "Called by all ranks, each with a length of its own. Gives a Window.")
+      .def("put_signal", &Communicator::put_signal, "array"_a, "peer"_a, "window"_a.none(false), "offset"_a = 0,
+           py::kw_only(), async_op,
+           "Writes `array` into the peer's part of `window`, from element `offset` on, and then signals it.")
+      .def("signal", &Communicator::signal, "peer"_a, py::kw_only(), async_op,
+           "Signals `peer`, after earlier puts to it.")
+      .def("wait_signal", &Communicator::wait_signal, "peer"_a, "count"_a = 1, py::kw_only(), async_op,
+           "Takes `count` signals from `peer`.");
 }
 
 void define_fusion(py::module_& module) {
@@ -183,6 +205,7 @@ PYBIND11_MODULE(_arrays, module) {
         kind.is_none() ? self.close() : self.abort();
       });
   define_calls(communicator);
+  define_windows(module, communicator);
   define_recovery(communicator);
   define_profiling(module, communicator);
 

@@ -18,6 +18,7 @@ __all__ = [
     "Notice",
     "Profiler",
     "Recovery",
+    "Window",
     "all_gather",
     "all_gather_tiled",
     "all_reduce",
@@ -40,21 +41,35 @@ __all__ = [
     "init",
     "mark_step",
     "profile",
+    "put_signal",
     "record_graph",
     "recover",
     "recv",
     "reduce",
     "reduce_scatter",
     "reduce_scatter_tiled",
+    "register_window",
     "revoke",
     "scatter",
     "send",
     "set_notice_callback",
     "shrink",
+    "signal",
+    "wait_signal",
 ]
 
 if TYPE_CHECKING:
-    from hccl._arrays import Buckets, Communicator, Error, Graph, Handle, Recovery, get_metrics_text, get_unique_id
+    from hccl._arrays import (
+        Buckets,
+        Communicator,
+        Error,
+        Graph,
+        Handle,
+        Recovery,
+        Window,
+        get_metrics_text,
+        get_unique_id,
+    )
     from hccl._blocks import group, record_graph
     from hccl._notices import Notice
     from hccl._profiling import Counters, Profiler
@@ -78,16 +93,20 @@ if TYPE_CHECKING:
         init,
         mark_step,
         profile,
+        put_signal,
         recover,
         recv,
         reduce,
         reduce_scatter,
         reduce_scatter_tiled,
+        register_window,
         revoke,
         scatter,
         send,
         set_notice_callback,
         shrink,
+        signal,
+        wait_signal,
     )
 else:
 
