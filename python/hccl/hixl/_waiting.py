@@ -1,0 +1,54 @@
+"""Waits that Ctrl-C ends. Python runs its signal handlers only between the library's calls."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+
+def to_seconds(timeout: float | None) -> float:
+    if timeout is not None and not timeout >= 0:
+        raise ValueError("timeout must be 0 or more, or None for no limit")
+    return math.inf if timeout is None else timeout
+
+
+def wait_in_slices(wait: Callable[[float], _T | None], timeout: float | None, lateness: str) -> _T:
+    """For a call that takes seconds, and gives something false when they are over."""
+    left = to_seconds(timeout)
+    deadline = time.monotonic() + left
+    while not (outcome := wait(min(left, _SECONDS_BETWEEN_LOOKS))):
+        left = deadline - time.monotonic()
+        if left <= 0:
+            raise TimeoutError(lateness)
+    return outcome
+
+
+def call_aside(call: Callable[[], _T], undo: Callable[[_T], object] | None = None) -> _T:
+    """For a call that cannot be taken up again. After Ctrl-C it goes on, and its result goes to `undo`."""
+    if threading.current_thread() is not threading.main_thread():
+        return call()
+    future: Future[_T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    def abandon(_future: object) -> None:
+        if undo and not future.exception():
+            undo(future.result())
+
+    try:
+        threading.Thread(target=run, name="hccl.hixl", daemon=True).start()
+        future.exception()
+    except BaseException:
+        future.add_done_callback(abandon)
+        raise
+    return future.result()
