@@ -18,6 +18,8 @@ rm -rf "$home/package" "$home/wheel"
 for tool in pytest numpy expecttest psutil; do
   "$python" -c "import $tool" 2>/dev/null || "${pip[@]}" install --upgrade --target "$home/tools" "$tool"
 done
+"$python" -c "import transformers" 2>/dev/null || "${pip[@]}" install --upgrade --target "$home/tools" transformers ||
+  true  # the one test that needs it says that it is skipped
 
 export GLOO_SOCKET_IFNAME=lo XDG_CACHE_HOME=$home/cache TEST_WHEEL=$home/wheel PYTHONDONTWRITEBYTECODE=1
 "$python" -m pytest -q -rs -p no:cacheprovider --rootdir "$source_dir/tests/python" "$source_dir/tests/python" "${@:2}"
