@@ -11,14 +11,7 @@ namespace py = pybind11;
 
 Window::Window(std::shared_ptr<Team> team, Array array)
     : team_(std::move(team)), array_(std::move(array)), element_(array_.element) {
-  const WithoutGil unlocked;
-  team_->make_call([&](hcclComm_t comm) {
-    hcclWindow_t made = nullptr;
-    const size_t bytes = array_.length * element_.bytes;
-    const hcclResult_t result = hcclCommWindowRegister(comm, array_.data, bytes, &made, HCCL_WIN_DEFAULT);
-    handle_ = made;
-    return result;
-  });
+  handle_ = without_gil([&] { return team_->register_window(array_.data, array_.length * element_.bytes); });
 }
 
 hcclWindow_t Window::handle() const {

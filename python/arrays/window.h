@@ -24,7 +24,7 @@ class Window {
   std::shared_ptr<Team> team_;
   Array array_;
   Element element_;
-  std::atomic<hcclWindow_t> handle_ = nullptr;  // it changes only during a turn at the team
+  std::atomic<hcclWindow_t> handle_ = nullptr;  // it is cleared during a turn at the team
 };
 
 }  // namespace hccl::python

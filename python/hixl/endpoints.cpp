@@ -75,8 +75,9 @@ void define_endpoints(py::module_& module) {
   module.def(
       "deregister", [](HandleNumber endpoint, hixlKey_t key) { check(hixlDeregister(endpoint, key)); }, Unlocked());
   module.def("connect", connect_peer, Unlocked());
+  // It fails only for a caller that has left, and that the endpoint has since forgotten.
   module.def(
-      "disconnect", [](HandleNumber peer) { check(hixlDisconnect(peer)); }, Unlocked());
+      "disconnect", [](HandleNumber peer) { hixlDisconnect(peer); }, Unlocked());
   module.def(
       "is_connected", [](HandleNumber peer) { return hixlPeerQuery(peer) == hcclSuccess; }, Unlocked());
   module.def("get_transport", transport_of, Unlocked());

@@ -102,14 +102,15 @@ def test_bad_arguments_leave_the_window_usable(rank):
         hccl.put_signal(np.ones(1), peer, window)
 
 
+@pytest.mark.parametrize("call", ["wait_signal", "register_window"])
 @on_ranks(2)
-def test_ctrl_c_ends_a_wait_for_a_signal(rank):
+def test_ctrl_c_ends_a_call_that_needs_the_peer(rank, call):
     with hccl.init().split(0) as spare:
         window = hccl.register_window(np.zeros(1))
         spare.barrier()
         if rank == 0:
             press_ctrl_c_soon()
             with pytest.raises(KeyboardInterrupt):
-                hccl.wait_signal(1)
+                hccl.wait_signal(1) if call == "wait_signal" else hccl.register_window(np.zeros(1))
             assert window.closed
         spare.barrier()

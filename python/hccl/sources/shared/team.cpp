@@ -115,6 +115,19 @@ std::unique_ptr<Team> Team::split(int color, int key, const char* name, hcclPrio
   return child ? std::make_unique<Team>(hcclSuccess, child) : nullptr;
 }
 
+hcclWindow_t Team::register_window(void* memory, size_t bytes) {
+  hcclWindow_t window = nullptr;
+  const Turn turn(*this);
+  const hcclResult_t result = hcclCommWindowRegister(comm_, memory, bytes, &window, HCCL_WIN_DEFAULT);
+  try {
+    check(await_setup(result, comm_));
+  } catch (...) {
+    if (result != hcclInvalidArgument) abort("a window's registration has failed or was interrupted");
+    throw;
+  }
+  return window;
+}
+
 uint64_t Team::library_call_count() const {
   uint64_t calls = 0;
   hcclCommGetCallCount(comm_, &calls);

@@ -39,6 +39,8 @@ class Team {
                               hcclPriority_t priority = hcclPriorityDefault);
   hcclPriority_t priority() const { return priority_; }
   void set_timeout(double seconds);
+  // If it throws, no peer writes the memory.
+  hcclWindow_t register_window(void* memory, size_t bytes);
 
   // team_succession.cpp. These work while another thread is in a call.
   void revoke();  // nothing happens if it is revoked or closed
