@@ -53,6 +53,19 @@ def test_a_wait_takes_its_signals_and_holds_up_nothing_else(rank):
     hccl.barrier()
 
 
+@on_ranks(2)
+def test_a_communicator_from_an_id_has_windows_too(rank):
+    """In the library it does not block, so a registration ends after the call has returned."""
+    unique_id = bytearray(hccl.get_unique_id() if rank == 0 else 128)
+    hccl.init().broadcast(unique_id, 0)
+    with hccl.Communicator(bytes(unique_id), rank, 2) as comm:
+        inbox = np.zeros(1)
+        comm.put_signal(np.full(1, rank + 1.0), 1 - rank, comm.register_window(inbox))
+        comm.wait_signal(1 - rank)
+        assert inbox[0] == 2 - rank
+        comm.barrier()
+
+
 @on_ranks(1)
 def test_the_communicator_keeps_an_array_until_its_window_is_closed(_rank):
     hccl.init()
@@ -112,5 +125,6 @@ def test_ctrl_c_ends_a_call_that_needs_the_peer(rank, call):
             press_ctrl_c_soon()
             with pytest.raises(KeyboardInterrupt):
                 hccl.wait_signal(1) if call == "wait_signal" else hccl.register_window(np.zeros(1))
-            assert window.closed
+            with pytest.raises(hccl.Error, match="interrupted"):
+                hccl.put_signal(np.ones(1), 1, window)
         spare.barrier()
