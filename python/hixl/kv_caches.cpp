@@ -99,6 +99,8 @@ py::dict layout_of(HandleNumber remote) {
   without_gil([&] { check(hixlKvRemoteGetLayout(remote, &layout)); });
   const auto* const type = std::ranges::find(kTypes, layout.datatype, &NamedType::type);
   if (type == kTypes.end()) throw Failure(hcclInvalidUsage, "the peer's cache has a type that this release lacks");
+  const size_t token_bytes = static_cast<size_t>(layout.heads) * static_cast<size_t>(layout.headSize) * type->bytes;
+  if (layout.blockStride == layout.blockTokens * token_bytes) layout.blockStride = 0;  // as its owner will have said it
   return py::dict("layers"_a = layout.layers, "buffers_per_layer"_a = layout.buffersPerLayer, "heads"_a = layout.heads,
                   "first_head"_a = layout.firstHead, "head_size"_a = layout.headSize, "dtype"_a = type->name,
                   "order"_a = layout.order == hixlKvHeadMajor ? "head_major" : "token_major",

@@ -1,5 +1,6 @@
 """examples/disaggregated_gpt2.py, on the real model."""
 
+import importlib.util
 import subprocess
 import sys
 from pathlib import Path
@@ -11,8 +12,9 @@ MODEL = "distilbert/distilgpt2"
 
 
 def test_two_processes_give_the_tokens_of_one():
-    pytest.importorskip("transformers")
-    # In a process of its own, because later tests fork this one.
+    # Nothing of it is imported here, because later tests fork this process.
+    if not importlib.util.find_spec("transformers"):
+        pytest.skip("needs the package transformers")
     fetch = f"import huggingface_hub; huggingface_hub.hf_hub_download({MODEL!r}, 'model.safetensors')"
     fetched = subprocess.run([sys.executable, "-c", fetch], capture_output=True, text=True)
     if fetched.returncode != 0:

@@ -135,7 +135,7 @@ def test_bad_arguments_move_nothing(_rank):
             (TypeError, "must be a KvRemote", lambda: cache.push(1, [0], 4, [(cache, [0])])),
             (ValueError, "block", lambda: cache.push(1, [0], 4, [(remote, [6])])),
             (ValueError, "block", lambda: cache.push(1, [0], 5, [(remote, [0, 1])])),
-            (ValueError, None, lambda: cache.pull(2, [0], 4, [(remote, [0])])),
+            (ValueError, "right", lambda: cache.pull(2, [0], 4, [(remote, [0])])),
             (ValueError, "length is -1", lambda: hixl.assign([remote], [-1])),
         ]:
             with pytest.raises(error, match=words):
