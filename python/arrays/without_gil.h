@@ -1,6 +1,7 @@
 #pragma once
 
 #include <pybind11/pybind11.h>
+#include <unistd.h>
 
 #include "shared/failure.h"
 
@@ -9,12 +10,19 @@ namespace hccl::python {
 class WithoutGil {
  public:
   WithoutGil() = default;
-  ~WithoutGil() { sleep_for_ever_if_python_has_ended(); }
+  ~WithoutGil() {
+    sleep_for_ever_if_python_has_ended();
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {  // Python has ended while this thread waited for the GIL, and is killing it
+      while (true) pause();
+    }
+  }
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;
 
  private:
-  pybind11::gil_scoped_release release_;
+  PyThreadState* state_ = PyEval_SaveThread();
 };
 
 template <class Body>

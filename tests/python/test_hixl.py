@@ -213,10 +213,12 @@ if os.fork() == 0:
     sys.exit()
 assert os.wait()[1] == 0
 peer.write([(data, key, 0)])
-threading.Thread(target=lambda: hixl.Endpoint({ADDRESS!r}).take_notification(), daemon=True).start()
+for endpoint in [server, client] * 8:
+    threading.Thread(target=endpoint.take_notification, daemon=True).start()
 peer.write([(data, key, 0)], async_op=True)
 print("leaving")
 """
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", program]
     result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert (result.returncode, result.stdout) == (0, "leaving\n"), result.stderr
+    assert "Traceback" not in result.stderr

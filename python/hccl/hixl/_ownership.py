@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from hccl import _hixl
 from hccl._arrays import Error
-from hccl.hixl._waiting import call_aside
+from hccl.hixl._waiting import call_aside, note_if_exiting
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -33,6 +33,7 @@ class Keeper:
         loans, running = self._loans, self._running
 
         def end() -> None:
+            note_if_exiting()
             _hixl.destroy_endpoint(handle)
             running.clear()
             loans.clear()
