@@ -277,14 +277,15 @@ class KvCache {
   detail::Owned<hixlKvCache_t, hixlKvCacheDestroy> cache_;
 };
 
-// Gives an index into `decoders` for each of the lengths in `tokens`.
-inline std::vector<size_t> kv_assign(std::span<const KvRemote> decoders, std::span<const size_t> tokens,
-                                     Seconds longest) {
+// Gives an index into `decoders` for each of the lengths in `tokens`, or nothing if none answers in time.
+inline std::optional<std::vector<size_t>> kv_assign(std::span<const KvRemote> decoders, std::span<const size_t> tokens,
+                                                    Seconds longest) {
   std::vector<hixlKvRemote_t> handles;
   for (const KvRemote& decoder : decoders) handles.push_back(decoder.get());
   std::vector<size_t> chosen(tokens.size());
-  check(hixlKvAssign(handles.data(), handles.size(), tokens.data(), tokens.size(), chosen.data(), longest.count()));
-  return chosen;
+  const hcclResult_t result =
+      hixlKvAssign(handles.data(), handles.size(), tokens.data(), tokens.size(), chosen.data(), longest.count());
+  return detail::is_in_time(result) ? std::optional(std::move(chosen)) : std::nullopt;
 }
 
 }  // namespace hccl::inline cxx1::hixl

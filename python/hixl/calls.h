@@ -6,7 +6,6 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include <atomic>
 #include <optional>
 #include <string>
 
@@ -66,7 +65,6 @@ class StartedTransfer {
   }
 
   hixlTransfer_t handle = nullptr;
-  std::atomic<bool> has_ended = false;  // remembered, because the library logs a failure whenever it is asked
 };
 
 void define_endpoints(pybind11::module_& module);

@@ -124,12 +124,13 @@ bool wait_layer(HandleNumber cache, uint64_t id, int layer, double seconds) {
   return is_in_time(hixlKvWaitLayer(cache, id, layer, seconds));
 }
 
-std::vector<size_t> assign_sequences(const std::vector<HandleNumber>& decoders, const std::vector<size_t>& tokens,
-                                     double seconds) {
+std::optional<std::vector<size_t>> assign_sequences(const std::vector<HandleNumber>& decoders,
+                                                    const std::vector<size_t>& tokens, double seconds) {
   const std::vector<hixlKvRemote_t> remotes(decoders.begin(), decoders.end());
   std::vector<size_t> chosen(tokens.size());
-  check(hixlKvAssign(remotes.data(), remotes.size(), tokens.data(), tokens.size(), chosen.data(), seconds));
-  return chosen;
+  const hcclResult_t result =
+      hixlKvAssign(remotes.data(), remotes.size(), tokens.data(), tokens.size(), chosen.data(), seconds);
+  return is_in_time(result) ? std::optional(std::move(chosen)) : std::nullopt;
 }
 
 }  // namespace

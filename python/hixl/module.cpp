@@ -13,14 +13,11 @@ Array borrow(py::handle object, bool is_written, const char* name) {
   return Array::borrow(object, is_written ? Array::Use::kWrite : Array::Use::kRead, name);
 }
 
-hcclResult_t await_end(StartedTransfer& transfer, double seconds) {
-  const hcclResult_t result = hixlTransferWait(transfer.handle, seconds);
-  if (result != hcclInProgress) transfer.has_ended = true;
-  return result;
+bool wait_for(const StartedTransfer& transfer, double seconds) {
+  return is_in_time(hixlTransferWait(transfer.handle, seconds));
 }
 
-bool wait_for(StartedTransfer& transfer, double seconds) { return is_in_time(await_end(transfer, seconds)); }
-bool has_ended(StartedTransfer& transfer) { return transfer.has_ended || await_end(transfer, 0) != hcclInProgress; }
+bool has_ended(const StartedTransfer& transfer) { return hixlTransferWait(transfer.handle, 0) != hcclInProgress; }
 
 }  // namespace
 

@@ -108,7 +108,7 @@ TEST_F(HixlCpp, MovesKvSequences) {
   const hixl::KvCache idle(server, "idle", layout, {{spare.data(), &spare[4]}}, HIXL_WRITE);
   decoders.emplace_back(connection, "idle");
   busy.set_load(100);
-  EXPECT_THAT(hixl::kv_assign(decoders, std::array<size_t, 2>{10, 10}, 60s), ElementsAre(1, 1));
+  EXPECT_THAT(hixl::kv_assign(decoders, std::array<size_t, 2>{10, 10}, 60s).value(), ElementsAre(1, 1));
 }
 
 }  // namespace

@@ -147,9 +147,11 @@ def test_a_transfer_outlasts_its_timeout_and_its_handle_but_not_its_peer(_rank):
     os.environ["HCCL_TRANSPORTS"] = "tcp"  # so that it needs the server to run
     with Server() as server, hixl.Endpoint(ADDRESS) as client:
         peer = client.connect(*server.contact, PATIENCE)
-        key, own = peer.lookup("data").key, np.zeros((2, 8), int)
+        key, remote, own = peer.lookup("data").key, peer.lookup_kv_cache("kv"), np.zeros((2, 8), int)
         client.register(own)
         server.stop()
+        with pytest.raises(TimeoutError, match="no decoder"):
+            hixl.assign([remote], [1], 0.1)
         peer.read([(own[0], key, 0)], async_op=True)
         second = peer.read([(own[1], key, 0)], async_op=True)
         with pytest.raises(TimeoutError):
@@ -181,6 +183,7 @@ def test_ctrl_c_ends_every_wait(_rank):
         cache = client.register_kv_cache("kv", remote.layout, np.zeros((2, 8), np.uint8))
         server.stop()
         transfer = peer.read([(own[0], key, 0)], async_op=True)
+        cache.pull(1, [0], 8, [(remote, [0])], async_op=True)
         for wait in [
             transfer.wait,
             client.take_notification,
@@ -189,6 +192,7 @@ def test_ctrl_c_ends_every_wait(_rank):
             lambda: peer.lookup("data"),
             lambda: peer.lookup_kv_cache("kv"),
             lambda: cache.wait_layer(1, 0),
+            lambda: cache.release(1),
             lambda: hixl.assign([remote], [1]),
             lambda: peer.read([(own[1], key, 0)]),
         ]:

@@ -83,9 +83,9 @@ class KvCache(Part):
         )
 
     def release(self, sequence_id: int) -> None:
-        """Forgets a sequence, whose transfers have ended. Only then may its id be pushed again."""
+        """Waits until the transfers that bring the sequence have ended, and forgets it. Its id may be used again."""
         refuse_negatives(sequence_id=sequence_id)
-        _hixl.release(self._handle, sequence_id)
+        call_aside(lambda: _hixl.release(self._handle, sequence_id))
 
     def set_load(self, tokens: int) -> None:
         """For `assign`, which also counts the sequences that this cache has received and not released."""
@@ -120,7 +120,10 @@ def assign(decoders: Sequence[KvRemote], lengths: Iterable[int], timeout: float 
     """
     tokens = list(lengths)
     refuse_negatives(length=min(tokens, default=0))
-    return call_aside(lambda: _hixl.assign(list(map(_handle_of, decoders)), tokens, to_seconds(timeout)))
+    chosen = call_aside(lambda: _hixl.assign(list(map(_handle_of, decoders)), tokens, to_seconds(timeout)))
+    if chosen is None:
+        raise TimeoutError("no decoder has answered in time")
+    return chosen
 
 
 def _handle_of(remote: KvRemote) -> int:

@@ -32,7 +32,7 @@ class Peer(Part):
 
     @property
     def transport(self) -> str:
-        """One of "shm", "verbs" and "tcp"."""
+        """Such as "shm", "verbs" or "tcp"."""
         return _hixl.get_transport(self._handle)
 
     def lookup(self, name: str) -> Region:

@@ -118,7 +118,6 @@ std::unique_ptr<Team> Team::split(int color, int key, const char* name, hcclPrio
 hcclWindow_t Team::register_window(void* memory, size_t bytes) {
   hcclWindow_t window = nullptr;
   const Turn turn(*this);
-  check(hcclBarrier(comm_, nullptr));  // which Ctrl-C can end, unlike a blocking communicator's registration
   const hcclResult_t result = hcclCommWindowRegister(comm_, memory, bytes, &window, HCCL_WIN_DEFAULT);
   try {
     check(await_setup(result, comm_));
