@@ -152,15 +152,19 @@ int run(const Options& options) {
   if (!is_near) stream.emplace(job, side.decoders_address());
 
   Times times;
+  // It also wipes the cache, so that each way starts alike, and the check sees only what hixl has brought.
+  const auto copy = [&] {
+    times.copy.push_back(job.time([&] { std::memcpy(cache.data(), other.get(), is_decoder ? cache.bytes() : 0); }));
+  };
   size_t wrong_words = 0;
   for (int turn = -1; turn < options.turns; ++turn) {
     if (turn == 0) times = {};  // the first warms up
+    copy();
     bool has_rival = true;
     const double took =
         job.time([&] { stream ? stream->move(cache) : static_cast<void>(has_rival = !is_decoder || reader.read()); });
     if (has_rival) times.rival.push_back(took);
-    // It also wipes the cache, so that the check sees only what hixl has brought.
-    times.copy.push_back(job.time([&] { std::memcpy(cache.data(), other.get(), is_decoder ? cache.bytes() : 0); }));
+    copy();
     times.hixl.push_back(
         job.time([&] { side.move([&, start = seconds()] { times.first_layer.push_back(seconds() - start); }); }));
     if (is_decoder) wrong_words += cache.count_wrong_words(job.rank, options.kept_bits());

@@ -15,7 +15,7 @@ class Service {
     kPolling,
     kGlances,  // every kGlancePeriod, and no more: its peer has plenty to do, and would only lose time by ringing
   };
-  static constexpr Duration kGlancePeriod = std::chrono::microseconds(100);
+  static constexpr Duration kGlancePeriod = std::chrono::microseconds(500);
 
   virtual ~Service() = default;
 

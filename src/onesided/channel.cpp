@@ -44,7 +44,7 @@ bool Channel::advance() {
 }
 
 bool Channel::keeps_peer_busy() const {
-  constexpr size_t kPlenty = 4 << 20;
+  constexpr size_t kPlenty = 8 << 20;  // outlasts a glance
   return sender_.bytes_lent() >= kPlenty && !receiver_.is_within_parcel() &&
          (initiator_.bytes_being_written() >= kPlenty || target_.is_within_long_read()) &&
          !gear_.transport.abilities().queues_messages;

@@ -99,7 +99,7 @@ bool Sender::send_slice(Shipment& shipment) {
     if (offer == Outlet::Offer::kNoRoom) return false;
     if (offer == Outlet::Offer::kAccepted) {
       shipment.load.skip();
-      bytes_lent_ += bytes;
+      bytes_lent_ = bytes >= kShortestSureLoan ? bytes_lent_ + bytes : 0;
       return rows->use->is_lent = true;
     }
     if (rows->is_on_device()) throw Error(hcclInternalError, "a link has refused device memory that it had adopted");

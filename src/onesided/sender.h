@@ -23,7 +23,7 @@ class Sender {
   bool settles_at_once() noexcept { return outlet_.settle() == Progress::kDone; }
 
   bool advance();
-  // Since it last had to copy any data.
+  // Since it last copied any data, or lent a slice so short that the link holds few bytes of such.
   size_t bytes_lent() const { return bytes_lent_; }
   size_t backlog() const { return shipments_.size(); }
   bool is_idle() const { return shipments_.empty() && !is_settling_; }
