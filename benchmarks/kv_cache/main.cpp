@@ -84,6 +84,7 @@ class Side {
     sequence.tokens = options_.tokens;
     const hixlKvPlace_t place{remote_, theirs_.data(), theirs_.size()};
     const bool is_decoder = job_.rank == kDecoder;
+    from_rank(job_, kDecoder, 'g');  // so that nothing moves before the decoder's clock has started
     hixlTransfer_t transfer = nullptr;
     if (is_decoder == options_.pulls)
       check((is_decoder ? hixlKvPull : hixlKvPush)(cache_, &sequence, &place, 1, &transfer));
