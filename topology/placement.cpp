@@ -159,6 +159,19 @@ class Assembly {
 
 }  // namespace
 
+Site site_of(std::span<const Placement> ranks, const DeclaredHost& each) {
+  const auto host = std::make_shared<const DeclaredHost>(each);
+  Site::Part top;
+  std::map<std::string_view, size_t> pods;
+  for (int rank = 0; const Placement& place : ranks) {
+    if (place.host != rank++ || place.super_pod.empty()) continue;
+    const auto [pod, is_new] = pods.try_emplace(place.super_pod, top.parts.size());
+    if (is_new) top.parts.push_back({"superpod " + place.super_pod});
+    top.parts[pod->second].parts.push_back({place.host_name, host});
+  }
+  return {each, std::move(top)};
+}
+
 Domain assemble(std::span<const Placement> ranks, const Site& site) {
   Domain top = Assembly(ranks, site).build(site.top()).value();
   top.level = Level::kCluster;
@@ -168,7 +181,9 @@ Domain assemble(std::span<const Placement> ranks, const Site& site) {
   return top;
 }
 
-Domain assemble(std::span<const Placement> ranks, const std::string& path) { return assemble(ranks, Site::load(path)); }
+Domain assemble(std::span<const Placement> ranks, const std::string& path) {
+  return assemble(ranks, path.empty() ? site_of(ranks, {}) : Site::load(path));
+}
 
 double declared_speed(const std::string& path, const std::string& host_name, const std::string& nic) {
   const Site site = Site::load(path);

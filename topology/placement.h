@@ -11,6 +11,7 @@ namespace hccl {
 constexpr double kSpeedWhenUnknown = 1.25;  // of a NIC, in bytes a nanosecond: 10 Gbit/s
 
 class Site;
+struct DeclaredHost;
 
 // A network interface or RDMA port that a rank may use.
 struct Nic {
@@ -33,7 +34,11 @@ struct Placement {
   Medium inside = Medium::kShm;   // to ranks on its host
   Medium outside = Medium::kTcp;  // the best that it has to other hosts
   std::vector<Nic> nics{};        // of that medium
+  std::string super_pod{};        // a switch that its host hangs from, unless a topology file has others
 };
+
+// Hosts that are all alike, in the ranks' super pods.
+Site site_of(std::span<const Placement> ranks, const DeclaredHost& each);
 
 // Joins the ranks' facts, and what the topology file at `path` adds to them unless that is empty.
 Domain assemble(std::span<const Placement> ranks, const std::string& path);

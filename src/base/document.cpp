@@ -17,13 +17,13 @@
 
 namespace hccl {
 
-std::string read_small_file(const std::string& path) {
+std::string read_small_file(const std::string& path, size_t most_bytes) {
   try {
     // Without O_NONBLOCK, opening a pipe that nobody writes would hang.
     const Fd file = Fd::open("read " + path, [&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); });
     fcntl(file.get(), F_SETFL, 0);
     std::string bytes;
-    for (std::string chunk(1 << 16, '\0'); bytes.size() <= Field::kLargestFile;) {
+    for (std::string chunk(1 << 16, '\0'); bytes.size() <= most_bytes;) {
       const long got = check_system(read(file.get(), chunk.data(), chunk.size()), "read " + path);
       if (got == 0) return bytes;
       bytes.append(chunk, 0, static_cast<size_t>(got));
@@ -31,7 +31,7 @@ std::string read_small_file(const std::string& path) {
   } catch (const Error& error) {
     reject("{}", error.what());
   }
-  reject("{} is larger than the limit of {} bytes; check that it is the right file", path, Field::kLargestFile);
+  reject("{} is larger than the limit of {} bytes; check that it is the right file", path, most_bytes);
 }
 
 // Builds the tree from the parser's events, so that a limit stops it at once.

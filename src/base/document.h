@@ -13,14 +13,14 @@
 
 namespace hccl {
 
-// Refuses one of more than Field::kLargestFile bytes.
-std::string read_small_file(const std::string& path);
+constexpr size_t kLargestSmallFile = 1 << 20;
+std::string read_small_file(const std::string& path, size_t most_bytes = kLargestSmallFile);
 
 // A value in one of the user's YAML or JSON files. Whatever is wrong with it is reported by file, line and field.
 // Keys and choices match in any letter case.
 class Field {
  public:
-  static constexpr size_t kLargestFile = 1 << 20;
+  static constexpr size_t kLargestFile = kLargestSmallFile;
   static constexpr size_t kDeepestNesting = 32;
 
   // The top of a file: a map whose `version` is from 1 to `newest_version`.

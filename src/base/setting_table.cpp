@@ -49,7 +49,8 @@ void parse_tune(Settings& settings, Value value) {
 }
 
 void parse_deterministic(Settings& settings, Value value) {
-  settings.strict_order = one_of<bool>(value, {{"strict", true}, {"true", false}, {"false", false}});
+  settings.strict_order =
+      one_of<bool>(value, {{"strict", true}, {"true", false}, {"false", false}, {"1", false}, {"0", false}});
 }
 
 void parse_partial_sums(Settings& settings, Value value) {
@@ -102,8 +103,8 @@ constexpr SettingSpec also_nccl(Value name, Value fallback, Value meaning, Setti
 }
 
 constexpr auto kSpecs = std::to_array<SettingSpec>({
-    {"ALGO", "", "Algorithms that the tuner may choose from, as `[collective:][^]name,name;...`.",
-     text<&Settings::algorithms>, parse_nccl_algorithms},
+    {"ALGO", "", "Algorithms that the tuner may choose from, as `[collective:][^]name,name;...`.", parse_algorithms,
+     parse_nccl_algorithms},
     {"PLUGINS", "", "Libraries with custom algorithms, as `path,path`.", text<&Settings::plugins>},
     {"PROTO", "ll,ll128,simple", "Protocols that links may use; a leading `^` excludes.", parse_protocols,
      parse_nccl_protocols},
@@ -187,6 +188,11 @@ constexpr auto kSpecs = std::to_array<SettingSpec>({
               "Interfaces for TCP: a list of prefixes; a leading `^` excludes, `=` means exact names.",
               text<&Settings::interfaces>),
     also_nccl("SOCKET_FAMILY", "", "`AF_INET` or `AF_INET6`. Unset, both are tried.", parse_socket_family),
+    {"IF_IP", "", "The one address of this host to use, whatever `HCCL_SOCKET_IFNAME` says.", parse_own_address},
+    {"IF_BASE_PORT", "", "Ports are taken from this one upwards, unless the next is set.",
+     [](Settings& settings, Value value) {
+       settings.ports = {static_cast<uint16_t>(integer(value, 1024, 65520)), UINT16_MAX};
+     }},
     {"HOST_SOCKET_PORT_RANGE", "", "Ports to listen on, as `first-last`. Unset, any free one.", parse_ports},
     also_nccl("IB_HCA", "", "RDMA devices, as `[^][=]name[:port],...`.", verbs_text<&VerbsSettings::devices>),
     also_nccl("IB_GID_INDEX", "-1", "The GID to use on RoCE; -1 chooses by the next three.",
@@ -207,6 +213,13 @@ constexpr auto kSpecs = std::to_array<SettingSpec>({
     {"PRIORITY", "normal", "`low`, `normal` or `high`, for all of this process's communicators.", parse_priority},
     {"PRIORITY_DSCP", "10,0,36",
      "The DSCP of low, normal and high priority, over TCP, and over RoCE unless `HCCL_IB_TC` is set.", parse_dscp},
+    {"RDMA_TC", "", "Ascend's name for `HCCL_IB_TC`, which it overrules.",
+     verbs_number<&VerbsSettings::traffic_class, 0, 255>},
+    {"RDMA_SL", "", "Likewise for `HCCL_IB_SL`.", verbs_number<&VerbsSettings::service_level, 0, 7>},
+    {"RDMA_TIMEOUT", "", "Likewise for `HCCL_IB_TIMEOUT`.", verbs_number<&VerbsSettings::timeout_exponent, 0, 31>},
+    {"RDMA_RETRY_CNT", "", "Likewise for `HCCL_IB_RETRY_CNT`.", verbs_number<&VerbsSettings::retries, 0, 7>},
+    {"LOGIC_SUPERPOD_ID", "", "Hosts with one value hang from one switch, unless there is a topology file.",
+     text<&Settings::super_pod>},
     also_nccl("HOSTID", "", "Ranks with different values count as being on different hosts.", text<&Settings::host_id>),
     {"TRANSFER_THREADS", "2", "Threads that serve a process's one-sided transfers. Each connection stays on one.",
      [](Settings& settings, Value value) { settings.transfer.threads = static_cast<size_t>(integer(value, 1, 256)); }},
@@ -259,6 +272,14 @@ const SettingSpec& setting_nearest_to(std::string_view name) {
   const std::string wanted = lower_case(name.substr(0, kLongestName));
   return *std::ranges::min_element(
       kSpecs, {}, [&](const SettingSpec& spec) { return edit_distance(wanted, lower_case(spec.name)); });
+}
+
+bool is_only_for_npus(std::string_view name) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"DFS_CONFIG", "ENTRY_LOG_ENABLE", "INTRA_PCIE_ENABLE", "INTRA_ROCE_ENABLE", "NPU_SOCKET_PORT_RANGE",
+       "OP_EXPANSION_MODE", "OP_RETRY_ENABLE", "OP_RETRY_PARAMS", "SO_PATH", "TEST_PROFILING", "TEST_PROFILING_PATH",
+       "TEST_USE_DEVS", "WHITELIST_DISABLE"});
+  return std::ranges::count(kNames, name) > 0;
 }
 
 void read_elsewhere(Settings& /*settings*/, std::string_view /*value*/) {}

@@ -25,6 +25,9 @@ std::span<const SettingSpec> setting_specs();
 // In any letter case.
 const SettingSpec& setting_nearest_to(std::string_view name);
 
+// Variables of Ascend programs that mean nothing here. `name` has no prefix.
+bool is_only_for_npus(std::string_view name);
+
 // The parser of the variables that other code takes straight from the environment.
 void read_elsewhere(Settings& settings, std::string_view value);
 

@@ -1,5 +1,7 @@
 #include "base/setting_values.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -52,6 +54,37 @@ Duration seconds(Value value, bool zero_allowed) {
   const std::optional<double> number = parse_number(value);
   if (!number || *number < 0 || (*number == 0 && !zero_allowed)) reject("use a positive number of seconds");
   return from_seconds(*number);
+}
+
+// The tuner reads all but Ascend's `level0:NA;level1:ring`. One algorithm spans all levels, so the highest decides.
+void parse_algorithms(Settings& settings, Value value) {
+  settings.algorithms = value;
+  const std::string text = lower_case(value);
+  if (!split(text, ';').front().starts_with("level")) return;
+  std::array<Value, 3> choices{};
+  for (const auto& [level, name] : lists_by_collective(text)) {
+    choices.at(one_of<size_t>(level, {{"level0", 0}, {"level1", 1}, {"level2", 2}})) =
+        one_of<Value>(name, {{"na", ""},
+                             {"ring", "ring"},
+                             {"fullmesh", "mesh"},
+                             {"pipeline", "hierarchical"},
+                             {"h-d_r", "rhd"},
+                             {"pairwise", "pairwise"},
+                             {"nhr", ""},
+                             {"nhr_v1", ""},
+                             {"nb", ""},
+                             {"ahc", ""}});
+  }
+  settings.algorithms = !choices[2].empty() ? choices[2] : !choices[1].empty() ? choices[1] : choices[0];
+}
+
+void parse_own_address(Settings& settings, Value value) {
+  const std::string text(value);
+  in6_addr parsed{};
+  if (inet_pton(AF_INET, text.c_str(), &parsed) != 1 && inet_pton(AF_INET6, text.c_str(), &parsed) != 1) {
+    reject("use an IPv4 or IPv6 address");
+  }
+  settings.own_address = text;
 }
 
 // The tuner reads the rest as it is.
@@ -130,6 +163,7 @@ void parse_network(Settings& settings, Value value) {
 }
 
 void parse_ports(Settings& settings, Value value) {
+  if (lower_case(value) == "auto") return;
   const std::vector<Value> ends = split(value, '-');
   const int64_t first = parse_integer(ends.front()).value_or(0);
   const int64_t last = parse_integer(ends.back()).value_or(0);

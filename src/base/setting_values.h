@@ -30,6 +30,8 @@ T one_of(Value value, std::initializer_list<std::pair<std::string_view, T>> choi
 int64_t integer(Value value, int64_t least, int64_t most);
 Duration seconds(Value value, bool zero_allowed);
 
+void parse_algorithms(Settings& settings, Value value);
+void parse_own_address(Settings& settings, Value value);
 void parse_nccl_algorithms(Settings& settings, Value value);
 void parse_protocols(Settings& settings, Value value);
 void parse_nccl_protocols(Settings& settings, Value value);

@@ -76,6 +76,8 @@ void warn_of_strays(Settings& settings, const Assignments& all) {
     if (!given.variable.starts_with("HCCL_")) {
       if (is_safe_to_ignore(given.variable)) continue;
       foreign.insert(given.place.empty() ? given.variable : fmt::format("{} ({})", given.variable, given.place));
+    } else if (is_only_for_npus(given.setting())) {
+      continue;
     } else if (const SettingSpec& nearest = setting_nearest_to(given.setting()); nearest.name == given.setting()) {
       settings.warnings.push_back(
           fmt::format("{}{} can be set only in the environment", in_front(given.place), given.variable));
@@ -108,6 +110,13 @@ void resolve(Settings& settings, const Assignments& all) {
     const bool is_set = std::ranges::any_of(all, [&](const Assignment& given) { return take(settings, spec, given); });
     if (!is_set && !spec.fallback.empty()) spec.parse(settings, spec.fallback);
   }
+}
+
+Settings resolved_anew(const Settings& settings, const Assignments& all) {
+  Settings changed;
+  changed.unreadable = settings.unreadable;
+  resolve(changed, all);
+  return changed;
 }
 
 void say_once(const Settings& settings) {
@@ -163,10 +172,14 @@ Settings with_callers_values(const Settings& settings, std::span<const Assignmen
     return settings;
   }
   all.insert(all.end(), from_caller.begin(), from_caller.end());
-  Settings changed;
-  changed.unreadable = settings.unreadable;
-  resolve(changed, all);
-  return changed;
+  return resolved_anew(settings, all);
+}
+
+Settings with_overrides(const Settings& settings, std::span<const Assignment> overrides) {
+  if (overrides.empty()) return settings;
+  Assignments all = settings.assignments;
+  all.insert(all.begin(), overrides.begin(), overrides.end());
+  return resolved_anew(settings, all);
 }
 
 Settings apply_settings() {

@@ -104,7 +104,8 @@ struct Settings {
   std::string trace_file;
   Transports transports;
   std::string interfaces;
-  int address_family = 0;  // AF_UNSPEC: both
+  std::string own_address;  // overrules those
+  int address_family = 0;   // AF_UNSPEC: both
   PortRange ports;
   VerbsSettings verbs;
   TransferSettings transfer;
@@ -114,6 +115,7 @@ struct Settings {
   std::string root_address;
   std::string job_token;
   std::string host_id;
+  std::string super_pod;
   Duration connect_timeout{};
   Duration retry_sleep{};
   Duration exec_timeout{};   // zero: for ever
@@ -143,6 +145,9 @@ Settings read_settings();
 
 // The same sources, followed by `from_caller`, which replaces any that an earlier caller gave.
 Settings with_callers_values(const Settings& settings, std::span<const Assignment> from_caller);
+
+// With `overrides` ahead of all sources. Communicators that are made from this one keep them.
+Settings with_overrides(const Settings& settings, std::span<const Assignment> overrides);
 
 // Reads them, sets up the log, and gives each warning once in a process.
 Settings apply_settings();

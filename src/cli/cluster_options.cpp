@@ -1,7 +1,7 @@
 #include "cluster_options.h"
 
 #include "base/error.h"
-#include "topology/placement.h"
+#include "topology/rank_table.h"
 #include "topology/units.h"
 
 namespace hccl::cli {
@@ -20,11 +20,16 @@ void ClusterOptions::add_to(CLI::App& app) {
   CLI::App& group = *app.add_option_group("A described cluster");
   group_ = &group;
   CLI::Option* file = group.add_option("--topology", file_, "A topology file, as for HCCL_TOPO_FILE");
+  CLI::Option* table =
+      group.add_option("--rank-table", table_, "An Ascend rank table, which gives the hosts and ranks");
   group.add_option("--hosts", hosts_, "Number of hosts [all that the file names, or 1]")
+      ->excludes(table)
       ->check(CLI::Range(1, kMostRanks));
   group.add_option("--ranks-per-host", ranks_per_host_, "Number of ranks on each [1]")
+      ->excludes(table)
       ->check(CLI::Range(1, kMostRanks));
   group.add_option("--numbering", numbering_, "How ranks are dealt to hosts [block]")
+      ->excludes(table)
       ->transform(CLI::IsMember({"block", "round-robin"}, CLI::ignore_case));
   group.add_option("--transport", transport_, "Between hosts [tcp]")
       ->transform(CLI::IsMember({"tcp", "verbs"}, CLI::ignore_case));
@@ -34,10 +39,19 @@ void ClusterOptions::add_to(CLI::App& app) {
   group.add_option("--inside-latency", inside_latency_, "Of each rank's link inside its host [0]")->excludes(file);
 }
 
-Site ClusterOptions::site() const {
+Site ClusterOptions::site(std::span<const Placement> ranks) const {
   if (!file_.empty()) return Site::load(file_);
-  return Site({.uplink = link_of(network_speed_, network_latency_),
-               .inside = DeclaredHost::Inside{.link = link_of(inside_speed_, inside_latency_)}});
+  return site_of(ranks, {.uplink = link_of(network_speed_, network_latency_),
+                         .inside = DeclaredHost::Inside{.link = link_of(inside_speed_, inside_latency_)}});
+}
+
+std::shared_ptr<const Graph> ClusterOptions::graph_of_table() const {
+  const std::optional<RankTable> table = RankTable::read(table_);
+  if (!table) reject("{} is not ready: its status is \"initializing\"", table_);
+  if (table->size() > kMostRanks)
+    reject("{} has {} ranks, which is more than the limit of {}", table_, table->size(), kMostRanks);
+  const std::vector<Placement> ranks = table->placements(transport_ == "verbs" ? Medium::kVerbs : Medium::kTcp);
+  return std::make_shared<const Graph>(assemble(ranks, site(ranks)));
 }
 
 // The file's first hosts, then made-up ones if it has a place for those.
@@ -55,6 +69,7 @@ std::vector<std::string> ClusterOptions::host_names(const Site& site) const {
 }
 
 std::shared_ptr<const Graph> ClusterOptions::graph() const {
+  if (!table_.empty()) return graph_of_table();
   const Site described = site();
   const std::vector<std::string> names = host_names(described);
   const int64_t hosts = std::ssize(names);

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "topology/graph.h"
+#include "topology/placement.h"
 #include "topology/site.h"
 
 namespace hccl::cli {
@@ -29,11 +29,13 @@ class ClusterOptions {
   std::shared_ptr<const Graph> graph() const;
 
  private:
-  Site site() const;
+  Site site(std::span<const Placement> ranks = {}) const;
+  std::shared_ptr<const Graph> graph_of_table() const;
   std::vector<std::string> host_names(const Site& site) const;
 
   const CLI::App* group_ = nullptr;
   std::string file_;
+  std::string table_;
   int hosts_ = 0;
   int ranks_per_host_ = 1;
   std::string numbering_ = "block";

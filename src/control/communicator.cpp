@@ -200,10 +200,15 @@ Scalar Communicator::scalar_of(hcclRedOp_t op, DataType type) const {
 
 void* Communicator::add_registration() { return *registrations_.insert(as_handle<void*>(next_serial())).first; }
 
-void Communicator::remove_registration(void* handle) {
-  if (handle && registrations_.erase(handle) == 0) {
+void Communicator::check_registration(void* handle) const {
+  if (handle && !registrations_.contains(handle)) {
     throw Error(hcclInvalidUsage, "{} is not a live registration of this communicator", handle);
   }
+}
+
+void Communicator::remove_registration(void* handle) {
+  check_registration(handle);
+  registrations_.erase(handle);
 }
 
 }  // namespace hccl

@@ -73,6 +73,7 @@ class Communicator {
 
   // Shared memory needs no preparation of a buffer, so a registration is only remembered.
   void* add_registration();
+  void check_registration(void* handle) const;
   void remove_registration(void* handle);
 
  private:

@@ -105,7 +105,7 @@ Settings apply_config(const Settings& settings, const Config& config) {
   if (config.priority) {
     given.push_back({"HCCL_PRIORITY", std::string(info(*config.priority).name), "options.priority", true});
   }
-  return with_callers_values(settings, given);
+  return with_overrides(with_callers_values(settings, given), config.overrides);
 }
 
 }  // namespace hccl

@@ -15,6 +15,7 @@ struct Config {
   std::string name;
   std::optional<Priority> priority;     // from the options
   std::vector<Assignment> assignments;  // the fields that are also settings
+  std::vector<Assignment> overrides;    // those that beat the environment
   std::vector<std::string> unheeded;    // those that ask for what hccl lacks
 };
 

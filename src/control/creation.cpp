@@ -7,6 +7,7 @@
 #include "control/regrouping.h"
 #include "control/root_exchange.h"
 #include "control/split_exchange.h"
+#include "control/table_init.h"
 #include "platform/cuda/retirement.h"
 
 namespace hccl {
@@ -28,7 +29,7 @@ CustomAlgorithms custom_algorithms_or_none(Settings& settings) {
 }
 
 void add_init(hcclComm_t& handle, int rank, int ranks, int device, const Rendezvous& rendezvous, Settings settings,
-              Config config, bool has_parent = false) {
+              Config config, bool has_parent = false, const std::shared_ptr<const RankTable>& table = nullptr) {
   if (ranks < 1 || ranks > kMostRanks) reject("the number of ranks is {}; it must be from 1 to {}", ranks, kMostRanks);
   if (rank < 0 || rank >= ranks) reject("rank {} is not one of {} ranks; use 0 to {}", rank, ranks, ranks - 1);
   settings = apply_config(settings, config);
@@ -37,7 +38,9 @@ void add_init(hcclComm_t& handle, int rank, int ranks, int device, const Rendezv
   Communicator::Setup init = [=](Communicator& communicator) {
     cuda::release_retired();
     const Patience patience{Clock::now() + settings.connect_timeout, communicator.aborted()};
-    RootExchange exchange(rendezvous, settings, rank, ranks, patience);
+    RootExchange at_root(rendezvous, settings, rank, ranks, patience);
+    std::optional<TableExchange> comparing;
+    Exchange& exchange = table ? comparing.emplace(at_root, *table, rank) : static_cast<Exchange&>(at_root);
     communicator.adopt(Session::establish(
         exchange, {rank, device, settings, patience, 0, has_parent, {}, communicator.config().name, registered}));
   };
@@ -83,6 +86,21 @@ hcclResult_t init_rank(hcclComm_t& handle, int rank, int ranks, std::span<const 
   });
 }
 
+hcclResult_t init_rank(hcclComm_t& handle, int rank, int ranks, const hcclUniqueId& id, int device,
+                       const Config& config) {
+  return create({&handle, 1},
+                [&] { add_init(handle, rank, ranks, device, Rendezvous::from_id(id), apply_settings(), config); });
+}
+
+hcclResult_t init_from_table(hcclComm_t& handle, int rank, const std::string& path, int device, Config config) {
+  return create({&handle, 1}, [&] {
+    const Settings settings = apply_settings();
+    const auto table = std::make_shared<const RankTable>(await_table(path, settings.connect_timeout));
+    std::ranges::copy(place_in(*table, rank), std::back_inserter(config.overrides));
+    add_init(handle, rank, table->size(), device, meeting_place_of(*table, settings), settings, config, false, table);
+  });
+}
+
 hcclResult_t init_newcomer(hcclComm_t& handle, int rank, int ranks, const hcclUniqueId& id,
                            const hcclConfig_t* config) {
   return create({&handle, 1}, [&] {
@@ -100,7 +118,8 @@ hcclResult_t init_from_launcher(hcclComm_t& handle, const hcclOptions_t* options
   });
 }
 
-hcclResult_t init_all(std::span<hcclComm_t> handles, const int* devices, const hcclOptions_t* options) {
+hcclResult_t init_all(std::span<hcclComm_t> handles, const int* devices, const hcclOptions_t* options,
+                      const Config& config) {
   return create(handles, [&] {
     Settings settings = apply_settings();
     settings.blocking.reset();  // it always blocks
@@ -108,7 +127,8 @@ hcclResult_t init_all(std::span<hcclComm_t> handles, const int* devices, const h
     const auto ranks = static_cast<int>(handles.size());
     for (int rank = 0; rank < ranks; ++rank) {
       const int device = device_in(options, devices ? devices[rank] : rank);
-      add_init(handles[static_cast<size_t>(rank)], rank, ranks, device, rendezvous, settings, config_with(options));
+      add_init(handles[static_cast<size_t>(rank)], rank, ranks, device, rendezvous, settings,
+               config_with(options, config));
     }
   });
 }

@@ -34,7 +34,8 @@ bool is_allowed(const ifaddrs& entry, const Settings& settings) {
   if (family != AF_INET && family != AF_INET6) return false;
   return (entry.ifa_flags & IFF_UP) != 0 &&
          (settings.address_family == AF_UNSPEC || settings.address_family == family) &&
-         (settings.interfaces.empty() || interface_matches(entry.ifa_name, settings.interfaces));
+         (settings.interfaces.empty() || !settings.own_address.empty() ||
+          interface_matches(entry.ifa_name, settings.interfaces));
 }
 
 }  // namespace
@@ -60,6 +61,9 @@ std::vector<Interface> usable_interfaces(const Settings& settings) {
     if (!is_allowed(*entry, settings)) continue;
     const Address address(entry->ifa_addr,
                           entry->ifa_addr->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
+    if (!settings.own_address.empty() && !address.is_same_host(Address::resolve(settings.own_address, 0).front())) {
+      continue;
+    }
     const bool is_last_resort = address.is_loopback() || address.is_link_local() ||
                                 (entry->ifa_flags & IFF_RUNNING) == 0 ||
                                 (!names_them && interface_matches(entry->ifa_name, kVirtualBridges));
@@ -67,6 +71,9 @@ std::vector<Interface> usable_interfaces(const Settings& settings) {
     const std::string name(split(entry->ifa_name, ':').front());
     found.push_back(
         {name, address, prefix_bits_of(*entry), is_last_resort, is_last_resort ? 0 : speed_of_interface(name)});
+  }
+  if (found.empty() && !settings.own_address.empty()) {
+    reject("HCCL_IF_IP={} cannot be used: no interface that is up has it; see `ip address`", settings.own_address);
   }
   if (found.empty()) {
     reject(

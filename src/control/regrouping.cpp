@@ -18,7 +18,7 @@ Rendezvous host_meeting(Session& parent, std::span<const int> members, uint64_t 
 void throw_if_any_is_gone(Session& parent, std::span<const int> members, bool is_ready) {
   const Losses gone = parent.membership().gone();
   for (const auto& [rank, kind] : gone.all()) {
-    if (!std::ranges::binary_search(members, rank) || (is_ready && kind != Losses::Kind::kSilent)) continue;
+    if (std::ranges::count(members, rank) == 0 || (is_ready && kind != Losses::Kind::kSilent)) continue;
     throw Error(hcclRemoteError, "{} is gone; shrink or recover without it", parent.roster().describe(rank));
   }
 }

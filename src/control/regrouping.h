@@ -10,7 +10,7 @@ namespace hccl {
 // The same on all `members`, if each asks once for each regrouping of them.
 uint64_t next_occasion(Session& parent, std::span<const int> members);
 
-// `members` are in order, and include this rank. All of them pass the same `occasion`.
+// `members` are in their new order, and include this rank. All of them pass the same `occasion`.
 std::shared_ptr<Session> regroup(Session& parent, std::span<const int> members, uint64_t occasion,
                                  const Settings& settings, const Patience& patience);
 

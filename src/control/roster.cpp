@@ -83,6 +83,7 @@ Member Member::describe_self(const Settings& settings, uint64_t endpoint, bool i
           .machine = machine_token(),
           .host_name = hccl::host_name(),
           .host_id = settings.host_id.substr(0, kLongestShown),
+          .super_pod = settings.super_pod.substr(0, kLongestShown),
           .budget = {cpus, cgroup_cpu_quota()},
           .position = Host::here().position_of(cpus),
           .job_place = job_place,
@@ -91,7 +92,7 @@ Member Member::describe_self(const Settings& settings, uint64_t endpoint, bool i
 
 std::string Member::encode() const {
   Writer writer;
-  writer.put(job_id).put(endpoint).put(process_id).put(user).put(machine).put(host_name).put(host_id);
+  writer.put(job_id).put(endpoint).put(process_id).put(user).put(machine).put(host_name).put(host_id).put(super_pod);
   writer.put(budget).put(position).put(job_place);
   for (const Shared& setting : shared) writer.put(setting.name).put(setting.shown).put(setting.digest);
   return writer.take();
@@ -99,17 +100,10 @@ std::string Member::encode() const {
 
 Member Member::decode(std::string_view text) {
   Reader reader(text);
-  Member member{reader.get<Secret>(),
-                reader.get<uint64_t>(),
-                reader.get<int32_t>(),
-                reader.get<uint32_t>(),
-                reader.get<uint64_t>(),
-                std::string(reader.text()),
-                std::string(reader.text()),
-                reader.get<CpuBudget>(),
-                reader.get<Position>(),
-                reader.get<JobPlace>(),
-                {}};
+  Member member{reader.get<Secret>(),       reader.get<uint64_t>(),     reader.get<int32_t>(),
+                reader.get<uint32_t>(),     reader.get<uint64_t>(),     std::string(reader.text()),
+                std::string(reader.text()), std::string(reader.text()), reader.get<CpuBudget>(),
+                reader.get<Position>(),     reader.get<JobPlace>(),     {}};
   while (!reader.at_end()) {
     member.shared.push_back({std::string(reader.text()), std::string(reader.text()), reader.get<uint64_t>()});
   }
@@ -174,7 +168,8 @@ std::vector<Placement> Roster::placements() const {
       for (const Interface* nic : nics_of(its.interfaces)) nics.push_back({nic->name, nic->bytes_per_ns});
     }
     placements.push_back({its.host, (*this)[rank].topology_name(), (*this)[rank].position,
-                          may_share_memory_ ? Medium::kShm : outside, outside, std::move(nics)});
+                          may_share_memory_ ? Medium::kShm : outside, outside, std::move(nics),
+                          (*this)[rank].super_pod});
   }
   return placements;
 }

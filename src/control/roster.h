@@ -44,6 +44,7 @@ struct Member {
   uint64_t machine;  // the same for ranks that share CPUs, which they may from different network namespaces
   std::string host_name;
   std::string host_id;
+  std::string super_pod;
   CpuBudget budget;
   Position position;
   JobPlace job_place;

@@ -1,5 +1,7 @@
 #include "control/succession.h"
 
+#include <fmt/format.h>
+
 #include "base/text.h"
 #include "control/creation.h"
 #include "control/group.h"
@@ -27,9 +29,9 @@ struct Heritage {
 
   // `establish` runs on the new communicator's setup thread.
   template <class Establish>
-  hcclComm_t add_heir(int rank, int ranks, Establish establish) const {
+  hcclComm_t add_heir(int rank, int ranks, Establish establish, bool replaces = true) const {
     hcclComm_t handle = CommunicatorTable::add(std::make_unique<Communicator>(rank, ranks, session->device(), config));
-    CallGroup::add_setup(handle, [heritage = *this, handle, establish](Communicator& heir) {
+    CallGroup::add_setup(handle, [heritage = *this, handle, establish, replaces](Communicator& heir) {
       cuda::release_retired();
       const Patience patience{Clock::now() + heritage.settings.connect_timeout, heir.aborted(), [&] {
                                 if (heritage.session->health().has_aborted()) {
@@ -37,7 +39,7 @@ struct Heritage {
                                 }
                               }};
       const std::shared_ptr<Session> established = establish(*heritage.session, heritage.settings, patience);
-      established->inherit(*heritage.session, handle);
+      if (replaces) established->inherit(*heritage.session, handle);
       heir.adopt(established);
     });
     return handle;
@@ -82,6 +84,32 @@ void revoke(hcclComm_t handle) {
     return communicator.shared_session();
   });
   session->stop_queued_work();
+}
+
+hcclResult_t subset(hcclComm_t parent, const std::vector<int>& members, int rank, uint64_t tag, hcclComm_t& handle,
+                    Config config) {
+  return create({&handle, 1}, [&] {
+    Heritage heritage(parent, nullptr);
+    heritage.config = std::move(config);
+    heritage.settings = with_overrides(heritage.settings, heritage.config.overrides);
+    const int ranks = heritage.session->roster().size();
+    std::set<int> seen;
+    for (const int member : members) {
+      if (member >= ranks) reject("the list has rank {}, which is not one of {} ranks", member, ranks);
+      if (!seen.insert(member).second) reject("the list has rank {} twice", member);
+    }
+    if (rank >= std::ssize(members) || members[static_cast<size_t>(rank)] != heritage.rank()) {
+      reject("place {} in the list is not this rank's, which is {}", rank, heritage.rank());
+    }
+    const uint64_t occasion =
+        heritage.session->council().next_occasion(fmt::format("subset {} of {}", tag, fmt::join(members, ",")));
+    handle = heritage.add_heir(
+        rank, static_cast<int>(members.size()),
+        [=](Session& old, const Settings& settings, const Patience& patience) {
+          return regroup(old, members, occasion, settings, patience);
+        },
+        false);
+  });
 }
 
 hcclResult_t shrink(hcclComm_t parent, std::span<const int> excluded, bool revokes, hcclComm_t& handle,

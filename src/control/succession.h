@@ -10,9 +10,12 @@ namespace hccl {
 
 void revoke(hcclComm_t handle);
 
-// These two join the thread's open group, or are a group of their own.
+// These three join the thread's open group, or are a group of their own.
 hcclResult_t shrink(hcclComm_t parent, std::span<const int> excluded, bool revokes, hcclComm_t& handle,
                     const hcclConfig_t* config);
+// Called by `members` alone, which become the ranks in that order. `tag` tells apart the same ranks' subsets.
+hcclResult_t subset(hcclComm_t parent, const std::vector<int>& members, int rank, uint64_t tag, hcclComm_t& handle,
+                    Config config);
 // With a null `id`, the one that a rank has made with create_id_for_growth().
 hcclResult_t grow(hcclComm_t parent, int ranks, const hcclUniqueId* id, hcclComm_t& handle, const hcclConfig_t* config);
 hcclUniqueId create_id_for_growth(hcclComm_t parent);

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <hccl/hccl.h>
+
+#include "control/config.h"
+
+namespace hccl::ascend {
+
+// Of any version, or null. It includes what HcclSetConfig has set.
+Config translate(const HcclCommConfig* given);
+
+}  // namespace hccl::ascend

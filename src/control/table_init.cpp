@@ -1,0 +1,93 @@
+#include "control/table_init.h"
+
+#include <fmt/format.h>
+
+#include <thread>
+
+#include "control/wire.h"
+
+namespace hccl {
+namespace {
+
+std::string variable_or_empty(const char* name) {
+  const char* const value = std::getenv(name);
+  return value ? value : "";
+}
+
+}  // namespace
+
+// Whoever fills the table in may be seen half way, so a table that is broken after one that was not ready gets time.
+RankTable await_table(const std::string& path, Duration longest) {
+  const Time deadline = Clock::now() + longest;
+  for (int faults_to_bear = 0;; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
+    try {
+      if (std::optional<RankTable> table = RankTable::read(path)) return std::move(*table);
+      faults_to_bear = 20;
+    } catch (const Error&) {
+      if (faults_to_bear-- == 0 || Clock::now() >= deadline) throw;
+      continue;
+    }
+    if (Clock::now() < deadline) continue;
+    throw Error(
+        hcclRemoteError,
+        "{}: status is still \"initializing\" after {:.4g} s; check what fills it in, or raise HCCL_CONNECT_TIMEOUT",
+        path, to_seconds(longest));
+  }
+}
+
+std::vector<Assignment> place_in(const RankTable& table, int rank) {
+  if (rank >= table.size()) reject("{} has no rank {}, but only 0 to {}", table.path, rank, table.size() - 1);
+  const RankTable::Server& server = table.server_of(rank);
+  std::vector<Assignment> place{{"HCCL_HOSTID", server.id, table.path}};
+  if (!server.super_pod.empty()) place.push_back({"HCCL_LOGIC_SUPERPOD_ID", server.super_pod, table.path});
+  return place;
+}
+
+// A job is named after rank 0's device, which no other job has. Its whole table would keep ranks whose tables differ
+// from meeting, and so from being told.
+Rendezvous meeting_place_of(const RankTable& table, const Settings& settings) {
+  if (!settings.root_address.empty()) return Rendezvous::create(settings);
+  const RankTable::Server& first = table.server_of(0);
+  const std::string name = fmt::format("table {} {} {}", first.id, table.ranks.front().device_id, settings.ports.first);
+  std::vector<std::string> addresses = first.addresses;
+  std::erase_if(addresses, [](const std::string& text) { return Address::resolve(text, 0).front().is_loopback(); });
+  std::string hosts = fmt::format("{}", fmt::join(addresses, ","));
+  if (hosts.empty()) hosts = variable_or_empty("MASTER_ADDR");
+  if (table.servers.size() > 1 && !hosts.empty()) return Rendezvous::on_host(hosts, name, settings);
+  return Rendezvous::on_this_host(fmt::format("{} {}", name, variable_or_empty("HCCL_JOB_ID")), settings);
+}
+
+std::vector<std::string> TableExchange::play_first_round(std::string_view text) {
+  constexpr size_t kLongestPath = 200;
+  Writer own;
+  own.put(text).put(table_.path.substr(0, kLongestPath));
+  for (const auto& [field, value] : table_.entry_of(rank_)) own.put(value);
+  try {
+    return inner_.all_gather(own.take());
+  } catch (const Error& error) {
+    const bool may_be_apart = error.code() == hcclRemoteError && table_.servers.size() > 1;
+    throw Error(error.code(), "{}. {} has a rank count of {} here{}", error.what(), table_.path, table_.size(),
+                may_be_apart ? "; if it has no address that reaches rank 0's host, set HCCL_COMM_ID" : "");
+  }
+}
+
+std::vector<std::string> TableExchange::all_gather(std::string_view text) {
+  if (std::exchange(has_compared_, true)) return inner_.all_gather(text);
+  std::vector<std::string> texts;
+  for (const std::string& frame : play_first_round(text)) {
+    const auto rank = static_cast<int>(texts.size());
+    Reader reader(frame);
+    texts.emplace_back(reader.text());
+    const std::string_view path = reader.text();
+    for (const auto& [field, ours] : table_.entry_of(rank)) {
+      const std::string_view theirs = reader.text();
+      if (theirs == ours) continue;
+      throw Error(hcclInvalidUsage,
+                  "the rank tables differ: {} of rank {} is \"{}\" in rank {}'s {}, but \"{}\" in rank {}'s {}", field,
+                  rank, ours, rank_, table_.path, theirs, rank, path);
+    }
+  }
+  return texts;
+}
+
+}  // namespace hccl
