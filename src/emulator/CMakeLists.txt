@@ -27,3 +27,5 @@ foreach(major 12 13)
   target_link_libraries(hccl_emulated_runtime_${major} PRIVATE hccl_emulated_driver ${CMAKE_DL_LIBS})
   set_target_properties(hccl_emulated_runtime_${major} PROPERTIES UNITY_BUILD ON)
 endforeach()
+
+add_subdirectory(ascend)

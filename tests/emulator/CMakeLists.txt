@@ -16,7 +16,12 @@ else()
   set_tests_properties(emulator.behaviour PROPERTIES LABELS emulator SKIP_RETURN_CODE 77)
 endif()
 
-foreach(script run toolkit)
+add_executable(ascend_emulator_tests ascend/runtime_test.cpp ../support/main.cpp)
+target_include_directories(ascend_emulator_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(ascend_emulator_tests PRIVATE hccl_emulated_acl hccl_emulated_driver GTest::gtest Threads::Threads)
+gtest_discover_tests(ascend_emulator_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS emulator TIMEOUT 120)
+
+foreach(script ascend run toolkit)
   add_test(NAME emulator.${script}
            COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/${script}.sh ${PROJECT_BINARY_DIR} "${CUDAToolkit_BIN_DIR}")
   set_tests_properties(emulator.${script} PROPERTIES LABELS "emulator;programs" SKIP_RETURN_CODE 77 TIMEOUT 900)

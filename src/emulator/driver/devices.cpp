@@ -70,8 +70,8 @@ Result cuDriverGetVersion(int* version) {
 
 Result cuInit(unsigned flags) {
   return locked([&] {
-    require(flags == 0);
-    power_on();
+    require(flags == 0 || flags == kInitAsAscend);
+    power_on(flags == 0 ? kCudaFace : kAscendFace);
   });
 }
 

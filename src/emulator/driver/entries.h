@@ -25,6 +25,9 @@ struct Uuid {
   char bytes[16];
 };
 
+// For cuInit, whose flags CUDA leaves unused. An entry of its own would be a name that the real driver lacks.
+constexpr unsigned kInitAsAscend = 0x41434c;
+
 // Stream handles, besides null, that name a default stream of the current device.
 constexpr uintptr_t kLegacyStream = 1;
 constexpr uintptr_t kPerThreadStream = 2;

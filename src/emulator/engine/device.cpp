@@ -26,18 +26,17 @@ std::optional<int> number_up_to(int most, std::string_view text) {
   return number;
 }
 
-// Every setting is 1 unless it is set.
-int read_setting(const std::string& name, int most) {
+int read_setting(const std::string& name, int most, int if_unset = 1) {
   const char* const text = std::getenv(name.c_str());
-  if (!text || *text == '\0') return 1;
+  if (!text || *text == '\0') return if_unset;
   if (const auto number = number_up_to(most, text)) return *number;
   fail_aloud(kInvalidValue, name + " is '" + text + "'; set it to a number from 0 to " + std::to_string(most));
 }
 
 // As in CUDA, the list ends before the first entry that names no device, and a repeated entry is an error.
-std::vector<int> visible_slots(int count) {
+std::vector<int> visible_slots(const char* variable, int count) {
   std::vector<int> slots;
-  const char* const list = std::getenv("CUDA_VISIBLE_DEVICES");
+  const char* const list = std::getenv(variable);
   if (!list) {
     slots.resize(static_cast<size_t>(count));
     std::iota(slots.begin(), slots.end(), 0);
@@ -75,14 +74,15 @@ Device& Machine::device(int ordinal) {
   return devices[static_cast<size_t>(ordinal)];
 }
 
-void power_on() {
+void power_on(const Face& face) {
   auto& self = immortal<Machine>();
   if (!self.devices.empty()) return;
   self.has_peer_access = read_setting("HCCL_EMULATOR_PEER_ACCESS", 1) != 0;
   self.is_strict = read_setting("HCCL_EMULATOR_STRICT", 1) != 0;
   const char* const queues = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
   self.has_one_queue = queues && std::string_view(queues) == "1";
-  for (const int slot : visible_slots(read_setting("HCCL_EMULATOR_DEVICES", Machine::kMostDevices))) {
+  const int count = read_setting("HCCL_EMULATOR_DEVICES", Machine::kMostDevices, face.default_devices);
+  for (const int slot : visible_slots(face.visibility_variable, count)) {
     Device& device = self.devices.emplace_back();
     device.ordinal = static_cast<int>(self.devices.size()) - 1;
     device.slot = slot;

@@ -42,8 +42,17 @@ struct Machine {
   Device& device(int ordinal);
 };
 
+// What depends on the API that starts the machine.
+struct Face {
+  int default_devices;
+  const char* visibility_variable;
+};
+
+constexpr Face kCudaFace{1, "CUDA_VISIBLE_DEVICES"};
+constexpr Face kAscendFace{8, "ASCEND_RT_VISIBLE_DEVICES"};
+
 // Reads the environment, the first time.
-void power_on();
+void power_on(const Face& face);
 // Throws before power_on().
 Machine& machine();
 // A child forked after power_on() has none of the engine's threads, and must not take its lock. Needs no lock.

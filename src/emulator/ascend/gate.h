@@ -1,0 +1,50 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "emulator/ascend/call.h"
+
+namespace hccl::emulator::ascend {
+
+// Holds streams back until it is opened, once. It works through host functions, because freeing a word of pinned memory
+// would wait for the whole device.
+class Gate : public std::enable_shared_from_this<Gate> {
+ public:
+  void hold_back(StreamHandle stream) { queue<&Gate::wait>(stream); }
+  void open_from(StreamHandle stream) { queue<&Gate::open>(stream); }
+
+  void open() {
+    const std::lock_guard held(lock_);
+    is_open_ = true;
+    opened_.notify_all();
+  }
+
+ private:
+  void wait() {
+    std::unique_lock held(lock_);
+    opened_.wait(held, [this] { return is_open_; });
+  }
+
+  // The queued step shares the gate, which may outlive its event.
+  template <void (Gate::*kStep)()>
+  void queue(StreamHandle stream) {
+    using Share = std::shared_ptr<Gate>;
+    const auto run = [](void* argument) {
+      const std::unique_ptr<Share> owned(static_cast<Share*>(argument));
+      std::invoke(kStep, *owned);
+    };
+    auto* const share = new Share(shared_from_this());
+    const Result result = cuLaunchHostFunc(stream, run, share);
+    if (result != kOk) delete share;
+    check(result);
+  }
+
+  std::mutex lock_;
+  std::condition_variable opened_;
+  bool is_open_ = false;
+};
+
+}  // namespace hccl::emulator::ascend
