@@ -141,6 +141,7 @@ TEST(DeviceTeardown, GivesAllMemoryBack) {
 // Freeing its memory would wait for the other rank's stream, which waits to be aborted.
 TEST(DeviceTeardown, AbortOpensEveryQueuedCallAndWaitsForNoOtherRank) {
   const ScopedVariable one_device("CUDA_VISIBLE_DEVICES", "0");
+  const ScopedVariable ring("HCCL_ALGO", "ring");  // so rank 1 needs rank 0, however much that has sent by then
   GpuWorld world(3);
   std::vector<Trial> trials;
   for (const int rank : {0, 0, 0, 1}) trials.emplace_back(Shape{Kind::kAllReduce, 1000}, world[rank]);
