@@ -83,8 +83,10 @@ hcclResult_t transfer(const HcclSendRecvItem& item, HcclComm comm, aclrtStream s
 }
 
 }  // namespace
+}  // namespace hccl::ascend
 
-extern "C" {
+using namespace hccl;
+using namespace hccl::ascend;
 
 HcclResult HcclAllReduce(const void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType, HcclReduceOp op,
                          HcclComm comm, aclrtStream stream) {
@@ -221,6 +223,3 @@ HcclResult HcclBatchSendRecv(const HcclSendRecvItem* items, uint32_t itemNum, Hc
 HcclResult HcclGroupStart() { return translate(hcclGroupStart()); }
 
 HcclResult HcclGroupEnd() { return translate(hcclGroupEnd()); }
-}
-
-}  // namespace hccl::ascend

@@ -63,8 +63,10 @@ HcclResult ask(const char* function, HcclComm comm, uint32_t* result, hcclResult
 }
 
 }  // namespace
+}  // namespace hccl::ascend
 
-extern "C" {
+using namespace hccl;
+using namespace hccl::ascend;
 
 HcclResult HcclGetRootInfo(HcclRootInfo* rootInfo) {
   return entry(__func__, nullptr, [&] {
@@ -162,6 +164,3 @@ const char* HcclGetErrorString(HcclResult code) {
     default: return "a result that hccl never gives";
   }
 }
-}
-
-}  // namespace hccl::ascend

@@ -68,7 +68,10 @@ Config translate(const HcclCommConfig* given) {
   return config;
 }
 
-extern "C" {
+}  // namespace hccl::ascend
+
+using namespace hccl;
+using namespace hccl::ascend;
 
 HcclResult HcclSetConfig(HcclConfig config, HcclConfigValue configValue) {
   return entry(__func__, nullptr, [&] {
@@ -80,6 +83,3 @@ HcclResult HcclSetConfig(HcclConfig config, HcclConfigValue configValue) {
 }
 
 uint32_t HcclGetCommConfigCapability() { return HCCL_COMM_CONFIG_RESERVED; }
-}
-
-}  // namespace hccl::ascend

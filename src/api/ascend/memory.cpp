@@ -11,8 +11,10 @@ struct SymmetricWindow {
 };
 
 }  // namespace
+}  // namespace hccl::ascend
 
-extern "C" {
+using namespace hccl;
+using namespace hccl::ascend;
 
 HcclResult HcclCommRegister(HcclComm comm, void* addr, uint64_t size, void** handle, uint32_t /*flag*/) {
   return entry(__func__, comm,
@@ -54,6 +56,3 @@ HcclResult HcclCommSymWinDeregister(HcclCommSymWindow window) {
     return hcclCommWindowDeregister(found->comm, found->window);
   });
 }
-}
-
-}  // namespace hccl::ascend

@@ -10,8 +10,10 @@ HcclResult refuse(const char* function, HcclComm comm, const char* reason) {
 }
 
 }  // namespace
+}  // namespace hccl::ascend
 
-extern "C" {
+using namespace hccl;
+using namespace hccl::ascend;
 
 HcclResult HcclCommResume(HcclComm comm) {
   return refuse(__func__, comm, "a communicator that has failed cannot be resumed; destroy it and make another");
@@ -35,6 +37,3 @@ HcclResult HcclCommActivateCommMemory(HcclComm comm, void* /*ptr*/, size_t /*siz
 }
 
 HcclResult HcclCommDeactivateCommMemory(HcclComm comm, void* /*ptr*/) { return refuse(__func__, comm, kNoZeroCopy); }
-}
-
-}  // namespace hccl::ascend
