@@ -55,4 +55,5 @@ RANK_TABLE_FILE=$PWD/two.json HCCL_DEBUG=info expect 0 "$cluster" --hosts 2 --ra
   sh -c 'RANK_ID=$RANK DEVICE_ID=$((RANK / 2)) exec env -u MASTER_ADDR "$0" table' "$PWD/patterns"
 shows 'rank [0-7] of 8: all results are right' 8
 shows 'sharing memory with 3 others' 8
-shows 'AllReduce of .* float32 uses tiered'
+shows 'AllReduce of .* float32 uses (tiered|leaders)'
+shows 'AllGather of .* float32 uses tiered'

@@ -27,6 +27,8 @@ for sample in unversioned v1.0 v1.2 v2.0; do
   { printf '\xef\xbb\xbf' && sed 's/$/\r/' "$file"; } >variant.json
   gives variant.json "$tree"
 done
+sed -E 's/(_count": 6)/\1.0/' "$tables/v2.0.json" >variant.json
+gives variant.json "$in_pods"
 jq '.server_list[0].device[0].rank_id = "5" | .server_list[2].device[1].rank_id = "0"' "$tables/v1.0.json" >variant.json
 gives variant.json '[{"gamma":[0,4]},{"alpha":[1,5]},{"beta":[2,3]}]'
 
