@@ -15,7 +15,7 @@ foreach(name all_reduce all_gather reduce_scatter broadcast reduce alltoall gath
 endforeach()
 
 add_executable(kv_cache_perf kv_cache/main.cpp)
-target_include_directories(kv_cache_perf PRIVATE .)
+target_include_directories(kv_cache_perf PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(kv_cache_perf PRIVATE hccl::hccl fmt::fmt CLI11::CLI11)
 install(TARGETS kv_cache_perf)
 

@@ -92,6 +92,7 @@ class TableReader {
 
   // 2.0, whose two lowest layers of network stand for the server and the super pod.
   void read_ranks(const TableField& top) {
+    table_.names_machines = false;
     const TableField ranks = top["rank_list"];
     check_count(top, "rank_count", ranks.size(), "rank_list");
     expect_ranks(ranks, ranks.size());

@@ -34,6 +34,7 @@ struct RankTable {
   std::string path;
   std::vector<Server> servers{};
   std::vector<Rank> ranks{};
+  bool names_machines = true;  // 2.0 only has networks, each of which may span several
 };
 
 }  // namespace hccl

@@ -8,7 +8,7 @@
 #include <span>
 #include <stdexcept>
 
-#include "job.h"
+#include "benchmarks/job.h"
 
 namespace bench {
 

@@ -8,7 +8,7 @@
 #include <fstream>
 #include <optional>
 
-#include "kv_cache/rivals.h"
+#include "benchmarks/kv_cache/rivals.h"
 
 namespace bench {
 namespace {

@@ -10,7 +10,7 @@
 #include <cstring>
 #include <string>
 
-#include "kv_cache/cache.h"
+#include "benchmarks/kv_cache/cache.h"
 
 namespace bench {
 

@@ -67,8 +67,8 @@ void work(HcclComm comm) {
     const DeviceFloats sum(count, 0);
     const DeviceFloats gathered(count * ranks, 0);
     const DeviceFloats shifted(count, 0);
-    const uint32_t previous = (rank + ranks - 1) % ranks;
-    HcclSendRecvItem ring[] = {{HCCL_SEND, own.data, count, HCCL_DATA_TYPE_FP32, (rank + 1) % ranks},
+    const uint32_t previous = rank == 0 ? ranks - 1 : rank - 1;
+    HcclSendRecvItem ring[] = {{HCCL_SEND, own.data, count, HCCL_DATA_TYPE_FP32, rank + 1 == ranks ? 0 : rank + 1},
                                {HCCL_RECV, shifted.data, count, HCCL_DATA_TYPE_FP32, previous}};
     CHECK(HcclAllReduce(own.data, sum.data, count, HCCL_DATA_TYPE_FP32, HCCL_REDUCE_SUM, comm, stream));
     CHECK(HcclAllGather(own.data, gathered.data, count, HCCL_DATA_TYPE_FP32, comm, stream));

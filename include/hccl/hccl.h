@@ -43,14 +43,14 @@ static inline void HcclCommConfigInit(HcclCommConfig* config) {
 HcclResult HcclGetRootInfo(HcclRootInfo* rootInfo);
 HcclResult HcclCommInitRootInfo(uint32_t nRanks, const HcclRootInfo* rootInfo, uint32_t rank, HcclComm* comm);
 HcclResult HcclCommInitRootInfoConfig(uint32_t nRanks, const HcclRootInfo* rootInfo, uint32_t rank,
-                                      const HcclCommConfig* config, HcclComm* comm);
+                                      HcclCommConfig* config, HcclComm* comm);
 HcclResult HcclCommInitClusterInfo(const char* rankTablePath, uint32_t rank, HcclComm* comm);
-HcclResult HcclCommInitClusterInfoConfig(const char* rankTablePath, uint32_t rank, const HcclCommConfig* config,
+HcclResult HcclCommInitClusterInfoConfig(const char* rankTablePath, uint32_t rank, HcclCommConfig* config,
                                          HcclComm* comm);
-HcclResult HcclCommInitAll(uint32_t ndev, const int32_t* devices, HcclComm* comms);
+HcclResult HcclCommInitAll(uint32_t ndev, int32_t* devices, HcclComm* comms);
 /* Called by the ranks in `rankIds` alone, each with its own place in that list as `subCommRankId`. */
-HcclResult HcclCreateSubCommConfig(HcclComm* comm, uint32_t rankNum, const uint32_t* rankIds, uint64_t subCommId,
-                                   uint32_t subCommRankId, const HcclCommConfig* config, HcclComm* subComm);
+HcclResult HcclCreateSubCommConfig(HcclComm* comm, uint32_t rankNum, uint32_t* rankIds, uint64_t subCommId,
+                                   uint32_t subCommRankId, HcclCommConfig* config, HcclComm* subComm);
 HcclResult HcclCommDestroy(HcclComm comm);
 
 HcclResult HcclGetRankSize(HcclComm comm, uint32_t* rankSize);
@@ -66,17 +66,17 @@ uint32_t HcclGetCommConfigCapability(void);
 
 /* ---- Collectives ---- */
 
-HcclResult HcclAllReduce(const void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType, HcclReduceOp op,
+HcclResult HcclAllReduce(void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType, HcclReduceOp op,
                          HcclComm comm, aclrtStream stream);
-HcclResult HcclReduce(const void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType, HcclReduceOp op,
+HcclResult HcclReduce(void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType, HcclReduceOp op,
                       uint32_t root, HcclComm comm, aclrtStream stream);
 HcclResult HcclBroadcast(void* buf, uint64_t count, HcclDataType dataType, uint32_t root, HcclComm comm,
                          aclrtStream stream);
-HcclResult HcclAllGather(const void* sendBuf, void* recvBuf, uint64_t sendCount, HcclDataType dataType, HcclComm comm,
+HcclResult HcclAllGather(void* sendBuf, void* recvBuf, uint64_t sendCount, HcclDataType dataType, HcclComm comm,
                          aclrtStream stream);
-HcclResult HcclReduceScatter(const void* sendBuf, void* recvBuf, uint64_t recvCount, HcclDataType dataType,
-                             HcclReduceOp op, HcclComm comm, aclrtStream stream);
-HcclResult HcclScatter(const void* sendBuf, void* recvBuf, uint64_t recvCount, HcclDataType dataType, uint32_t root,
+HcclResult HcclReduceScatter(void* sendBuf, void* recvBuf, uint64_t recvCount, HcclDataType dataType, HcclReduceOp op,
+                             HcclComm comm, aclrtStream stream);
+HcclResult HcclScatter(void* sendBuf, void* recvBuf, uint64_t recvCount, HcclDataType dataType, uint32_t root,
                        HcclComm comm, aclrtStream stream);
 HcclResult HcclBarrier(HcclComm comm, aclrtStream stream);
 
@@ -97,11 +97,11 @@ HcclResult HcclAlltoAllVC(const void* sendBuf, const void* countMatrix, HcclData
 
 /* ---- Transfers and groups ---- */
 
-HcclResult HcclSend(const void* sendBuf, uint64_t count, HcclDataType dataType, uint32_t destRank, HcclComm comm,
+HcclResult HcclSend(void* sendBuf, uint64_t count, HcclDataType dataType, uint32_t destRank, HcclComm comm,
                     aclrtStream stream);
 HcclResult HcclRecv(void* recvBuf, uint64_t count, HcclDataType dataType, uint32_t srcRank, HcclComm comm,
                     aclrtStream stream);
-HcclResult HcclBatchSendRecv(const HcclSendRecvItem* items, uint32_t itemNum, HcclComm comm, aclrtStream stream);
+HcclResult HcclBatchSendRecv(HcclSendRecvItem* items, uint32_t itemNum, HcclComm comm, aclrtStream stream);
 HcclResult HcclGroupStart(void);
 HcclResult HcclGroupEnd(void);
 
@@ -110,7 +110,7 @@ HcclResult HcclGroupEnd(void);
 HcclResult HcclCommRegister(HcclComm comm, void* addr, uint64_t size, void** handle, uint32_t flag);
 HcclResult HcclCommDeregister(HcclComm comm, void* handle);
 /* Peers need to learn nothing of a registration, so this only checks its arguments. */
-HcclResult HcclCommExchangeMem(HcclComm comm, void* handle, const uint32_t* peerRanks, uint32_t peerRankNum);
+HcclResult HcclCommExchangeMem(HcclComm comm, void* handle, uint32_t* peerRanks, uint32_t peerRankNum);
 /* Called by every rank. */
 HcclResult HcclCommSymWinRegister(HcclComm comm, void* addr, uint64_t size, HcclCommSymWindow* window, uint32_t flag);
 HcclResult HcclCommSymWinDeregister(HcclCommSymWindow window);
@@ -118,7 +118,7 @@ HcclResult HcclCommSymWinDeregister(HcclCommSymWindow window);
 /* ---- These give HCCL_E_NOT_SUPPORT ---- */
 
 HcclResult HcclCommResume(HcclComm comm);
-HcclResult HcclCommWorkingDevNicSet(HcclComm comm, const uint32_t* ranks, const bool* useBackup, uint32_t nRanks);
+HcclResult HcclCommWorkingDevNicSet(HcclComm comm, uint32_t* ranks, bool* useBackup, uint32_t nRanks);
 HcclResult HcclCommSetMemoryRange(HcclComm comm, void* base, size_t size, size_t alignment, uint64_t flags);
 HcclResult HcclCommUnsetMemoryRange(HcclComm comm, void* base);
 HcclResult HcclCommActivateCommMemory(HcclComm comm, void* ptr, size_t size, size_t offset, aclrtDrvMemHandle handle,

@@ -61,10 +61,10 @@ void parse_algorithms(Settings& settings, Value value) {
   settings.algorithms = value;
   const std::string text = lower_case(value);
   if (!split(text, ';').front().starts_with("level")) return;
-  std::array<Value, 3> choices{};
+  std::array<Value, 3> choices{"na", "na", "na"};
   for (const auto& [level, name] : lists_by_collective(text)) {
     choices.at(one_of<size_t>(level, {{"level0", 0}, {"level1", 1}, {"level2", 2}})) =
-        one_of<Value>(name, {{"na", ""},
+        one_of<Value>(name, {{"na", "na"},
                              {"ring", "ring"},
                              {"fullmesh", "mesh"},
                              {"pipeline", "hierarchical"},
@@ -75,7 +75,10 @@ void parse_algorithms(Settings& settings, Value value) {
                              {"nb", ""},
                              {"ahc", ""}});
   }
-  settings.algorithms = !choices[2].empty() ? choices[2] : !choices[1].empty() ? choices[1] : choices[0];
+  settings.algorithms.clear();
+  for (const Value choice : choices) {
+    if (choice != "na") settings.algorithms = choice;
+  }
 }
 
 void parse_own_address(Settings& settings, Value value) {

@@ -43,18 +43,28 @@ std::vector<Assignment> place_in(const RankTable& table, int rank) {
   return place;
 }
 
-// A job is named after rank 0's device, which no other job has. Its whole table would keep ranks whose tables differ
-// from meeting, and so from being told.
-Rendezvous meeting_place_of(const RankTable& table, const Settings& settings) {
+// Unless a launcher has named the job, it is named after rank 0's device. Its whole table would keep ranks whose tables
+// differ from meeting, and so from being told.
+Rendezvous meeting_place_of(const RankTable& table, Settings settings) {
+  constexpr int kBasePorts = 16;  // what a firewall has been opened for
   if (!settings.root_address.empty()) return Rendezvous::create(settings);
   const RankTable::Server& first = table.server_of(0);
-  const std::string name = fmt::format("table {} {} {}", first.id, table.ranks.front().device_id, settings.ports.first);
+  const auto name_with = [&](const std::string& job_id) {
+    const std::string launchers = job_id + variable_or_empty("MASTER_PORT");
+    return fmt::format("table {} {}", settings.ports.first,
+                       launchers.empty() ? fmt::format("{} {}", first.id, table.ranks.front().device_id) : launchers);
+  };
   std::vector<std::string> addresses = first.addresses;
   std::erase_if(addresses, [](const std::string& text) { return Address::resolve(text, 0).front().is_loopback(); });
   std::string hosts = fmt::format("{}", fmt::join(addresses, ","));
   if (hosts.empty()) hosts = variable_or_empty("MASTER_ADDR");
-  if (table.servers.size() > 1 && !hosts.empty()) return Rendezvous::on_host(hosts, name, settings);
-  return Rendezvous::on_this_host(fmt::format("{} {}", name, variable_or_empty("HCCL_JOB_ID")), settings);
+  if (hosts.empty() || (table.servers.size() == 1 && table.names_machines)) {
+    return Rendezvous::on_this_host(name_with(variable_or_empty("HCCL_JOB_ID")), settings);
+  }
+  if (settings.assignment_of("IF_BASE_PORT") && !settings.assignment_of("HOST_SOCKET_PORT_RANGE")) {
+    settings.ports.last = static_cast<uint16_t>(settings.ports.first + kBasePorts - 1);
+  }
+  return Rendezvous::on_host(hosts, name_with(""), settings);  // HCCL_JOB_ID differs from host to host
 }
 
 std::vector<std::string> TableExchange::play_first_round(std::string_view text) {
@@ -65,9 +75,13 @@ std::vector<std::string> TableExchange::play_first_round(std::string_view text) 
   try {
     return inner_.all_gather(own.take());
   } catch (const Error& error) {
-    const bool may_be_apart = error.code() == hcclRemoteError && table_.servers.size() > 1;
-    throw Error(error.code(), "{}. {} has a rank count of {} here{}", error.what(), table_.path, table_.size(),
-                may_be_apart ? "; if it has no address that reaches rank 0's host, set HCCL_COMM_ID" : "");
+    const std::string facts =
+        fmt::format("{}. {} has a rank count of {} here", error.what(), table_.path, table_.size());
+    if (error.code() != hcclRemoteError) throw Error(error.code(), "{}", facts);
+    throw Error(
+        error.code(),
+        "{}, and rank 0 has server_id \"{}\" and device_id {}. Check that all tables say so, or set HCCL_COMM_ID",
+        facts, table_.server_of(0).id, table_.ranks.front().device_id);
   }
 }
 

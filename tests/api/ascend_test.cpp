@@ -21,7 +21,7 @@ using Counts = std::array<uint64_t, 3>;
 class Ascend : public testing::Test {
  protected:
   // On three ranks.
-  static void run(const std::function<void(HcclComm, uint32_t rank)>& body, const HcclCommConfig* config = nullptr) {
+  static void run(const std::function<void(HcclComm, uint32_t rank)>& body, HcclCommConfig* config = nullptr) {
     HcclRootInfo root;
     ASSERT_EQ(HcclGetRootInfo(&root), HCCL_SUCCESS);
     on_threads(3, [&](int rank) {
@@ -39,7 +39,7 @@ class Ascend : public testing::Test {
 TEST_F(Ascend, EvenCollectivesGiveTheirResults) {
   run([](HcclComm comm, uint32_t rank) {
     const int r = static_cast<int>(rank);
-    const Ints own{r + 1, 10 * (r + 1), 100 * (r + 1)};
+    Ints own{r + 1, 10 * (r + 1), 100 * (r + 1)};
     Ints got(3);
     for (const auto& [op, first] :
          {std::pair{HCCL_REDUCE_SUM, 60}, {HCCL_REDUCE_PROD, 6000}, {HCCL_REDUCE_MAX, 30}, {HCCL_REDUCE_MIN, 10}}) {
@@ -81,11 +81,11 @@ TEST_F(Ascend, EachTypeIsReducedAsItself) {
       {HCCL_DATA_TYPE_INT64, ~0ULL, ~2ULL},
       {HCCL_DATA_TYPE_UINT64, ~0ULL, ~2ULL}};
   run([&](HcclComm comm, uint32_t rank) {
-    for (const auto& [type, one, three] : kSums) {
+    for (auto [type, one, three] : kSums) {
       uint64_t got = 0;
       EXPECT_ASCEND(HcclAllReduce(&one, &got, 1, type, HCCL_REDUCE_SUM, comm, nullptr));
       EXPECT_EQ(got, three) << type;
-      const uint64_t own = rank == 0 ? one : 0;
+      uint64_t own = rank == 0 ? one : 0;
       const bool is_signed = type <= HCCL_DATA_TYPE_INT32 || type == HCCL_DATA_TYPE_INT64;
       EXPECT_ASCEND(HcclAllReduce(&own, &got, 1, type, HCCL_REDUCE_MAX, comm, nullptr));
       EXPECT_EQ(got, is_signed ? 0 : one) << type;
@@ -136,7 +136,7 @@ TEST_F(Ascend, TransfersRunInGroupsAndABadBatchRunsNothing) {
 
 TEST_F(Ascend, ASubCommunicatorNeedsOnlyItsMembers) {
   run([](HcclComm comm, uint32_t rank) {
-    const std::array<uint32_t, 2> members{2, 0};
+    std::array<uint32_t, 2> members{2, 0};
     HcclComm sub = nullptr;
     EXPECT_EQ(HcclCreateSubCommConfig(&comm, 2, members.data(), 1, rank / 2, nullptr, &sub), HCCL_E_PARA);
     if (rank != 1) {

@@ -39,6 +39,9 @@ table 2 1 >copy0.json
 jq '.server_list[1].device[0].device_id = "3"' copy0.json >copy1.json
 expect 1 job copy
 shows "device_id of rank 1 is \"0\" in rank 0's copy0.json, but \"3\" in rank 1's copy1.json"
+jq '.server_list[0].server_id = "other"' copy0.json >copy1.json
+expect 1 job copy
+shows "server_id of rank 0 is \"other\" in rank 1's copy1.json, but \"server1\" in rank 0's copy0.json"
 table 2 2 >copy1.json
 expect 1 job copy
 shows 'copy[01].json has a rank count of [24] here'

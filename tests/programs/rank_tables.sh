@@ -76,7 +76,10 @@ shows '- rank ' 65536
 expect 0 hccl explain allreduce 1M --rank-table "$tables/v1.2.json"
 shows '6 ranks'
 expect 0 env HCCL_ALGO='level0:NA; level1:Ring' HCCL_OP_RETRY_ENABLE='L0:0, L1:0, L2:0' HCCL_DETERMINISTIC=0 \
-  hccl explain allreduce 1M --rank-table "$tables/v1.0.json"
+  hccl explain allreduce 8 --rank-table "$tables/v1.0.json"
 shows 'is not a setting' 0
+shows '^ring .* chosen'
+expect 0 env HCCL_ALGO='level0:ring;level1:NHR' hccl explain allreduce 8 --rank-table "$tables/v1.0.json"
+shows '^ring .* chosen' 0
 expect 1 env HCCL_ALGO='level1:spiral' hccl explain allreduce 1M --rank-table "$tables/v1.0.json"
 shows 'HCCL_ALGO=level1:spiral cannot be used: use one of na, ring'

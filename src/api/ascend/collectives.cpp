@@ -88,14 +88,14 @@ hcclResult_t transfer(const HcclSendRecvItem& item, HcclComm comm, aclrtStream s
 using namespace hccl;
 using namespace hccl::ascend;
 
-HcclResult HcclAllReduce(const void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType, HcclReduceOp op,
+HcclResult HcclAllReduce(void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType, HcclReduceOp op,
                          HcclComm comm, aclrtStream stream) {
   return entry(__func__, comm, [&] {
     return hcclAllReduce(sendBuf, recvBuf, count, reducible(dataType), reduction(op), core(comm), stream);
   });
 }
 
-HcclResult HcclReduce(const void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType, HcclReduceOp op,
+HcclResult HcclReduce(void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType, HcclReduceOp op,
                       uint32_t root, HcclComm comm, aclrtStream stream) {
   return entry(__func__, comm, [&] {
     return hcclReduce(sendBuf, recvBuf, count, reducible(dataType), reduction(op), to_int(root), core(comm), stream);
@@ -110,7 +110,7 @@ HcclResult HcclBroadcast(void* buf, uint64_t count, HcclDataType dataType, uint3
   });
 }
 
-HcclResult HcclAllGather(const void* sendBuf, void* recvBuf, uint64_t sendCount, HcclDataType dataType, HcclComm comm,
+HcclResult HcclAllGather(void* sendBuf, void* recvBuf, uint64_t sendCount, HcclDataType dataType, HcclComm comm,
                          aclrtStream stream) {
   return entry(__func__, comm, [&] {
     const Elements in(dataType);
@@ -118,14 +118,14 @@ HcclResult HcclAllGather(const void* sendBuf, void* recvBuf, uint64_t sendCount,
   });
 }
 
-HcclResult HcclReduceScatter(const void* sendBuf, void* recvBuf, uint64_t recvCount, HcclDataType dataType,
-                             HcclReduceOp op, HcclComm comm, aclrtStream stream) {
+HcclResult HcclReduceScatter(void* sendBuf, void* recvBuf, uint64_t recvCount, HcclDataType dataType, HcclReduceOp op,
+                             HcclComm comm, aclrtStream stream) {
   return entry(__func__, comm, [&] {
     return hcclReduceScatter(sendBuf, recvBuf, recvCount, reducible(dataType), reduction(op), core(comm), stream);
   });
 }
 
-HcclResult HcclScatter(const void* sendBuf, void* recvBuf, uint64_t recvCount, HcclDataType dataType, uint32_t root,
+HcclResult HcclScatter(void* sendBuf, void* recvBuf, uint64_t recvCount, HcclDataType dataType, uint32_t root,
                        HcclComm comm, aclrtStream stream) {
   return entry(__func__, comm, [&] {
     const Elements in(dataType);
@@ -195,11 +195,9 @@ HcclResult HcclAlltoAllVC(const void* sendBuf, const void* countMatrix, HcclData
   });
 }
 
-HcclResult HcclSend(const void* sendBuf, uint64_t count, HcclDataType dataType, uint32_t destRank, HcclComm comm,
+HcclResult HcclSend(void* sendBuf, uint64_t count, HcclDataType dataType, uint32_t destRank, HcclComm comm,
                     aclrtStream stream) {
-  return entry(__func__, comm, [&] {
-    return transfer({HCCL_SEND, writable(sendBuf), count, dataType, destRank}, comm, stream);
-  });
+  return entry(__func__, comm, [&] { return transfer({HCCL_SEND, sendBuf, count, dataType, destRank}, comm, stream); });
 }
 
 HcclResult HcclRecv(void* recvBuf, uint64_t count, HcclDataType dataType, uint32_t srcRank, HcclComm comm,
@@ -208,7 +206,7 @@ HcclResult HcclRecv(void* recvBuf, uint64_t count, HcclDataType dataType, uint32
 }
 
 // A bad item spoils the group, so that none of the batch runs.
-HcclResult HcclBatchSendRecv(const HcclSendRecvItem* items, uint32_t itemNum, HcclComm comm, aclrtStream stream) {
+HcclResult HcclBatchSendRecv(HcclSendRecvItem* items, uint32_t itemNum, HcclComm comm, aclrtStream stream) {
   if (const HcclResult opened = HcclGroupStart(); opened != HCCL_SUCCESS) return opened;
   const HcclResult added = entry(__func__, comm, [&] {
     for (const HcclSendRecvItem& item : std::span(present(items, "items"), itemNum)) {

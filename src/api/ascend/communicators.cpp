@@ -82,7 +82,7 @@ HcclResult HcclCommInitRootInfo(uint32_t nRanks, const HcclRootInfo* rootInfo, u
 }
 
 HcclResult HcclCommInitRootInfoConfig(uint32_t nRanks, const HcclRootInfo* rootInfo, uint32_t rank,
-                                      const HcclCommConfig* config, HcclComm* comm) {
+                                      HcclCommConfig* config, HcclComm* comm) {
   return init_from_root(__func__, nRanks, rootInfo, rank, config, comm);
 }
 
@@ -90,12 +90,12 @@ HcclResult HcclCommInitClusterInfo(const char* rankTablePath, uint32_t rank, Hcc
   return init_from_path(__func__, rankTablePath, rank, nullptr, comm);
 }
 
-HcclResult HcclCommInitClusterInfoConfig(const char* rankTablePath, uint32_t rank, const HcclCommConfig* config,
+HcclResult HcclCommInitClusterInfoConfig(const char* rankTablePath, uint32_t rank, HcclCommConfig* config,
                                          HcclComm* comm) {
   return init_from_path(__func__, rankTablePath, rank, config, comm);
 }
 
-HcclResult HcclCommInitAll(uint32_t ndev, const int32_t* devices, HcclComm* comms) {
+HcclResult HcclCommInitAll(uint32_t ndev, int32_t* devices, HcclComm* comms) {
   return entry(__func__, nullptr, [&] {
     constexpr uint32_t kMostDevices = 1024;
     if (ndev < 1 || ndev > kMostDevices) reject("ndev is {}; it must be from 1 to {}", ndev, kMostDevices);
@@ -108,14 +108,15 @@ HcclResult HcclCommInitAll(uint32_t ndev, const int32_t* devices, HcclComm* comm
   });
 }
 
-HcclResult HcclCreateSubCommConfig(HcclComm* comm, uint32_t rankNum, const uint32_t* rankIds, uint64_t subCommId,
-                                   uint32_t subCommRankId, const HcclCommConfig* config, HcclComm* subComm) {
+HcclResult HcclCreateSubCommConfig(HcclComm* comm, uint32_t rankNum, uint32_t* rankIds, uint64_t subCommId,
+                                   uint32_t subCommRankId, HcclCommConfig* config, HcclComm* subComm) {
+  HcclComm parent = comm ? *comm : nullptr;  // the result may take its place
   return make_communicator(__func__, subComm, [&](hcclComm_t& handle) {
     std::vector<int> members;
     std::ranges::transform(std::span(present(rankIds, "rankIds"), rankNum), std::back_inserter(members), to_int);
     Config its = translate(config);
     if (its.name.empty()) its.name = fmt::format("sub-communicator {}", subCommId);
-    return subset(core(*present(comm, "comm")), members, to_int(subCommRankId), subCommId, handle, std::move(its));
+    return subset(core(parent), members, to_int(subCommRankId), subCommId, handle, std::move(its));
   });
 }
 

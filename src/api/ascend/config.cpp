@@ -7,7 +7,6 @@ namespace hccl::ascend {
 namespace {
 
 constexpr uint32_t kUnset = 0xffffffff;
-// Results are the same on each run anyway, so only this level changes anything.
 constexpr uint32_t kStrict = 2;
 constexpr size_t kFirstVersionsSize = offsetof(HcclCommConfig, hcclCommName);
 constexpr size_t kKnownLayoutsSize = offsetof(HcclCommConfig, hcclSymWinMaxMemSizePerRank);
@@ -57,7 +56,10 @@ Config translate(const HcclCommConfig* given) {
   if (known.hcclDeterministic > kStrict && known.hcclDeterministic != kUnset) {
     reject("config.hcclDeterministic is {}; use 0, 1 or 2", known.hcclDeterministic);
   }
-  if (known.hcclDeterministic == kStrict) set("HCCL_DETERMINISTIC", "strict", "config.hcclDeterministic");
+  if (known.hcclDeterministic != 0 && known.hcclDeterministic != kUnset) {
+    const char* const level = known.hcclDeterministic == kStrict ? "strict" : "true";
+    config.overrides.insert(config.overrides.begin(), {"HCCL_DETERMINISTIC", level, "config.hcclDeterministic"});
+  }
   if (known.hcclBufferSize != kUnset) set("HCCL_BUFFSIZE", known.hcclBufferSize, "config.hcclBufferSize");
   if (known.hcclRdmaTrafficClass != kUnset)
     set("HCCL_RDMA_TC", known.hcclRdmaTrafficClass, "config.hcclRdmaTrafficClass");

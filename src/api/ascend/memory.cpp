@@ -25,7 +25,7 @@ HcclResult HcclCommDeregister(HcclComm comm, void* handle) {
   return entry(__func__, comm, [&] { return hcclCommDeregister(core(comm), present(handle, "handle")); });
 }
 
-HcclResult HcclCommExchangeMem(HcclComm comm, void* handle, const uint32_t* peerRanks, uint32_t peerRankNum) {
+HcclResult HcclCommExchangeMem(HcclComm comm, void* handle, uint32_t* peerRanks, uint32_t peerRankNum) {
   return entry(__func__, comm, [&] {
     const Hold hold(core(comm));
     hold->check_registration(present(handle, "handle"));

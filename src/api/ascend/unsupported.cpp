@@ -19,8 +19,7 @@ HcclResult HcclCommResume(HcclComm comm) {
   return refuse(__func__, comm, "a communicator that has failed cannot be resumed; destroy it and make another");
 }
 
-HcclResult HcclCommWorkingDevNicSet(HcclComm comm, const uint32_t* /*ranks*/, const bool* /*useBackup*/,
-                                    uint32_t /*nRanks*/) {
+HcclResult HcclCommWorkingDevNicSet(HcclComm comm, uint32_t* /*ranks*/, bool* /*useBackup*/, uint32_t /*nRanks*/) {
   return refuse(__func__, comm, "emulated devices have no NICs of their own, and links fail over by themselves");
 }
 
