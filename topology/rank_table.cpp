@@ -86,8 +86,9 @@ class TableReader {
       server["device"].for_each(
           [&](const TableField& device) { add_device(rank_in(device["rank_id"]), number, device); });
     });
-    if (const auto pods = top.find("super_pod_list"))
+    if (const auto pods = top.find("super_pod_list")) {
       pods->for_each([&](const TableField& pod) { read_super_pod(pod); });
+    }
   }
 
   // 2.0, whose two lowest layers of network stand for the server and the super pod.
@@ -161,8 +162,9 @@ class TableReader {
   void add_device(int rank, size_t server, const TableField& device) {
     const TableField id = device["device_id"];
     const int number = id.integer(INT32_MAX);
-    if (!devices_.emplace(server, number).second)
+    if (!devices_.emplace(server, number).second) {
       id.reject("server {} has that device twice", table_.servers[server].id);
+    }
     address_in(device, "backup_device_ip");
     table_.ranks[static_cast<size_t>(rank)] = {server, number, address_in(device, "device_ip")};
   }

@@ -39,8 +39,9 @@ std::string_view check_nesting(std::string_view text, const std::string& path) {
 
 nlohmann::json TableField::parse(const std::string& path) {
   const std::string text = read_small_file(path, kLargestFile);
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     hccl::reject("{} is in UTF-16; save it as UTF-8", path);
+  }
   const std::string_view last_key = check_nesting(text, path);
   try {
     return nlohmann::json::parse(text);
@@ -88,8 +89,9 @@ int TableField::integer(int most) const {
   const std::string digits = text();
   int number = -1;
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  if ((*end != '\0' && std::string_view(end) != ".0") || number < 0 || number > most)
+  if ((*end != '\0' && std::string_view(end) != ".0") || number < 0 || number > most) {
     reject("it must be a whole number from 0 to {}", most);
+  }
   return number;
 }
 

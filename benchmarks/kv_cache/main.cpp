@@ -86,8 +86,9 @@ class Side {
     const bool is_decoder = job_.rank == kDecoder;
     from_rank(job_, kDecoder, 'g');  // so that nothing moves before the decoder's clock has started
     hixlTransfer_t transfer = nullptr;
-    if (is_decoder == options_.pulls)
+    if (is_decoder == options_.pulls) {
       check((is_decoder ? hixlKvPull : hixlKvPush)(cache_, &sequence, &place, 1, &transfer));
+    }
     if (is_decoder) check(hixlKvWaitLayer(cache_, sequence.id, 0, kPatience));
     on_first_layer();
     if (is_decoder) check(hixlKvWaitLayer(cache_, sequence.id, options_.layout.layers - 1, kPatience));
@@ -219,8 +220,9 @@ int main(int argc, char** argv) try {
   app.add_flag("--launched", options.is_launched, "Be one of a launcher's two ranks, and start no second process");
   CLI11_PARSE(app, argc, argv);
   if (layout.headSize % 4 != 0) throw std::runtime_error("--head-size must be a multiple of 4");
-  if (options.tokens % layout.blockTokens != 0)
+  if (options.tokens % layout.blockTokens != 0) {
     throw std::runtime_error("--tokens must be a multiple of --block-tokens");
+  }
   layout.blocks = options.tokens / layout.blockTokens;
   return options.is_launched ? bench::run(options) : bench::run_both(options);
 } catch (const std::exception& error) {

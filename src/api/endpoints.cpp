@@ -13,8 +13,9 @@ hcclResult_t transfer_ranges(const char* function, onesided::Kind kind, hixlPeer
   return guarded(function, nullptr, [&] {
     hixl::run_transfer(transfer, [&] {
       if (note_bytes > 0) required(note, "note");
-      if (note_bytes > HIXL_MAX_NOTE_BYTES)
+      if (note_bytes > HIXL_MAX_NOTE_BYTES) {
         reject("a note has at most {} bytes, not {}", HIXL_MAX_NOTE_BYTES, note_bytes);
+      }
       std::optional<std::string_view> text;
       if (note) text.emplace(static_cast<const char*>(note), note_bytes);
       return hixl::move_ranges(*hixl::find(peer), kind, hixl::checked_array(ranges, count, "ranges"), text);

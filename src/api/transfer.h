@@ -21,7 +21,7 @@ inline std::string checked_name(const char* name) {
 template <class T>
 std::span<T> checked_array(T* items, size_t count, const char* name) {
   if (count > 0) required(items, name);
-  return {items, checked_bytes(count, sizeof(T)) / sizeof(T)};
+  return {items, checked_bytes(count, 1)};
 }
 
 // Gives the caller a handle on what `start` starts, or waits for its end if it wants none.

@@ -48,8 +48,9 @@ Site ClusterOptions::site(std::span<const Placement> ranks) const {
 std::shared_ptr<const Graph> ClusterOptions::graph_of_table() const {
   const std::optional<RankTable> table = RankTable::read(table_);
   if (!table) reject("{} is not ready: its status is \"initializing\"", table_);
-  if (table->size() > kMostRanks)
+  if (table->size() > kMostRanks) {
     reject("{} has {} ranks, which is more than the limit of {}", table_, table->size(), kMostRanks);
+  }
   const std::vector<Placement> ranks = table->placements(transport_ == "verbs" ? Medium::kVerbs : Medium::kTcp);
   return std::make_shared<const Graph>(assemble(ranks, site(ranks)));
 }

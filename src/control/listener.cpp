@@ -19,8 +19,9 @@ std::vector<uint16_t> Listener::ports_in(PortRange range) {
 Listener Listener::on_interfaces(const Settings& settings, std::span<const uint16_t> ports) {
   Listener listener;
   const std::vector<Interface> interfaces = usable_interfaces(settings);
-  if (!settings.interfaces.empty() || !settings.own_address.empty() || settings.address_family != AF_UNSPEC)
+  if (!settings.interfaces.empty() || !settings.own_address.empty() || settings.address_family != AF_UNSPEC) {
     listener.allowed_ = interfaces;
+  }
 
   // One socket serves all interfaces and both families, so that a rank has one port.
   const bool has_ipv6 =

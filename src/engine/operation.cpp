@@ -126,8 +126,9 @@ bool Operation::have_prerequisites_ended() {
 }
 
 inline bool Operation::get_under_way() {
-  if (takes_turns() && (sequence_->finished < turn_ || (previous_ && previous_->stage_ == Stage::kIssued)))
+  if (takes_turns() && (sequence_->finished < turn_ || (previous_ && previous_->stage_ == Stage::kIssued))) {
     return false;
+  }
   if (!role_.prerequisites.empty()) {
     if (stage_ == Stage::kIssued) sign_and_plan();  // so that it holds up no later call
     if (!have_prerequisites_ended()) return false;

@@ -58,8 +58,9 @@ std::vector<KvCache::Part> KvCache::divide(const hixlKvSequence_t& sequence, std
   for (int head = heads.first; head < heads.end; ++head) {
     const auto first =
         std::ranges::find_if(places, [&](const Place& one) { return one.cache->layout.heads().has(head); });
-    if (first == places.end())
+    if (first == places.end()) {
       reject("no place has head {}; this cache has {} to {}", head, heads.first, heads.end - 1);
+    }
     if (is_push) continue;
     if (parts.empty() || parts.back().place != &*first) parts.push_back({&*first, {layers, {head}, tokens.count}});
     parts.back().share.heads.end = head + 1;

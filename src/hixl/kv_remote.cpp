@@ -12,8 +12,9 @@ using Loads = std::set<std::pair<uint64_t, size_t>>;  // with their decoders
 
 Loads ask_for_loads(std::span<const std::shared_ptr<KvRemote>> decoders, Duration longest) {
   std::vector<std::shared_ptr<Outcome>> questions;
-  for (const auto& decoder : decoders)
+  for (const auto& decoder : decoders) {
     questions.push_back(decoder->connection->ask(encode(Topic::kKvLoad, decoder->key)));
+  }
   const Time deadline = Clock::now() + longest;
   Loads loads;
   size_t failures = 0;

@@ -62,8 +62,9 @@ void Sender::gather(Shipment& shipment, std::byte* target) const {
 }
 
 bool Sender::send_parcel(Shipment& shipment) {
-  if (shipment.awaits_staging || (shipment.staged && !gear_.staging->queue().has_reached(shipment.ticket)))
+  if (shipment.awaits_staging || (shipment.staged && !gear_.staging->queue().has_reached(shipment.ticket))) {
     return false;
+  }
   std::byte* const slot = outlet_.reserve(shipment.parcel.encoded_bytes());
   if (!slot) return false;
   shipment.parcel.encode(slot);

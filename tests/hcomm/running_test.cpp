@@ -131,8 +131,9 @@ TEST(Choosing, UnderStrictOrderRefusesInputsThatWerePassedOn) {
   const ScopedAlgorithm crossed("crossed", hcommReduce, [](hcomm::Schedule& s) {
     const int next = (s.root() + 1) % 3;
     const int last = (s.root() + 2) % 3;
-    if (s.rank() == s.root())
+    if (s.rank() == s.root()) {
       return s.step({.from = {next, last}, .pieces = {0}, .read = hcommInput, .write = hcommOutput});
+    }
     s.send(next + last - s.rank(), hcommInput, {0});
     s.step({.from = {next + last - s.rank()}, .pieces = {0}, .to = {s.root()}});
   });

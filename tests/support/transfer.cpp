@@ -22,8 +22,9 @@ std::vector<hixlRange_t> random_batch(std::mt19937& random, const Buffer& local,
     offset += bytes + random() % 3;
   }
   std::ranges::shuffle(ranges, random);
-  for (uint8_t* next = local.data(); hixlRange_t & range : ranges)
+  for (uint8_t* next = local.data(); hixlRange_t & range : ranges) {
     range.local = std::exchange(next, next + range.bytes);
+  }
   return ranges;
 }
 

@@ -61,10 +61,12 @@ Config translate(const HcclCommConfig* given) {
     config.overrides.insert(config.overrides.begin(), {"HCCL_DETERMINISTIC", level, "config.hcclDeterministic"});
   }
   if (known.hcclBufferSize != kUnset) set("HCCL_BUFFSIZE", known.hcclBufferSize, "config.hcclBufferSize");
-  if (known.hcclRdmaTrafficClass != kUnset)
+  if (known.hcclRdmaTrafficClass != kUnset) {
     set("HCCL_RDMA_TC", known.hcclRdmaTrafficClass, "config.hcclRdmaTrafficClass");
-  if (known.hcclRdmaServiceLevel != kUnset)
+  }
+  if (known.hcclRdmaServiceLevel != kUnset) {
     set("HCCL_RDMA_SL", known.hcclRdmaServiceLevel, "config.hcclRdmaServiceLevel");
+  }
   if (known.hcclExecTimeOut >= 0) set("HCCL_EXEC_TIMEOUT", known.hcclExecTimeOut, "config.hcclExecTimeOut");
   if (known.hcclAlgo[0] != '\0') set("HCCL_ALGO", text_in(known.hcclAlgo, "hcclAlgo"), "config.hcclAlgo");
   return config;
