@@ -54,7 +54,7 @@ bool Sender::stage_ahead() {
   return unstaged_ != before;
 }
 
-void Sender::gather(Shipment& shipment, std::byte* target) const {
+void Sender::gather(Shipment& shipment, std::byte* target) {
   const size_t position = shipment.load.position();
   shipment.load.consume([&](const Load::Rows& rows, const std::byte* address, size_t at, size_t bytes) {
     std::memcpy(target + at, rows.is_on_device() ? shipment.staged->on_host.get() + position + at : address, bytes);

@@ -49,7 +49,7 @@ class Sender {
   bool send_slice(Shipment& shipment);
   std::span<const std::byte> compress(Shipment& shipment);
   bool send_compressed(Shipment& shipment);
-  void gather(Shipment& shipment, std::byte* target) const;
+  static void gather(Shipment& shipment, std::byte* target);
 
   const Gear& gear_;
   Uses& uses_;
