@@ -97,7 +97,7 @@ std::vector<std::string> TableExchange::all_gather(std::string_view text) {
       const std::string_view theirs = reader.text();
       if (theirs == ours) continue;
       throw Error(hcclInvalidUsage,
-                  "the rank tables differ: {} of rank {} is \"{}\" in rank {}'s {}, but \"{}\" in rank {}'s {}", field,
+                  R"(the rank tables differ: {} of rank {} is "{}" in rank {}'s {}, but "{}" in rank {}'s {})", field,
                   rank, ours, rank_, table_.path, theirs, rank, path);
     }
   }
