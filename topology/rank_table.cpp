@@ -104,7 +104,7 @@ class TableReader {
       std::string& pod = table_.servers[number].super_pod;
       if (number == servers) pod = instances[1];
       if (pod != instances[1]) {
-        rank["rank_id"].reject("its net_instance_id of layer 1 is \"{}\", and that of others in its layer 0 is \"{}\"",
+        rank["rank_id"].reject(R"(its net_instance_id of layer 1 is "{}", and that of others in its layer 0 is "{}")",
                                instances[1], pod);
       }
       const int id = rank_in(rank["rank_id"]);
