@@ -224,10 +224,10 @@ TEST(DeviceFaults, ABadPointerFailsEveryRank) {
     const Rank self = join(job, rank, 2, gpu);
     const auto data = gpu.upload(std::vector(1000, 1));
     void* const nowhere = reinterpret_cast<void*>(4096);  // NOLINT(performance-no-int-to-ptr)
-    ASSERT_OK(
-        hcclReduce(data.get(), rank == 0 ? nowhere : nullptr, 1000, hcclInt32, hcclSum, 0, self.comm, gpu.stream()));
-    hcclResult_t result = hcclSuccess;
-    EXPECT_TRUE(eventually([&] { return (result = gpu.await(self.comm)) != hcclSuccess; }));
+    // The call may run, and fail, before its launch has returned.
+    hcclResult_t result =
+        hcclReduce(data.get(), rank == 0 ? nowhere : nullptr, 1000, hcclInt32, hcclSum, 0, self.comm, gpu.stream());
+    EXPECT_TRUE(eventually([&] { return result != hcclSuccess || (result = gpu.await(self.comm)) != hcclSuccess; }));
     EXPECT_TRUE(fails_with(result, rank == 0 ? hcclUnhandledCudaError : hcclRemoteError, {"CUDA_ERROR_"}));
     EXPECT_OK(hcclCommAbort(self.comm));
   }).finish();
