@@ -371,6 +371,10 @@ hcclResult_t hcclRecvTagged(void* recvbuff, size_t count, hcclDataType_t datatyp
  * ones wait for the other peers. It is off by default, also in a communicator that is made from this one. */
 hcclResult_t hcclCommSetPeerIsolation(hcclComm_t comm, int enable);
 
+/* As hcclCommGetAsyncError, but the failure does not count as reported, so destroy still makes sure of delivery. It is
+ * for code that watches a communicator on the program's behalf, and does not pass the error on. */
+hcclResult_t hcclCommPeekAsyncError(hcclComm_t comm, hcclResult_t* asyncError);
+
 /* Replaces HCCL_EXEC_TIMEOUT for this rank of the communicator, also for calls that are queued. 0 is for ever. */
 hcclResult_t hcclCommSetTimeout(hcclComm_t comm, double seconds);
 

@@ -124,7 +124,7 @@ hcclResult_t hcclCommGetAsyncError(hcclComm_t comm, hcclResult_t* asyncError) {
     try {
       *asyncError = comm::CommunicatorTable::with_comm(comm, [&](const comm::Communicator& communicator) {
         is_live = true;
-        if (communicator.is_setting_up()) return hcclInProgress;
+        if (communicator.poll_setup()) return hcclInProgress;
         communicator.throw_if_failed();
         return hcclSuccess;
       });
@@ -132,6 +132,17 @@ hcclResult_t hcclCommGetAsyncError(hcclComm_t comm, hcclResult_t* asyncError) {
       if (!is_live) throw;
       *asyncError = report_current_error("an earlier call", comm, true);
     }
+  });
+}
+
+hcclResult_t hcclCommPeekAsyncError(hcclComm_t comm, hcclResult_t* asyncError) {
+  return guarded(__func__, comm, [&] {
+    required(asyncError, "asyncError");
+    *asyncError = comm::CommunicatorTable::with_comm(comm, [](const comm::Communicator& communicator) {
+      if (communicator.is_setting_up()) return hcclInProgress;
+      const std::optional<Error> failure = communicator.failure();
+      return failure ? failure->code() : hcclSuccess;
+    });
   });
 }
 

@@ -6,6 +6,13 @@
 #include "engine/device/device_executor.h"
 
 namespace hccl::comm {
+namespace {
+
+// A program that polls a setup for so long, with no longer gap, is taken to be waiting for it.
+constexpr Duration kMinPollingTime = std::chrono::seconds(1);
+constexpr Duration kMaxPollGap = std::chrono::milliseconds(250);
+
+}  // namespace
 
 Communicator::Communicator(std::shared_ptr<Session> session, Config config)
     : rank_(session->comm_state().resources().rank),
@@ -108,13 +115,35 @@ void Communicator::close_windows() noexcept {
   close_rma_backend();
 }
 
-void Communicator::throw_if_failed() const {
+bool Communicator::poll_setup() const {
+  if (!is_setting_up()) return false;
+  const Time now = Clock::now();
+  if (now - last_poll_.load() > kMaxPollGap) polling_since_ = now;
+  last_poll_ = now;
+  return true;
+}
+
+bool Communicator::is_setup_awaited() const {
+  const Time last_poll = last_poll_;
+  const bool is_polling = Clock::now() - last_poll <= kMaxPollGap;
+  return config_.blocking || (is_polling && last_poll - polling_since_.load() >= kMinPollingTime);
+}
+
+std::optional<Error> Communicator::failure() const {
   const std::lock_guard lock(mutex_);
-  if (setup_failure_) throw Error(*setup_failure_);
+  if (setup_failure_) return setup_failure_;
   const Error* const failure = session_ && !is_revoked_ ? session_->watchdog().failure() : nullptr;
-  if (!failure) return;
-  if (engine::DeviceExecutor* executor = session_->comm_state().device_executor()) executor->mark_failure_reported();
-  failure->report();
+  return failure ? std::optional(*failure) : std::nullopt;
+}
+
+void Communicator::throw_if_failed() const {
+  const std::optional<Error> error = failure();
+  if (!error) return;
+  const std::shared_ptr<Session> session = session_if_any();
+  if (engine::DeviceExecutor* executor = session ? session->comm_state().device_executor() : nullptr) {
+    executor->mark_failure_reported();
+  }
+  error->report();
 }
 
 void Communicator::throw_if_not_initialised() const {

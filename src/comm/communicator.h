@@ -61,6 +61,12 @@ class Communicator {
   void adopt(std::unique_ptr<engine::RmaBackend> rma_backend);
 
   bool is_setting_up() const { return phase_ == Phase::kSettingUp; }
+  // The same, for a program that polls.
+  bool poll_setup() const;
+  // Whether the program does nothing but wait for the setup: its call blocks, or it has been polling for a while.
+  bool is_setup_awaited() const;
+  std::optional<Error> failure() const;
+  // The failure then counts as reported.
   void throw_if_failed() const;
   void throw_if_not_initialised() const;
   // Throws as throw_if_not_initialised() does.
@@ -105,6 +111,8 @@ class Communicator {
   std::atomic<Phase> phase_{Phase::kSettingUp};
   std::atomic<bool> aborted_{false};
   std::atomic<bool> is_revoked_{false};
+  mutable std::atomic<Time> polling_since_{};
+  mutable std::atomic<Time> last_poll_{};
   mutable std::mutex mutex_;  // guards the next two and CommState::rma_backend, which a setup may be writing
   std::shared_ptr<Session> session_;
   std::optional<Error> setup_failure_;

@@ -13,25 +13,45 @@ Session::Request child_request(const Session& parent, int rank, const Settings& 
           true, parent.job_place(), parent.name(), parent.registered()};
 }
 
-// Marks this rank in the parent's Lineage as waiting for the other survivors, until the first round ends.
+// Marks this rank in the parent's Lineage as waiting for the other survivors, until the first round ends. After a
+// non-blocking call the program may go on with other communicators, so the mark stands only while `is_awaited`.
 class OobAmongSurvivors final : public control::OobAllgather {
  public:
-  OobAmongSurvivors(control::OobAllgather& inner, control::Watchdog& parent) : inner_(inner) {
-    // A healthy parent's children are meant to go on.
-    if (parent.failure()) awaiting_ = std::make_unique<control::Lineage::AwaitingSurvivors>(parent.lineage());
-  }
+  OobAmongSurvivors(Session& parent, std::span<const int> members, uint64_t session_tag, const Deadline& deadline,
+                    const std::function<bool()>& is_awaited)
+      : lineage_(parent.watchdog().lineage()),
+        is_awaited_(is_awaited),
+        may_mark_(parent.watchdog().failure() != nullptr),  // a healthy parent's children are meant to go on
+        deadline_{deadline.expiry, deadline.aborted,
+                  [this, &deadline] {
+                    deadline.check_and_next_poll();
+                    update_mark();
+                  }},
+        inner_(parent.recovery_service(), members, session_tag, parent.proven_address(), deadline_) {}
+
+  control::OobViaControl& inner() { return inner_; }
 
   std::vector<std::string> all_gather(std::string_view payload) override {
     std::vector<std::string> payloads = inner_.all_gather(payload);
-    awaiting_.reset();
+    may_mark_ = false;
+    update_mark();
     return payloads;
   }
   net::Address proven_address() const override { return inner_.proven_address(); }
   Error abort(const Error& error) noexcept override { return inner_.abort(error); }
 
  private:
-  control::OobAllgather& inner_;
-  std::unique_ptr<control::Lineage::AwaitingSurvivors> awaiting_;
+  void update_mark() {
+    if (!may_mark_ || !is_awaited_()) return mark_.reset();
+    if (!mark_) mark_.emplace(lineage_);
+  }
+
+  const control::Lineage& lineage_;
+  const std::function<bool()>& is_awaited_;
+  bool may_mark_;
+  std::optional<control::Lineage::AwaitingSurvivors> mark_;
+  Deadline deadline_;
+  control::OobViaControl inner_;
 };
 
 void throw_unless_viable(const Session& parent, int rank, const control::ConsensusValue& decision,
@@ -53,13 +73,14 @@ uint64_t next_session_tag(Session& parent, std::span<const int> members) {
 }
 
 std::shared_ptr<Session> rebootstrap(Session& parent, std::span<const int> members, uint64_t session_tag,
-                                     const Settings& settings, const Deadline& deadline) {
-  control::OobViaControl oob(parent.recovery_service(), members, session_tag, parent.proven_address(), deadline);
+                                     const Settings& settings, const Deadline& deadline,
+                                     const std::function<bool()>& is_awaited) {
+  OobAmongSurvivors observed(parent, members, session_tag, deadline, is_awaited);
+  control::OobViaControl& oob = observed.inner();
   const Deadline checked_deadline{deadline.expiry, deadline.aborted, [&] {
                                     deadline.check_and_next_poll();
                                     oob.throw_if_failed();
                                   }};
-  OobAmongSurvivors observed(oob, parent.watchdog());
   std::shared_ptr<Session> session =
       Session::establish(observed, child_request(parent, oob.rank(), settings, checked_deadline));
   oob.await_all_leaving(settings.host_timeout);

@@ -31,8 +31,10 @@ namespace hccl::comm {
 uint64_t next_session_tag(Session& parent, std::span<const int> members);
 
 // `members` are in their new order, and include this rank. All of them pass the same `session_tag`.
-std::shared_ptr<Session> rebootstrap(Session& parent, std::span<const int> members, uint64_t session_tag,
-                                     const Settings& settings, const Deadline& deadline);
+// `is_awaited` says whether the program does nothing but wait for this.
+std::shared_ptr<Session> rebootstrap(
+    Session& parent, std::span<const int> members, uint64_t session_tag, const Settings& settings,
+    const Deadline& deadline, const std::function<bool()>& is_awaited = [] { return true; });
 
 // The new ranks are numbered after the parent's. All bootstrap through `given`, or else through the id that a rank has
 // published with RecoveryService::publish_grow_id().

@@ -39,7 +39,8 @@ struct ParentState {
                                   throw Error(hcclInvalidUsage, "the old communicator was aborted");
                                 }
                               }};
-      const std::shared_ptr<Session> established = establish(*parent_state.session, parent_state.settings, deadline);
+      const std::shared_ptr<Session> established =
+          establish(*parent_state.session, parent_state.settings, deadline, [&] { return child.is_setup_awaited(); });
       established->watchdog().lineage().derive_from(
           parent_state.session->watchdog().lineage(),
           replaces ? control::Lineage::Relation::kSuccessor : control::Lineage::Relation::kChild);
@@ -132,8 +133,8 @@ hcclResult_t subset(hcclComm_t parent, const std::vector<int>& members, int rank
         fmt::format("subset {} of {}", tag, fmt::join(members, ",")));
     handle = parent_state.add_child(
         rank, static_cast<int>(members.size()),
-        [=](Session& old, const Settings& settings, const Deadline& deadline) {
-          return rebootstrap(old, members, session_tag, settings, deadline);
+        [=](Session& old, const Settings& settings, const Deadline& deadline, const auto& is_awaited) {
+          return rebootstrap(old, members, session_tag, settings, deadline, is_awaited);
         },
         false);
   });
@@ -152,8 +153,9 @@ hcclResult_t shrink(hcclComm_t parent, std::span<const int> excluded, bool revok
     const uint64_t session_tag = next_session_tag(*parent_state.session, members);
     const auto rank = static_cast<int>(std::ranges::find(members, parent_state.rank()) - members.begin());
     handle = parent_state.add_child(
-        rank, static_cast<int>(members.size()), [=](Session& old, const Settings& settings, const Deadline& deadline) {
-          const auto establish = [&] { return rebootstrap(old, members, session_tag, settings, deadline); };
+        rank, static_cast<int>(members.size()),
+        [=](Session& old, const Settings& settings, const Deadline& deadline, const auto& is_awaited) {
+          const auto establish = [&] { return rebootstrap(old, members, session_tag, settings, deadline, is_awaited); };
           return revokes ? with_fatal_errors(establish) : establish();
         });
   });
@@ -182,7 +184,8 @@ hcclResult_t grow(hcclComm_t parent, int ranks, const hcclUniqueId* id, hcclComm
         id ? std::optional(control::BootstrapHandle::from_id(*id)) : std::nullopt;
     const uint64_t session_tag = parent_state.session->recovery_service().next_session_tag(kGrowth);
     handle = parent_state.add_child(
-        parent_state.rank(), ranks, [=](Session& old, const Settings& settings, const Deadline& deadline) {
+        parent_state.rank(), ranks,
+        [=](Session& old, const Settings& settings, const Deadline& deadline, const auto& /*is_awaited*/) {
           return rebootstrap_with_new_ranks(old, ranks, given, session_tag, settings, deadline);
         });
   });

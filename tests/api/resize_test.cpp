@@ -127,6 +127,43 @@ TEST(Shrink, FailsAChildOnWhichARankWaitsBehindAQueuedCollective) {
   });
 }
 
+// Rank 0 begins a non-blocking shrink, while rank 1 waits for it in a call on their pair.
+void shrink_beside_a_call(const std::function<void(const Rank& pair, hcclComm_t rest)>& then_on_rank_0,
+                          hcclResult_t expected_on_rank_1) {
+  std::latch all_have_split(4);
+  World(4).run([&](const Rank& self) {
+    const Rank pair = split_into_pairs(self);
+    all_have_split.arrive_and_wait();
+    if (self.rank == 1) {
+      EXPECT_EQ(hcclBarrier(pair.comm, nullptr), expected_on_rank_1);
+    }
+    if (self.rank < 2) {
+      hcclConfig_t config = HCCL_CONFIG_INITIALIZER;
+      config.blocking = 0;
+      std::array excluded{2, 3};
+      hcclComm_t rest = nullptr;
+      ASSERT_EQ(hcclCommShrink(self.comm, excluded.data(), 2, &rest, &config, HCCL_SHRINK_ABORT), hcclInProgress);
+      if (self.rank == 0) then_on_rank_0(pair, rest);
+      ASSERT_OK(await_setup(rest));
+      expect_works_and_destroy(rest, self.rank, 2);
+    }
+    EXPECT_OK(hcclCommAbort(pair.comm));
+  });
+}
+
+TEST(Shrink, WithoutBlockingLeavesAChildThatItsCallerGoesOnWith) {
+  shrink_beside_a_call(
+      [](const Rank& pair, hcclComm_t /*rest*/) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+        EXPECT_OK(hcclBarrier(pair.comm, nullptr));
+      },
+      hcclSuccess);
+}
+
+TEST(Shrink, WithoutBlockingFailsAChildWhileItsCallerOnlyPolls) {
+  shrink_beside_a_call([](const Rank& /*pair*/, hcclComm_t rest) { EXPECT_OK(await_setup(rest)); }, hcclRemoteError);
+}
+
 TEST(Shrink, WorksInAGroupAndWithoutBlocking) {
   const World world(3);
   int excluded = 0;

@@ -18,6 +18,7 @@ MESSAGE_BYTES = 512 << 10
 IDLE_RECEIVER = """
 import sys, time, hccl, numpy
 comm = hccl.Communicator(bytes.fromhex(sys.argv[1]), 1, 2)
+comm.broadcast(numpy.zeros(1), root=1)
 comm.send(numpy.zeros(1), 0)
 time.sleep(60)
 """
@@ -57,6 +58,7 @@ def test_close_raises_if_only_a_forgotten_receive_has_seen_the_receiver_die(monk
         receiver = subprocess.Popen([sys.executable, "-c", IDLE_RECEIVER, unique_id.hex()])
         try:
             comm = hccl.Communicator(unique_id, 0, 2)
+            comm.broadcast(np.zeros(1), root=1)
             comm.recv(np.zeros(1), 1)
             receiver.send_signal(signal.SIGSTOP)
             comm.send(np.zeros(MESSAGE_BYTES, "u1"), 1)
@@ -67,6 +69,31 @@ def test_close_raises_if_only_a_forgotten_receive_has_seen_the_receiver_die(monk
         time.sleep(1)  # the receive fails meanwhile; asking would report that
         with pytest.raises(hccl.Error, match="may not have arrived"):
             comm.close()
+
+    run_ranks(1, body)
+
+
+def test_close_raises_if_only_a_receive_from_any_rank_has_seen_the_collectives_fail(monkeypatch):
+    monkeypatch.setenv("HCCL_TRANSPORTS", "tcp")
+
+    def body(_rank):
+        unique_id = hccl.get_unique_id()
+        receiver = subprocess.Popen([sys.executable, "-c", IDLE_RECEIVER, unique_id.hex()])
+        try:
+            comm = hccl.Communicator(unique_id, 0, 2)
+            comm.broadcast(np.zeros(1), root=1)
+            comm.recv(np.zeros(1), 1)
+            receiver.send_signal(signal.SIGSTOP)
+            comm.broadcast(np.zeros(MESSAGE_BYTES, "u1"), root=0)
+            comm._set_timeout(0.3)
+            comm.barrier(async_op=True)
+            with pytest.raises(hccl.Error, match="revoked"):
+                comm.recv(np.zeros(1))
+            with pytest.raises(hccl.Error, match="may not have arrived"):
+                comm.close()
+        finally:
+            receiver.kill()
+            receiver.wait()
 
     run_ranks(1, body)
 

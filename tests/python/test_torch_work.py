@@ -355,3 +355,32 @@ def test_the_monitored_barrier_names_the_late_ranks(rank):
         with pytest.raises(dist.DistBackendError, match=words):
             world.monitored_barrier(datetime.timedelta(seconds=2), wait_all_ranks=True)
     dist.barrier(spare)
+
+
+@pytest.mark.parametrize("asks", ["is_completed", "get_future", "wait", "wait_for_future"])
+def test_destroy_reports_lost_bytes_unless_the_program_has_seen_the_failure(monkeypatch, asks):
+    monkeypatch.setenv("HCCL_TRANSPORTS", "tcp")
+
+    def body(rank):
+        pid = torch.tensor([os.getpid()])
+        dist.broadcast(pid, 1)
+        if rank == 1:
+            time.sleep(60)
+        os.kill(pid.item(), signal.SIGSTOP)
+        try:
+            dist.broadcast(torch.zeros(512 << 10, dtype=torch.uint8), 0)
+            work = dist.barrier(async_op=True)
+        finally:
+            os.kill(pid.item(), signal.SIGKILL)
+        while not (work.get_future().done() if "future" in asks else work.is_completed()):
+            time.sleep(0.01)
+        if asks.startswith("wait"):
+            with pytest.raises(RuntimeError):
+                (work if asks == "wait" else work.get_future()).wait()
+            dist.destroy_process_group()
+            return
+        with pytest.raises(dist.DistBackendError, match="may not have arrived"):
+            dist.destroy_process_group()
+        os._exit(0)
+
+    in_group(2, body, killed=[1])

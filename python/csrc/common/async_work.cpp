@@ -35,7 +35,7 @@ bool AsyncWork::poll(double seconds) {
 }
 
 std::exception_ptr AsyncWork::report_failure() const {
-  if (!is_complete_ || !failure_) return nullptr;
+  if (!failure()) return nullptr;
   hcclStreamSynchronize(stream_);  // unlike a wait, this tells the library that the program knows
   return failure_;
 }

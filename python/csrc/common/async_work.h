@@ -37,8 +37,9 @@ class AsyncWork {
   bool spans_comms() const { return open_comms_ > 1; }
   bool record_abort() { return --open_comms_ == 0; }
 
-  // Gives the failure of completed work, or null. The library then counts it as reported, so close() does not repeat
-  // it.
+  // Gives the failure of completed work, or null.
+  std::exception_ptr failure() const { return is_complete_ ? failure_ : nullptr; }
+  // The same, for a caller that raises it. The library then counts it as reported, so close() does not repeat it.
   std::exception_ptr report_failure() const;
 
  private:

@@ -191,7 +191,8 @@ hcclResult_t SafeComm::async_error() const {
 }
 
 bool SafeComm::has_failed() const {
-  const hcclResult_t result = async_error();
+  hcclResult_t result = hcclSuccess;
+  if (!is_closed_) hcclCommPeekAsyncError(comm_, &result);
   return result != hcclSuccess && result != hcclInProgress && !is_closed_;
 }
 
@@ -203,25 +204,33 @@ bool SafeComm::mark_closed(const std::string& reason) {
 }
 
 void SafeComm::close(double timeout_seconds) {
-  if (getpid() != process_ || is_closed_) return;  // a forked child has nothing to close
+  if (getpid() != process_ || is_closed_) return;    // a forked child has nothing to close
+  constexpr std::chrono::seconds kMaxCallerWait(2);  // a revoked call ends at once, unless it runs a tile's function
   const std::string reason = "it was closed";
-  bool has_receives_left = false;
-  bool must_abort = caller_ == std::this_thread::get_id();
+  if (caller_ == std::this_thread::get_id()) return abort(reason);  // the interrupted call raises
+  bool has_calls_left = false;
+  bool can_destroy = true;
   try {
     for (const Entry& entry : in_flight()) {
       if (entry.pending->poll_interruptibly(entry.is_awaited_by_peer ? timeout_seconds : 0)) continue;
-      has_receives_left = true;
-      must_abort |= entry.is_awaited_by_peer || entry.pending->spans_comms();
+      has_calls_left = true;
+      can_destroy &= !entry.pending->spans_comms();
       if (entry.is_awaited_by_peer) timeout_seconds = 0;
     }
   } catch (...) {
     abort(reason);
     throw;
   }
-  if (must_abort || has_begun_recovery_) return abort(reason);
+  if (has_begun_recovery_) return abort(reason);
+  // Unlike an abort, a revoke lets destroy make sure that the sends have arrived.
   std::unique_lock lock(calling_, std::try_to_lock);
-  if (!lock) return abort(reason);
-  if (has_receives_left) revoke();  // unlike an abort, this lets destroy make sure that the sends have arrived
+  if (has_calls_left || !lock) revoke();
+  if (!lock) can_destroy &= lock.try_lock_for(kMaxCallerWait);
+  if (!can_destroy) {
+    abort(reason);
+    throw Failure(hcclInvalidUsage,
+                  "a call had not ended, so the communicator was aborted; its sends may not have arrived");
+  }
   const hcclResult_t result = mark_closed(reason) ? hcclCommDestroy(comm_) : hcclSuccess;
   lock.unlock();
   try {

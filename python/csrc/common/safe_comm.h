@@ -103,13 +103,14 @@ class SafeComm {
   bool is_closed() const { return is_closed_; }
   void refuse_if_closed();
   void refuse_if_interrupting() const;
+  // For the program: the failure then counts as reported.
   hcclResult_t async_error() const;
-  // Gives false once the communicator is closed.
+  // Reports nothing. Gives false once the communicator is closed.
   bool has_failed() const;
   // Issue calls on it only under a CommGuard.
   hcclComm_t handle() const { return comm_; }
-  // Drops unmatched receives. Aborts instead if another call is left after `timeout_seconds`, or if a signal handler
-  // raises, which it passes on. Throws if destroy is the first call to fail, and is closed all the same.
+  // Drops unmatched receives, and fails the other calls that are left after `timeout_seconds`. Throws if sent bytes
+  // may not have arrived, or what a signal handler raises, and is closed all the same.
   void close(double timeout_seconds = kForEver);
   // One communicator's failure does not keep the others from delivering their sends. It is thrown afterwards.
   static void close_all(const std::vector<SafeComm*>& comms, double timeout_seconds = kForEver);

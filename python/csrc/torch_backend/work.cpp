@@ -9,10 +9,33 @@
 namespace hccl::python {
 namespace {
 
-std::exception_ptr translated(const std::exception_ptr& failure) {
+// The failure of asynchronous work. It may lie in a Work or a future that the program never asks, and PyTorch rethrows
+// it from a future without telling the backend. So it counts as reported only once its text is read, which raising it
+// in Python does.
+class WorkError final : public c10::DistBackendError {
+ public:
+  WorkError(const Failure& failure, std::shared_ptr<const AsyncWork> work)
+      : DistBackendError(C10_BUILD_ERROR(DistBackendError, failure.what())), work_(std::move(work)) {}
+
+  const char* what() const noexcept override {
+    work_->report_failure();
+    return DistBackendError::what();
+  }
+  const char* what_without_backtrace() const noexcept override {
+    work_->report_failure();
+    return DistBackendError::what_without_backtrace();
+  }
+
+ private:
+  std::shared_ptr<const AsyncWork> work_;
+};
+
+std::exception_ptr error_of(const std::shared_ptr<AsyncWork>& work) {
   try {
-    if (failure) translating([&] { std::rethrow_exception(failure); });
+    if (work && work->failure()) std::rethrow_exception(work->failure());
     return nullptr;
+  } catch (const Failure& failure) {
+    return std::make_exception_ptr(WorkError(failure, work));
   } catch (...) {
     return std::current_exception();
   }
@@ -32,7 +55,7 @@ void Work::is_on_stream(c10::Stream stream) {
 }
 
 void Work::record_end() {
-  std::call_once(record_end_once_, [&] { finish(translated(pending_ ? pending_->report_failure() : nullptr)); });
+  std::call_once(record_end_once_, [&] { finish(error_of(pending_)); });
 }
 
 bool Work::isCompleted() {
@@ -62,7 +85,7 @@ void Work::give_up(const std::string& reason) {
   std::call_once(record_end_once_, [&] {
     if (const std::shared_ptr<SafeComm> safe_comm = safe_comm_.lock()) safe_comm->abort(reason);
     pending_->poll(kForEver);
-    finish(translated(std::make_exception_ptr(Failure(hcclRemoteError, reason))));
+    finish(std::make_exception_ptr(C10_BUILD_ERROR(DistBackendError, reason)));
   });
 }
 

@@ -12,8 +12,6 @@ bool has_ended(const std::shared_future<std::string>& task) {
   return task.wait_for(Duration::zero()) == std::future_status::ready;
 }
 
-bool is_transfer(engine::Signature call) { return call.collective() == Collective::kSend; }
-
 }  // namespace
 
 HangReporter::~HangReporter() {
@@ -58,7 +56,7 @@ RankStatus HangReporter::own_status() {
 }
 
 std::string HangReporter::name_missing_ranks(const RankStatuses& statuses, engine::Signature call) const {
-  if (is_transfer(call)) return "";
+  if (call.is_transfer()) return "";
   const std::string missing_ranks = describe_missing_ranks(statuses, peer_routes_.peer_table(), call);
   return missing_ranks.empty() ? ". All ranks have entered it" : ". It has not been entered by " + missing_ranks;
 }
@@ -68,7 +66,7 @@ void HangReporter::warn(const engine::Stall& stall, const std::string& waits) {
   const Duration margin = std::min<Duration>(warning_after_ / 2, std::chrono::seconds(2));
   bool has_other_warned = false;
   const auto warns_instead = [&](int rank, const RankStatus& status) {
-    if (is_transfer(status.waiting_in) && !is_transfer(stall.call)) return false;
+    if (status.waiting_in.is_transfer() && !stall.call.is_transfer()) return false;
     has_other_warned |= status.has_warned != 0;
     return has_other_warned || (rank < peer_routes_.rank() && status.waited >= warning_after_ - margin);
   };
@@ -107,7 +105,7 @@ void HangReporter::record_stall(const engine::Stall& stall, const std::function<
 }
 
 std::optional<std::string> HangReporter::missing_ranks(const engine::Stall& stall) {
-  if (is_transfer(stall.call)) return "";
+  if (stall.call.is_transfer()) return "";
   const std::lock_guard lock(mutex_);
   if (std::exchange(missing_ranks_stall_, stall.id) != stall.id) {
     missing_ranks_ = run([this, call = stall.call] {

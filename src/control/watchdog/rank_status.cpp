@@ -65,7 +65,7 @@ std::string describe_statuses(const RankStatuses& statuses, const PeerTable& pee
       states.emplace_back(kNoAnswer);
     } else if (!status->is_waiting()) {
       states.push_back((status->has_failed != 0 ? "failed, " : "running, ") + describe_last_call(*status));
-    } else if (status->waiting_in.collective() == Collective::kSend) {
+    } else if (status->waiting_in.is_transfer()) {
       states.push_back(fmt::format("waiting for rank {} in {}", status->awaited_peer, status->waiting_in.describe()));
     } else {
       states.push_back("waiting in " + status->waiting_in.describe());

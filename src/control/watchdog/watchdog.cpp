@@ -14,8 +14,8 @@ std::string failure_message(int origin, const Error& cause, bool is_outside_call
 }
 
 Error mismatch_of(int rank, engine::Signature ours, int peer, engine::Signature theirs) {
-  const bool is_pairwise = ours.collective() == theirs.collective() &&
-                           (ours.collective() == Collective::kSend || ours.collective() == Collective::kAllToAllV);
+  const bool is_pairwise =
+      ours.collective() == theirs.collective() && (ours.is_transfer() || ours.collective() == Collective::kAllToAllV);
   const char* advice = is_pairwise ? "the first must receive exactly what the second sends to it"
                                    : "make the same calls in the same order on every rank";
   if (ours.is_fused() || theirs.is_fused()) advice = "make the same calls, and launch the same graphs, on every rank";
@@ -243,7 +243,7 @@ void Watchdog::report_link_error(const Transport::Breakage& link, engine::Signat
 void Watchdog::report_mismatch(int peer, engine::Signature ours, engine::Signature theirs) {
   // If the numbers differ, the ranks diverged at the earlier call, and the one that is ahead has both versions of it.
   const auto lead = static_cast<int32_t>(ours.seq() - theirs.seq());
-  if (lead > 0 && ours.collective() != Collective::kSend) {
+  if (lead > 0 && !ours.is_transfer()) {
     const engine::Signature earlier = call_log().find(theirs.seq()).value_or(theirs);
     if (earlier.as_logged() != theirs.as_logged()) ours = earlier;
   }
@@ -365,17 +365,16 @@ void Watchdog::on_peer_exit(int peer, PeerExit how) {
 
 // A rank that has queued a collective holds nobody up, unless that waits for a rank which wants a transfer from it
 // first.
-bool Watchdog::is_doing_its_part() const {
-  const auto is_transfer = [](const Wait& wait) { return wait.call.collective() == Collective::kSend; };
+bool Watchdog::is_only_waiting_in_collective() const {
   const std::lock_guard lock(mutex_);
   if (own_chain_.empty() || Clock::now() - own_chain_time_ >= engine::kStallExpiry) return false;
   const Wait& last = own_chain_.back();
-  return !is_transfer(own_chain_.front()) && !(is_transfer(last) && last.peer == rank_);
+  return !own_chain_.front().call.is_transfer() && !(last.call.is_transfer() && last.peer == rank_);
 }
 
 void Watchdog::on_probe(int peer, Reader& message) {
   compare(peer, message.get<engine::Signature>());
-  if (message.get<uint8_t>() != 0 && lineage_.has_ancestor_awaiting_survivors() && !is_doing_its_part()) {
+  if (message.get<uint8_t>() != 0 && lineage_.has_ancestor_awaiting_survivors() && !is_only_waiting_in_collective()) {
     fail(Error(hcclRemoteError,
                "rank {} waits in a call for rank {}, which is recovering or shrinking the communicator that this one "
                "was made from; do the same on every rank that stays",

@@ -113,7 +113,7 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
   std::string probe_message(Duration waited = {});
   void probe(int peer, Duration waited = {});
   void compare(int peer, engine::Signature theirs);
-  bool is_doing_its_part() const;
+  bool is_only_waiting_in_collective() const;
   void on_probe(int peer, Reader& message);
   void on_probe_reply(int peer, Reader& message);
 

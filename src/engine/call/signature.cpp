@@ -41,7 +41,7 @@ std::string Signature::describe() const {
   if (!is_known || type >= kTypes.size() || op >= kOpNames.size()) return "an unreadable call";
   const CollectiveInfo& what = info(collective());
   if (is_tagged()) return fmt::format("the transfer with tag {} (count {}, {})", tag(), label_.low, kTypes[type].name);
-  if (collective() == Collective::kSend) {
+  if (is_transfer()) {
     switch (static_cast<RmaArgs::Kind>(label_.high >> kRmaShift & 3)) {
       case RmaArgs::Kind::kNone: break;
       case RmaArgs::Kind::kPut: return fmt::format("a put (count {}, {})", label_.low, kTypes[type].name);

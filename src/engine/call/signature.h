@@ -39,10 +39,10 @@ class Signature {
   explicit Signature(Label label) : label_(label) {}
   // Calls are numbered from 1 in their lane. Both ends of a transfer sign it as a Send.
   Signature(const Call& call, uint64_t seq, uint64_t count) {
-    const bool is_transfer = is_point_to_point(call.collective);
+    const bool is_p2p = is_point_to_point(call.collective);
     label_.low = count;
-    label_.high = seq << 32 | static_cast<uint64_t>(is_transfer ? 0 : call.root) << kRootShift |
-                  Opcode::of(is_transfer ? Collective::kSend : call.collective, call.op, call.type).value;
+    label_.high = seq << 32 | static_cast<uint64_t>(is_p2p ? 0 : call.root) << kRootShift |
+                  Opcode::of(is_p2p ? Collective::kSend : call.collective, call.op, call.type).value;
   }
   // The tag takes the place of the sequence number.
   static Signature of_tagged(const Call& call) {
@@ -69,7 +69,8 @@ class Signature {
   uint64_t count() const { return label_.low; }
   // Nothing if the type is unknown or the size overflows, as in a corrupt label.
   std::optional<size_t> transfer_bytes() const;
-  bool is_tagged() const { return collective() == Collective::kSend && (label_.high & kTaggedBit) != 0; }
+  bool is_transfer() const { return collective() == Collective::kSend; }
+  bool is_tagged() const { return is_transfer() && (label_.high & kTaggedBit) != 0; }
   // Whether the call runs as a pack or on a side lane.
   bool is_fused() const { return label_.low >= kPackedBit && label_.low != kCountsDiffer; }
   int tag() const { return static_cast<int>(seq()); }
