@@ -80,17 +80,17 @@ void allreduce_add(const Job& job) {
     std::array residuals{std::vector<float>(input.size()), std::vector<float>(input.size())};
     auto& outputs = is_update ? others : residuals;
     // A residual needs no third buffer: the sum can land in the output.
-    std::vector<float>& landing = is_update ? sum : outputs[0];
-    const auto times = job.race(
-        kTurns,
-        {[&] {
-           check(hcclAllReduce(input.data(), landing.data(), input.size(), hcclFloat32, hcclSum, job.comm, nullptr));
-           scale_and_add(outputs[0], -0.5, landing, others[0]);
-         },
-         [&] {
-           check(hcclAllReduceAdd(input.data(), others[1].data(), outputs[1].data(), input.size(), hcclFloat32, hcclSum,
-                                  -0.5, 1, job.comm, nullptr));
-         }});
+    std::vector<float>& destination = is_update ? sum : outputs[0];
+    const auto times =
+        job.race(kTurns, {[&] {
+                            check(hcclAllReduce(input.data(), destination.data(), input.size(), hcclFloat32, hcclSum,
+                                                job.comm, nullptr));
+                            scale_and_add(outputs[0], -0.5, destination, others[0]);
+                          },
+                          [&] {
+                            check(hcclAllReduceAdd(input.data(), others[1].data(), outputs[1].data(), input.size(),
+                                                   hcclFloat32, hcclSum, -0.5, 1, job.comm, nullptr));
+                          }});
     for (const std::vector<float>& output : outputs) {
       expect_all(output, 3 - 0.5F * static_cast<float>(job.ranks * (is_update ? kTurns + 1 : 1)));
     }

@@ -111,8 +111,8 @@ Wireup Wireup::run(net::FramedSocket framed_socket, int rank, Settings settings,
   const bool uses_device = wireup.device && agreed.transfer.is_zero_copy;
   verbs::VerbsTransport* const verbs = session.transports().verbs();
   // Registered before there is a link, so that the link never falls back to TCP.
-  const bool is_nic_registered =
-      uses_device && !is_near && verbs && agreed.uses_gpu_direct && verbs->adopt({wireup.probe.get(), kProbeBytes});
+  const bool is_nic_registered = uses_device && !is_near && verbs && agreed.uses_gpu_direct &&
+                                 verbs->register_device_memory({wireup.probe.get(), kProbeBytes});
   wireup.rma_config = comm::rma_config_of(agreed);
   wireup.rma_config.compresses = agreed.transfer.compresses && !is_near;
   wireup.rma_config.has_peer_access = probe_devices(oob, wireup, uses_device && is_near && agreed.transports.pcie);

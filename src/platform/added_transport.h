@@ -14,7 +14,7 @@ class AddedTransport : public Transport, public Doorbell::Watch {
   struct Setup {
     std::string_view name;
     int rank;
-    size_t longest_message;
+    size_t max_message_bytes;
     size_t slots;  // a link holds this many messages that nobody reads, or twice as many of half the length
     const Settings& settings;
     Doorbell& doorbell;
@@ -37,7 +37,7 @@ class AddedTransport : public Transport, public Doorbell::Watch {
 
   // On the thread that uses the links: whether nothing is in flight to a peer, and nothing has moved since this was
   // last asked. Bytes that a peer's backpressure holds up are not in flight.
-  virtual bool is_quiet() noexcept = 0;
+  virtual bool is_quiescent() noexcept = 0;
 
  private:
   std::string name_;

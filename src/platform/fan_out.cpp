@@ -18,17 +18,17 @@ std::byte* FanOutOutlet::reserve(size_t bytes) noexcept {
   return branches_.front().slot;
 }
 
-Outlet::Offer FanOutOutlet::offer(std::span<const std::byte> memory, Cargo cargo) noexcept {
+Outlet::ZeroCopy FanOutOutlet::try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept {
   bool is_zero_copy = false;
   for (Branch& branch : branches_) {
     awaited_ = branch.outlet;
-    const Offer answer = branch.outlet->offer(memory, cargo);
-    is_zero_copy |= answer == Offer::kAccepted;
-    branch.slot = answer == Offer::kRefused ? branch.outlet->reserve(memory.size()) : nullptr;
-    if (answer != Offer::kAccepted && !branch.slot) return Offer::kNoRoom;
+    const ZeroCopy answer = branch.outlet->try_zero_copy(memory, hint);
+    is_zero_copy |= answer == ZeroCopy::kAccepted;
+    branch.slot = answer == ZeroCopy::kRefused ? branch.outlet->reserve(memory.size()) : nullptr;
+    if (answer != ZeroCopy::kAccepted && !branch.slot) return ZeroCopy::kFull;
   }
   message_ = memory;
-  return is_zero_copy ? Offer::kAccepted : Offer::kRefused;
+  return is_zero_copy ? ZeroCopy::kAccepted : ZeroCopy::kRefused;
 }
 
 void FanOutOutlet::commit(Label label) noexcept {
@@ -38,8 +38,8 @@ void FanOutOutlet::commit(Label label) noexcept {
   }
 }
 
-Progress FanOutOutlet::settle() noexcept {
-  return settle_each(branches_, [&](const Branch& late) { awaited_ = late.outlet; });
+Progress FanOutOutlet::flush() noexcept {
+  return flush_each(branches_, [&](const Branch& late) { awaited_ = late.outlet; });
 }
 
 }  // namespace hccl

@@ -12,10 +12,10 @@ class FanOutOutlet final : public Outlet {
   explicit FanOutOutlet(std::span<Outlet* const> outlets);
 
   std::byte* reserve(size_t bytes) noexcept override;
-  Offer offer(std::span<const std::byte> memory, Cargo cargo) noexcept override;
+  ZeroCopy try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept override;
   void commit(Label label) noexcept override;
-  Progress settle() noexcept override;
-  bool push() noexcept override { return push_each(branches_); }
+  Progress flush() noexcept override;
+  bool progress() noexcept override { return progress_each(branches_); }
   void abandon() noexcept override {
     for (const Branch& branch : branches_) branch->abandon();
   }

@@ -9,7 +9,7 @@
 //   zero-copy  offer() its own buffer, commit(), then settle()    the same
 //
 // Flow control. A link buffers a bounded number of unreleased messages. When it is full, reserve() gives null and
-// offer() gives kNoRoom. This backpressure is no error: the caller does other work, and tries again.
+// offer() gives kFull. This backpressure is no error: the caller does other work, and tries again.
 //
 // Zero-copy. offer() is only a proposal, and after kRefused the caller falls back to reserve(). An accepted buffer must
 // stay unchanged until settle() is done. Where the receiver reads that buffer itself, this is a rendezvous protocol,
@@ -81,13 +81,13 @@ class Inlet {
   // The next message, the same one until release(); null if it has not arrived. If it has the expected size, the link
   // may deliver it straight to `landing`, which may be null, and which it may write from the first peek on. A message
   // that is shorter than expected ends the link: only its label and size can be trusted.
-  virtual const Message* peek(size_t expected_bytes, std::byte* landing) noexcept = 0;
+  virtual const Message* peek(size_t expected_bytes, std::byte* destination) noexcept = 0;
 
   // Frees the message's buffer for the sender. False if the sender has cancelled this zero-copy message, so that what
   // was read cannot be trusted.
   [[nodiscard]] virtual bool release() noexcept = 0;
 
-  // Unmaps a region that the peer has sent from with Outlet::offer_from(). No such message may be outstanding.
+  // Unmaps a region that the peer has sent from with Outlet::try_zero_copy_from(). No such message may be outstanding.
   virtual void unmap(uint64_t /*key*/) noexcept {}
 
   // The caller will never poll this inlet again. So it must wake nobody, and a later disconnect is no error.
@@ -97,10 +97,10 @@ class Inlet {
 // The sending end of the links to one or more peers, which all get each message.
 class Outlet {
  public:
-  enum class Offer : uint8_t { kRefused, kNoRoom, kAccepted };
+  enum class ZeroCopy : uint8_t { kRefused, kFull, kAccepted };
   // A hint for offer(). Receivers reduce an operand, and store a result unchanged. A fresh result is one that the
   // sender has just reduced.
-  enum class Cargo : uint8_t { kOperand, kResult, kFreshResult };
+  enum class PayloadHint : uint8_t { kOperand, kResult, kFreshResult };
 
   virtual ~Outlet() = default;
 
@@ -110,10 +110,13 @@ class Outlet {
 
   // Tries a zero-copy send of the caller's own memory as the next message. The memory is read after commit(), and must
   // stay as it is until settle() is done.
-  virtual Offer offer(std::span<const std::byte> /*memory*/, Cargo /*cargo*/) noexcept { return Offer::kRefused; }
+  virtual ZeroCopy try_zero_copy(std::span<const std::byte> /*memory*/, PayloadHint /*cargo*/) noexcept {
+    return ZeroCopy::kRefused;
+  }
   // The same for a part of `region`. If it is accepted, the peer may keep the region mapped until Inlet::unmap().
-  virtual Offer offer_from(const ReadableRegion& /*region*/, std::span<const std::byte> /*memory*/) noexcept {
-    return Offer::kRefused;
+  virtual ZeroCopy try_zero_copy_from(const ReadableRegion& /*region*/,
+                                      std::span<const std::byte> /*memory*/) noexcept {
+    return ZeroCopy::kRefused;
   }
 
   // Sends what was last reserved or accepted. The message survives this process's exit once settle() is done.
@@ -121,34 +124,34 @@ class Outlet {
 
   // Flushes the link: done once every zero-copy send has completed and no message is queued. Until then, call it or
   // push() whenever blocked.
-  virtual Progress settle() noexcept { return Progress::kDone; }
+  virtual Progress flush() noexcept { return Progress::kDone; }
   // Progresses the link like settle(), for a caller that does not need its buffers back yet. True if anything moved.
-  virtual bool push() noexcept { return settle() == Progress::kMoved; }
+  virtual bool progress() noexcept { return flush() == Progress::kMoved; }
 
   // The caller will never use this outlet again, and nobody needs the messages that it still holds.
   virtual void abandon() noexcept {}
 
   // How many of the latest messages may still need the memory that they were sent from.
-  virtual size_t unsettled() const noexcept { return 0; }
+  virtual size_t unflushed() const noexcept { return 0; }
 
   // The peer that blocked the last reserve(), offer() or settle() that could not proceed.
   virtual int awaited_peer() const noexcept = 0;
 };
 
 template <class Range>
-bool push_each(const Range& all) noexcept {
+bool progress_each(const Range& all) noexcept {
   bool has_moved = false;
-  for (const auto& one : all) has_moved |= one->push();
+  for (const auto& one : all) has_moved |= one->progress();
   return has_moved;
 }
 
 // Calls settle() on each, and passes the first that is not done to the callback.
 template <class Range, class OnPending>
-Progress settle_each(const Range& all, OnPending on_pending) noexcept {
+Progress flush_each(const Range& all, OnPending on_pending) noexcept {
   bool is_done = true;
   bool has_moved = false;
   for (const auto& one : all) {
-    const Progress progress = one->settle();
+    const Progress progress = one->flush();
     if (progress != Progress::kDone && std::exchange(is_done, false)) on_pending(one);
     has_moved |= progress == Progress::kMoved;
   }

@@ -47,7 +47,7 @@ bool PeerConnection::keeps_peer_busy() const {
   constexpr size_t kMinBusyBytes = 8 << 20;  // takes the peer longer than kPeriodicPollInterval
   return sender_.zero_copy_bytes() >= kMinBusyBytes && !receiver_.is_within_fragment() &&
          (initiator_.bytes_being_written() >= kMinBusyBytes || target_.is_within_long_read()) &&
-         !env_.transport.abilities().queues_messages;
+         !env_.transport.capabilities().queues_messages;
 }
 
 void PeerConnection::deliver_last_notes() noexcept {

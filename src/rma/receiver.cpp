@@ -145,7 +145,7 @@ bool Receiver::is_complete(const PendingRecv* pending_recv) const {
   if (!pending_recv) return true;
   if (pending_recv == pending_recv_.get()) return false;
   if (pending_recv->ticket != 0 && !env_.staging->queue().has_reached(pending_recv->ticket)) return false;
-  if (pending_recv->is_by_reference && !env_.transport.loans_stand(env_.peer)) throw zero_copy_cancelled();
+  if (pending_recv->is_by_reference && !env_.transport.is_zero_copy_valid(env_.peer)) throw zero_copy_cancelled();
   return true;
 }
 

@@ -17,7 +17,7 @@ RegionCache::~RegionCache() {
 
 void RegionCache::deregister_buffers(const CachedRegion& cached) noexcept {
   if (cached.region->is_on_device ? cached.is_nic_registered : registers_buffers_) {
-    transport_.conceal(buffers_of(*cached.region));
+    transport_.deregister_buffers(buffers_of(*cached.region));
   }
 }
 
@@ -25,9 +25,9 @@ std::shared_ptr<CachedRegion> RegionCache::find_or_add(const RegionRef& region) 
   if (const auto found = entries_.find(region.get()); found != entries_.end()) return found->second;
   auto cached = entries_.emplace(region.get(), std::make_shared<CachedRegion>(CachedRegion{region})).first->second;
   may_have_deregistered_ |= region->is_deregistered;
-  if (registers_buffers_ && !region->is_on_device) transport_.expose(buffers_of(*region));
+  if (registers_buffers_ && !region->is_on_device) transport_.register_buffers(buffers_of(*region));
   if (registers_buffers_ && registers_device_memory_ && region->is_on_device) {
-    cached->is_nic_registered = transport_.adopt(region->memory);
+    cached->is_nic_registered = transport_.register_device_memory(region->memory);
   }
   return cached;
 }

@@ -23,7 +23,7 @@ class RegionCache {
 
   RegionCache(Transport& transport, bool registers_buffers, bool registers_device_memory)
       : transport_(transport),
-        registers_buffers_(registers_buffers && transport.abilities().registers_buffers),
+        registers_buffers_(registers_buffers && transport.capabilities().registers_buffers),
         registers_device_memory_(registers_device_memory) {}
   ~RegionCache();
   RegionCache(const RegionCache&) = delete;

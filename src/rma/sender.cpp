@@ -94,23 +94,23 @@ bool Sender::send_compressed(PendingSend& pending_send) {
 }
 
 // The peer may map only what it has the right to read.
-Outlet::Offer Sender::try_zero_copy(CachedRegion& cached, std::span<const std::byte> slice) {
+Outlet::ZeroCopy Sender::try_zero_copy(CachedRegion& cached, std::span<const std::byte> slice) {
   const MemoryRegion& region = *cached.region;
   if (region.peers_may_read && !region.is_on_device) {
-    const Outlet::Offer result = outlet_.offer_from({region.key, region.memory}, slice);
-    cached.is_exported |= result == Outlet::Offer::kAccepted;
-    if (result != Outlet::Offer::kRefused) return result;
+    const Outlet::ZeroCopy result = outlet_.try_zero_copy_from({region.key, region.memory}, slice);
+    cached.is_exported |= result == Outlet::ZeroCopy::kAccepted;
+    if (result != Outlet::ZeroCopy::kRefused) return result;
   }
-  return outlet_.offer(slice, Outlet::Cargo::kResult);
+  return outlet_.try_zero_copy(slice, Outlet::PayloadHint::kResult);
 }
 
 bool Sender::send_slice(PendingSend& pending_send) {
   if (env_.config.compresses) return send_compressed(pending_send);
   const auto [bytes, rows, address] = pending_send.sg_list.slice();
   if (rows && can_zero_copy(*rows)) {
-    const Outlet::Offer result = try_zero_copy(*rows->cached, {address, bytes});
-    if (result == Outlet::Offer::kNoRoom) return false;
-    if (result == Outlet::Offer::kAccepted) {
+    const Outlet::ZeroCopy result = try_zero_copy(*rows->cached, {address, bytes});
+    if (result == Outlet::ZeroCopy::kFull) return false;
+    if (result == Outlet::ZeroCopy::kAccepted) {
       pending_send.sg_list.skip();
       zero_copy_bytes_ = bytes >= kMinGuaranteedZeroCopyBytes ? zero_copy_bytes_ + bytes : 0;
       return rows->cached->is_zero_copy_pending = true;
@@ -139,9 +139,9 @@ bool Sender::advance() {
   bool moved = stage_ahead();
   for (int sent = 0; !is_flushing_ && sent < kMaxMessagesPerPoll && send_next(); ++sent) moved = true;
   is_flushing_ |= !flush_callbacks_.empty();
-  if (!is_flushing_) return outlet_.push() || moved;
+  if (!is_flushing_) return outlet_.progress() || moved;
 
-  const Progress progress = outlet_.settle();
+  const Progress progress = outlet_.flush();
   if (progress == Progress::kDone) {
     is_flushing_ = false;
     region_cache_.on_flushed();

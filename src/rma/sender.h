@@ -23,7 +23,7 @@ class Sender {
   // False if a flush is under way already.
   bool request_flush() { return !std::exchange(is_flushing_, true); }
 
-  bool try_flush() noexcept { return outlet_.settle() == Progress::kDone; }
+  bool try_flush() noexcept { return outlet_.flush() == Progress::kDone; }
 
   bool advance();
   // The bytes sent zero-copy since the last copied slice, or the last slice so short that a link holds few bytes of
@@ -50,7 +50,7 @@ class Sender {
   bool stage_ahead();
   bool send_next();
   bool send_fragment(PendingSend& pending_send);
-  Outlet::Offer try_zero_copy(CachedRegion& cached, std::span<const std::byte> slice);
+  Outlet::ZeroCopy try_zero_copy(CachedRegion& cached, std::span<const std::byte> slice);
   bool send_slice(PendingSend& pending_send);
   std::span<const std::byte> compress(PendingSend& pending_send);
   bool send_compressed(PendingSend& pending_send);

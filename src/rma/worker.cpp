@@ -115,7 +115,7 @@ bool Worker::take_submissions() {
 
 // A message costs a network a system call or a work request, and shared memory next to nothing.
 ConnectionEnv Worker::env_for(int peer, Transport& transport) const {
-  const size_t min_unpacked_bytes = transport.abilities().queues_messages ? kMinGuaranteedZeroCopyBytes : 8 << 10;
+  const size_t min_unpacked_bytes = transport.capabilities().queues_messages ? kMinGuaranteedZeroCopyBytes : 8 << 10;
   const size_t max_message_bytes = max_message_bytes_of(comm_state_);
   const HostKernels& host = comm_state_.resources().host_kernels;
   return {peer,
@@ -178,7 +178,7 @@ void Worker::fail(const Error& why) noexcept {
   for (const Peer& peer : peers_) {
     // A clean stop cancels nothing, so that the transport still delivers its last responses when the session ends.
     if (peer.connection && !(is_stopped_ && peer.connection->can_close_cleanly())) {
-      peer.connection->transport().withdraw_loans();
+      peer.connection->transport().cancel_zero_copy();
     }
   }
 }
@@ -206,7 +206,7 @@ void Worker::check_stall(Peer& peer, Duration period) {
   }
   peer.stalled_for += period;
   // A link also breaks when its peer exits. The delay lets the control plane report that first.
-  const auto broken = peer.connection ? peer.connection->transport().find_breakage() : std::nullopt;
+  const auto broken = peer.connection ? peer.connection->transport().find_link_error() : std::nullopt;
   if (broken && broken->peer == rank_of(peer) && peer.stalled_for >= engine::kStallExpiry) {
     throw Error(hcclRemoteError, "the link to {} broke: {}; check the network between the two hosts",
                 callbacks_.describe(rank_of(peer)), broken->reason);

@@ -24,10 +24,10 @@ class ScriptedTransport final : public Transport, public Connector, Inlet, Outle
   }
 
   std::string_view name() const noexcept override { return "scripted"; }
-  Abilities abilities() const noexcept override { return {}; }
+  Capabilities capabilities() const noexcept override { return {}; }
   Inlet& inlet(int /*peer*/, Lane /*lane*/) override { return *this; }
   Outlet& outlet(std::span<const int> /*peers*/, Lane /*lane*/) override { return *this; }
-  void withdraw_loans() noexcept override {}
+  void cancel_zero_copy() noexcept override {}
   Transport* reach(int /*peer*/, Lane /*lane*/) override { return this; }
 
  private:
@@ -63,7 +63,7 @@ class FirstFailure final : public engine::HealthMonitor {
     force_slow_path();
   }
   void report_peer_gone(int /*peer*/, engine::Signature /*call*/) override {}
-  void report_link_error(const Transport::Breakage& /*link*/, engine::Signature /*call*/) override {}
+  void report_link_error(const Transport::LinkError& /*link*/, engine::Signature /*call*/) override {}
   void report_mismatch(int /*peer*/, engine::Signature /*ours*/, engine::Signature theirs) override {
     fail(Error(hcclInvalidUsage, "{}", theirs.describe()));
   }

@@ -51,8 +51,8 @@ void data(std::string_view input) {
     rails.push_back({std::make_shared<tcp::ResumableSocket>(socket_with(input.substr(3))), 1});
   }
   tcp::TcpInlet inlet(rails, kMaxFuzzedMessageBytes);
-  std::vector<std::byte> landing(expected);
-  while (const Message* message = inlet.peek(expected, shape < 128 ? landing.data() : nullptr)) {
+  std::vector<std::byte> destination(expected);
+  while (const Message* message = inlet.peek(expected, shape < 128 ? destination.data() : nullptr)) {
     require(message->bytes <= kMaxFuzzedMessageBytes);
     const std::vector<std::byte> copy(message->data, message->data + message->bytes);
     engine::Signature(message->label).describe();

@@ -35,7 +35,7 @@ struct Fabric {
   Settings settings = read_settings();
   std::array<Doorbell, kRanks> doorbells;
   std::vector<std::shared_ptr<Transport>> transports;
-  size_t longest_message = 0;
+  size_t max_message_bytes = 0;
 };
 
 struct Variant {
@@ -53,7 +53,7 @@ void connect_shm(Fabric& fabric, Protocols protocols, bool crowded, pid_t proces
   settings.single_copy = SingleCopy::kOn;
   const topology::LinkBufferSizes limits =
       topology::link_buffer_sizes(topology::Graph(topology::Graph::one_host(kRanks)), settings);
-  fabric.longest_message = limits.message_bytes;
+  fabric.max_message_bytes = limits.message_bytes;
   const shm::PoolUse use{crowded ? limits.pool_bytes : limits.max_pool_bytes, crowded};
   std::vector<std::shared_ptr<shm::ShmTransport>> all;
   for (Doorbell& doorbell : fabric.doorbells) {
@@ -74,7 +74,7 @@ void connect_shm(Fabric& fabric, Protocols protocols, bool crowded, pid_t proces
   fabric.transports.assign(all.begin(), all.end());
 }
 
-size_t longest_message() {
+size_t max_message_bytes() {
   return topology::link_buffer_sizes(topology::Graph(topology::Graph::one_host(kRanks)), read_settings()).slot_bytes;
 }
 
@@ -86,10 +86,10 @@ std::array<Fd, 2> socket_pair() {
 }
 
 void connect_tcp(Fabric& fabric, std::initializer_list<double> speeds) {
-  fabric.longest_message = longest_message();
+  fabric.max_message_bytes = max_message_bytes();
   std::vector<std::shared_ptr<tcp::TcpTransport>> all;
   for (Doorbell& doorbell : fabric.doorbells) {
-    all.push_back(std::make_shared<tcp::TcpTransport>(fabric.longest_message, doorbell));
+    all.push_back(std::make_shared<tcp::TcpTransport>(fabric.max_message_bytes, doorbell));
   }
   for (const size_t peer : {1U, 2U}) {
     for (const Lane lane : kBothLanes) {
@@ -123,13 +123,13 @@ void build_lane(verbs::VerbsTransport& sender, verbs::VerbsTransport& receiver, 
 }
 
 void connect_verbs(Fabric& fabric, const char* senders_devices, const char* receivers_devices) {
-  fabric.longest_message = longest_message();
+  fabric.max_message_bytes = max_message_bytes();
   std::vector<std::shared_ptr<verbs::VerbsTransport>> all;
   for (Doorbell& doorbell : fabric.doorbells) {
     VerbsSettings settings = read_settings().verbs;
     settings.hcas = all.empty() ? senders_devices : receivers_devices;
     auto ports = std::make_shared<verbs::Ports>(settings, [](const std::string&) { return 0; });
-    all.push_back(std::make_shared<verbs::VerbsTransport>(ports, fabric.longest_message, doorbell));
+    all.push_back(std::make_shared<verbs::VerbsTransport>(ports, fabric.max_message_bytes, doorbell));
   }
   for (const int peer : {1, 2}) {
     for (const Lane lane : kBothLanes) build_lane(*all[0], *all[static_cast<size_t>(peer)], peer, lane);
@@ -151,11 +151,11 @@ void build_lane(AddedTransport& sender, AddedTransport& receiver, int peer, Lane
 }
 
 void connect_added(Fabric& fabric, std::string_view name) {
-  fabric.longest_message = longest_message();
+  fabric.max_message_bytes = max_message_bytes();
   std::vector<std::shared_ptr<AddedTransport>> all;
   for (Doorbell& doorbell : fabric.doorbells) {
-    all.push_back(open_added_transport(
-        {name, static_cast<int>(all.size()), fabric.longest_message, topology::kLinkSlots, fabric.settings, doorbell}));
+    all.push_back(open_added_transport({name, static_cast<int>(all.size()), fabric.max_message_bytes,
+                                        topology::kLinkSlots, fabric.settings, doorbell}));
   }
   for (const int peer : {1, 2}) {
     for (const Lane lane : kBothLanes) build_lane(*all[0], *all[static_cast<size_t>(peer)], peer, lane);
@@ -234,7 +234,7 @@ class Link : public testing::TestWithParam<size_t> {
   Inlet& inlet(int rank, Lane lane = Lane::kCollective) { return transport(rank).inlet(0, lane); }
 
   Outlet& outlet(const std::vector<int>& peers, Lane lane = Lane::kCollective) {
-    if (peers.size() == 1 || transport(0).abilities().fans_out) return transport(0).outlet(peers, lane);
+    if (peers.size() == 1 || transport(0).capabilities().fans_out) return transport(0).outlet(peers, lane);
     std::vector<Outlet*> outlets;
     for (const int peer : peers) outlets.push_back(&outlet({peer}, lane));
     return spreads_.try_emplace({peers, lane}, outlets).first->second;
@@ -245,13 +245,13 @@ class Link : public testing::TestWithParam<size_t> {
     for (const test::Stopwatch watch; !condition(); std::this_thread::yield()) {
       if (is_on(Variant::Medium::kMemory) || watch.elapsed() > patience) return false;
       for (const Lane lane : kBothLanes) {
-        if (fabric_.transports[0]) outlet({1, 2}, lane).settle();
+        if (fabric_.transports[0]) outlet({1, 2}, lane).flush();
       }
     }
     return true;
   }
   bool flushes(Outlet& outlet) {
-    return soon([&] { return outlet.settle() == Progress::kDone; });
+    return soon([&] { return outlet.flush() == Progress::kDone; });
   }
 
   static bool send(Outlet& outlet, Label label) {
@@ -264,9 +264,9 @@ class Link : public testing::TestWithParam<size_t> {
 
   // Gives false if the link cannot send that memory zero-copy.
   static bool try_zero_copy(Outlet& outlet, std::byte* memory, Label label,
-                            Outlet::Cargo cargo = Outlet::Cargo::kResult) {
+                            Outlet::PayloadHint hint = Outlet::PayloadHint::kResult) {
     std::ranges::copy(content_of(label), memory);
-    if (outlet.offer({memory, label.high}, cargo) != Outlet::Offer::kAccepted) return false;
+    if (outlet.try_zero_copy({memory, label.high}, hint) != Outlet::ZeroCopy::kAccepted) return false;
     outlet.commit(label);
     return true;
   }
@@ -317,8 +317,8 @@ TEST_P(Link, KeepsOrderAndAlwaysHasItsSlotsUnderRandomTraffic) {
   for (uint64_t number = 0; number < turns; ++number) {
     if (random() % 5 < 2) {
       const std::vector<int>& peers = audiences[random() % audiences.size()];
-      const Label label{number, random() % 16 == 0 ? fabric_.longest_message
-                                                   : random() % (fabric_.longest_message + 1) >> random() % 14};
+      const Label label{number, random() % 16 == 0 ? fabric_.max_message_bytes
+                                                   : random() % (fabric_.max_message_bytes + 1) >> random() % 14};
       bool is_sent = false;
       ASSERT_TRUE(soon([&] {
         is_sent = send(outlet(peers), label);
@@ -340,10 +340,10 @@ TEST_P(Link, KeepsOrderAndAlwaysHasItsSlotsUnderRandomTraffic) {
 TEST_P(Link, HoldsTwiceAsManyHalfMessagesWhateverWentBefore) {
   for (const uint64_t earlier : {0U, 7U, 3U}) {
     for (uint64_t number = 0; number < earlier; ++number) {
-      const Label label{number, std::min<size_t>(fabric_.longest_message, 2200)};
+      const Label label{number, std::min<size_t>(fabric_.max_message_bytes, 2200)};
       ASSERT_TRUE(soon([&] { return send(outlet({1}), label); }) && receives(inlet(1), label));
     }
-    for (const size_t bytes : {fabric_.longest_message / 2, std::min<size_t>(fabric_.longest_message / 2, 1000)}) {
+    for (const size_t bytes : {fabric_.max_message_bytes / 2, std::min<size_t>(fabric_.max_message_bytes / 2, 1000)}) {
       for (uint64_t number = 0; number < 2 * topology::kLinkSlots; ++number) {
         ASSERT_TRUE(soon([&] { return send(outlet({1}), {number, bytes}); }));
       }
@@ -355,7 +355,7 @@ TEST_P(Link, HoldsTwiceAsManyHalfMessagesWhateverWentBefore) {
 }
 
 TEST_P(Link, AFullLinkBlocksNoOtherPeerOrLane) {
-  const Label label{1, fabric_.longest_message};
+  const Label label{1, fabric_.max_message_bytes};
   const int sent = fill(outlet({1}), label);
   EXPECT_TRUE(sent >= topology::kLinkSlots && sent < 10000);
   EXPECT_EQ(outlet({1}).awaited_peer(), 1);
@@ -364,7 +364,7 @@ TEST_P(Link, AFullLinkBlocksNoOtherPeerOrLane) {
 }
 
 TEST_P(Link, AFlushedCopyOutlivesItsSender) {
-  const Label label{2, fabric_.longest_message};
+  const Label label{2, fabric_.max_message_bytes};
   ASSERT_TRUE(send(outlet({1}), label) && flushes(outlet({1})));
   fabric_.transports[0].reset();
   EXPECT_TRUE(receives(inlet(1), label));
@@ -386,7 +386,7 @@ TEST_P(Link, WakesOnlyAReceiverThatSleeps) {
 }
 
 TEST_P(Link, WakesASenderThatWaitsUnderBackpressure) {
-  const Label label{1, fabric_.longest_message};
+  const Label label{1, fabric_.max_message_bytes};
   const int sent = fill(outlet({1}), label);
   const std::array sleeper{&fabric_.doorbells.front()};
   sleeper[0]->set_armed(true);
@@ -397,16 +397,16 @@ TEST_P(Link, WakesASenderThatWaitsUnderBackpressure) {
 }
 
 TEST_P(Link, DeliversZeroCopySendsAndFlushesOnlyOnceItNeedsTheirBuffersNoMore) {
-  const size_t bytes = fabric_.longest_message;
+  const size_t bytes = fabric_.max_message_bytes;
   const SharedMemory shared = allocate_shared();
   std::vector<std::byte> plain(kBufferBytes);
-  transport(0).expose({plain, {shared.get(), kBufferBytes}});
-  transport(1).expose({{}, destination_});
+  transport(0).register_buffers({plain, {shared.get(), kBufferBytes}});
+  transport(1).register_buffers({{}, destination_});
   const std::array places{plain.data(), shared.get(), &plain[bytes], shared.get() + bytes};
   Outlet& out = outlet({1});
   for (uint64_t index = 0; index < places.size(); ++index) {
-    const bool is_zero_copy =
-        try_zero_copy(out, places[index], {index, bytes}, index < 3 ? Outlet::Cargo::kResult : Outlet::Cargo::kOperand);
+    const bool is_zero_copy = try_zero_copy(out, places[index], {index, bytes},
+                                            index < 3 ? Outlet::PayloadHint::kResult : Outlet::PayloadHint::kOperand);
     if (is_on(Variant::Medium::kAdded)) {  // it need not support zero-copy
       ASSERT_TRUE(is_zero_copy || send(out, {index, bytes}));
       continue;
@@ -416,7 +416,7 @@ TEST_P(Link, DeliversZeroCopySendsAndFlushesOnlyOnceItNeedsTheirBuffersNoMore) {
   }
   for (uint64_t index = 0; index < places.size(); ++index) {
     if (is_on(Variant::Medium::kMemory)) inlet(1).peek(bytes, nullptr);  // without zero-copy it asks for a copy
-    if (out.settle() == Progress::kDone) {
+    if (out.flush() == Progress::kDone) {
       for (std::byte* place : places) std::memset(place, 0, bytes);
     }
     EXPECT_TRUE(receives(inlet(1), {index, bytes}));
@@ -426,9 +426,9 @@ TEST_P(Link, DeliversZeroCopySendsAndFlushesOnlyOnceItNeedsTheirBuffersNoMore) {
 
 TEST_P(Link, DeliversAFreshResultAndInSharedMemoryAsACopy) {
   const SharedMemory shared = allocate_shared();
-  const Label label{0, fabric_.longest_message};
-  transport(0).expose({{}, {shared.get(), kBufferBytes}});
-  const bool is_zero_copy = try_zero_copy(outlet({1}), shared.get(), label, Outlet::Cargo::kFreshResult);
+  const Label label{0, fabric_.max_message_bytes};
+  transport(0).register_buffers({{}, {shared.get(), kBufferBytes}});
+  const bool is_zero_copy = try_zero_copy(outlet({1}), shared.get(), label, Outlet::PayloadHint::kFreshResult);
   EXPECT_FALSE(is_zero_copy && is_on(Variant::Medium::kMemory));
   ASSERT_TRUE(is_zero_copy || send(outlet({1}), label));
   EXPECT_TRUE(receives(inlet(1), label));
@@ -436,16 +436,16 @@ TEST_P(Link, DeliversAFreshResultAndInSharedMemoryAsACopy) {
 }
 
 TEST_P(Link, ACancelledZeroCopySendIsNeverTakenAsValid) {
-  const Label label{4, fabric_.longest_message};
+  const Label label{4, fabric_.max_message_bytes};
   const SharedMemory shared = allocate_shared();
   const Transport::Buffers buffers{{shared.get(), kBufferBytes}, {}};
-  transport(0).expose(buffers);
+  transport(0).register_buffers(buffers);
   const bool is_zero_copy = try_zero_copy(outlet({1, 2}), shared.get(), label);
   ASSERT_TRUE(is_zero_copy || send(outlet({1, 2}), label));
   // One reader has peeked at the message, and the other has not.
   ASSERT_TRUE(soon([&] { return inlet(1).peek(label.high, nullptr); }));
-  transport(0).withdraw_loans();
-  transport(0).conceal(buffers);
+  transport(0).cancel_zero_copy();
+  transport(0).deregister_buffers(buffers);
   std::memset(shared.get(), 0, label.high);
   for (const int rank : {1, 2}) {
     const Message* message = nullptr;
@@ -470,16 +470,16 @@ class CallBuffer {
 
 // The sender is not driven meanwhile, so on a socket the receive stops in the middle of a message.
 TEST_P(Link, TouchesNoReceiveBufferAfterAFailedCall) {
-  const Label label{2, fabric_.longest_message};
+  const Label label{2, fabric_.max_message_bytes};
   const Transport::Buffers buffers{{}, destination_};
   const int sent = fill(outlet({1}), label);
-  transport(1).expose(buffers);
+  transport(1).register_buffers(buffers);
   for (int read = 1; read < sent && inlet(1).peek(label.high, destination_.data()); ++read) {
     ASSERT_TRUE(inlet(1).release());
   }
   inlet(1).peek(label.high, destination_.data());
-  transport(1).withdraw_loans();
-  transport(1).conceal(buffers);
+  transport(1).cancel_zero_copy();
+  transport(1).deregister_buffers(buffers);
   std::ranges::fill(destination_, std::byte{0x5a});
 
   soon([&] { return inlet(1).peek(0, nullptr); }, 300ms);
@@ -487,12 +487,12 @@ TEST_P(Link, TouchesNoReceiveBufferAfterAFailedCall) {
 }
 
 TEST_P(Link, TouchesNoReceiveBufferAfterItsRelease) {
-  const Label label{2, fabric_.longest_message};
+  const Label label{2, fabric_.max_message_bytes};
   const Transport::Buffers buffers{{}, destination_};
-  transport(1).expose(buffers);
+  transport(1).register_buffers(buffers);
   ASSERT_TRUE(send(outlet({1}), label) && receives(inlet(1), label));
   ASSERT_EQ(inlet(1).peek(0, nullptr), nullptr);
-  transport(1).conceal(buffers);
+  transport(1).deregister_buffers(buffers);
   std::ranges::fill(destination_, std::byte{0x5a});
 
   const Label next{3, label.high};
@@ -502,38 +502,38 @@ TEST_P(Link, TouchesNoReceiveBufferAfterItsRelease) {
 
 // The zero-copy sends exceed what a socket takes, so some are still queued.
 TEST_P(Link, TouchesNoZeroCopySourceAfterAFailedCall) {
-  const Label label{3, fabric_.longest_message};
+  const Label label{3, fabric_.max_message_bytes};
   const CallBuffer buffer(kBufferBytes);
   const Transport::Buffers buffers{buffer.bytes(), {}};
-  transport(0).expose(buffers);
+  transport(0).register_buffers(buffers);
   int zero_copy_sends = 0;
   while (zero_copy_sends < 1000 && try_zero_copy(outlet({1}), buffer.bytes().data(), label)) ++zero_copy_sends;
-  transport(0).withdraw_loans();
-  transport(0).conceal(buffers);
+  transport(0).cancel_zero_copy();
+  transport(0).deregister_buffers(buffers);
   buffer.end_call();
 
   for (int turn = 0; turn < 2 * zero_copy_sends + 2; ++turn) {
-    outlet({1}).push();
-    outlet({1}).settle();
+    outlet({1}).progress();
+    outlet({1}).flush();
     const Message* const message = inlet(1).peek(label.high, nullptr);
     const bool was_right = message && is_right(*message, label);
     EXPECT_TRUE(!message || !inlet(1).release() || was_right);
   }
-  const auto breakage = transport(0).find_breakage();
-  EXPECT_FALSE(breakage && breakage->is_callers_fault);
+  const auto link_error = transport(0).find_link_error();
+  EXPECT_FALSE(link_error && link_error->is_callers_fault);
 }
 
 TEST_P(Link, TouchesNoZeroCopySourceAfterAFlush) {
-  const Label label{3, fabric_.longest_message};
+  const Label label{3, fabric_.max_message_bytes};
   const CallBuffer buffer(kBufferBytes);
   const Transport::Buffers buffers{buffer.bytes(), {}};
-  transport(0).expose(buffers);
+  transport(0).register_buffers(buffers);
   ASSERT_TRUE(try_zero_copy(outlet({1}), buffer.bytes().data(), label) || send(outlet({1}), label));
   // A reader that cannot read zero-copy asks for a copy.
   if (is_on(Variant::Medium::kMemory)) inlet(1).peek(label.high, nullptr);
-  outlet({1}).settle();
+  outlet({1}).flush();
   ASSERT_TRUE(receives(inlet(1), label) && flushes(outlet({1})));
-  transport(0).conceal(buffers);
+  transport(0).deregister_buffers(buffers);
   buffer.end_call();
 
   for (uint64_t number = 0; number < 20; ++number) {

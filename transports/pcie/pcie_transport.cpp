@@ -72,14 +72,14 @@ bool PcieTransport::may_still_deliver(int peer) {
                              [&](const Proxy& proxy) { return proxy.peer() == peer && proxy.may_still_deliver(); });
 }
 
-std::optional<Transport::Breakage> PcieTransport::find_breakage() {
+std::optional<Transport::LinkError> PcieTransport::find_link_error() {
   const std::lock_guard lock(mutex_);
   std::vector<Transport*> asked;
   for (const Proxy& proxy : proxies_) {
     Transport* const transport = proxy.transport();
     if (!transport || std::ranges::count(asked, transport) > 0) continue;
     asked.push_back(transport);
-    if (std::optional<Transport::Breakage> breakage = transport->find_breakage()) return breakage;
+    if (std::optional<Transport::LinkError> link_error = transport->find_link_error()) return link_error;
   }
   return std::nullopt;
 }

@@ -27,7 +27,7 @@ class PcieTransport final : public DeviceLinks {
   bool has_proxies() const noexcept override { return has_proxies_; }
   bool progress_proxies() override;
   bool may_still_deliver(int peer) override;
-  std::optional<Transport::Breakage> find_breakage() override;
+  std::optional<Transport::LinkError> find_link_error() override;
 
  private:
   static size_t index_of(int peer, Lane lane) {

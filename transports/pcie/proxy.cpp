@@ -60,7 +60,7 @@ bool Proxy::send_next() {
 // The last credit waits until all has left this process, since it lets the call end.
 bool Proxy::return_credits() {
   if (credited_ == sent_) return false;
-  const Progress result = outlet_->settle();
+  const Progress result = outlet_->flush();
   const uint32_t due = result == Progress::kDone ? sent_ : sent_ - 1;
   if (std::exchange(credited_, due) == due) return result == Progress::kMoved;
   store_pinned(controls().to_device.credit, due);

@@ -17,7 +17,7 @@ ShmInlet::ShmInlet(const Layout& layout, const Segment& own, int own_rank, Peer&
   peer.segment().populate(layout.link_header(own_rank, lane));
 }
 
-const Message* ShmInlet::peek(size_t expected_bytes, std::byte* landing) noexcept {
+const Message* ShmInlet::peek(size_t expected_bytes, std::byte* destination) noexcept {
   if (!has_arrived(0)) return nullptr;
   if (cells_held_ > 0) return &message_;
 
@@ -33,7 +33,7 @@ const Message* ShmInlet::peek(size_t expected_bytes, std::byte* landing) noexcep
   } else if (kind == Kind::kEagerInline && message_.bytes <= kHeadPayload) {
     message_.data = head.payload;
   } else {
-    std::byte* const into = landing && message_.bytes == expected_bytes ? landing : bounce_.get();
+    std::byte* const into = destination && message_.bytes == expected_bytes ? destination : bounce_.get();
     message_.data = kind == Kind::kEagerInline ? gather_run(into) : read_zero_copy(kind, where, into);
     if (!message_.data) return nullptr;
   }

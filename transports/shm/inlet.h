@@ -12,7 +12,7 @@ class ShmInlet final : public Inlet {
  public:
   ShmInlet(const Layout& layout, const Segment& own, int own_rank, Peer& peer, Lane lane);
 
-  const Message* peek(size_t expected_bytes, std::byte* landing) noexcept override;
+  const Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
   bool release() noexcept override;
   void unmap(uint64_t key) noexcept override { regions_.unmap(key); }
   void abandon() noexcept override { regions_.unmap_all(); }

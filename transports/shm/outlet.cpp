@@ -43,46 +43,47 @@ std::byte* ShmOutlet::reserve(size_t bytes) noexcept {
   return segment_ + where_;
 }
 
-Outlet::Offer ShmOutlet::offer(std::span<const std::byte> memory, Cargo cargo) noexcept {
+Outlet::ZeroCopy ShmOutlet::try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept {
   // A fresh result is still in this core's cache, and a copy from there is cheap. After a zero-copy send, the next call
   // would have to fetch the buffer's lines back from the readers' caches.
-  if (memory.size() < policy_.min_mapped_heap_bytes || cargo == Cargo::kFreshResult) return Offer::kRefused;
+  if (memory.size() < policy_.min_mapped_heap_bytes || hint == PayloadHint::kFreshResult) return ZeroCopy::kRefused;
   if (const std::optional<size_t> offset = policy_.peers_have_heap ? heap_.offset_of(memory) : std::nullopt) {
     kind_ = Kind::kMappedHeap;
     where_ = *offset;
-  } else if (cargo == Cargo::kResult && rings_.size() == 1 && memory.size() >= policy_.min_cma_bytes) {
+  } else if (hint == PayloadHint::kResult && rings_.size() == 1 && memory.size() >= policy_.min_cma_bytes) {
     kind_ = Kind::kCma;
     where_ = reinterpret_cast<uintptr_t>(memory.data());
   } else {
-    return Offer::kRefused;
+    return ZeroCopy::kRefused;
   }
   return prepare_zero_copy(memory);
 }
 
 // Pages that the region fills only in part hold other data too, so they are not mapped.
-Outlet::Offer ShmOutlet::offer_from(const ReadableRegion& region, std::span<const std::byte> memory) noexcept {
-  if (memory.size() < policy_.min_mapped_heap_bytes || rings_.size() != 1) return Offer::kRefused;
+Outlet::ZeroCopy ShmOutlet::try_zero_copy_from(const ReadableRegion& region,
+                                               std::span<const std::byte> memory) noexcept {
+  if (memory.size() < policy_.min_mapped_heap_bytes || rings_.size() != 1) return ZeroCopy::kRefused;
   const std::optional<size_t> region_offset = heap_.offset_of(region.memory);
-  if (!region_offset) return Offer::kRefused;
+  if (!region_offset) return ZeroCopy::kRefused;
   const size_t first = round_up(*region_offset, page_size());
   const size_t end = (*region_offset + region.memory.size()) / page_size() * page_size();
   const size_t offset = *region_offset + static_cast<size_t>(memory.data() - region.memory.data());
-  if (offset < first || offset + memory.size() > end) return Offer::kRefused;
+  if (offset < first || offset + memory.size() > end) return ZeroCopy::kRefused;
 
-  const Offer offer = prepare_zero_copy(memory);
-  if (offer != Offer::kAccepted) return offer;
+  const ZeroCopy zero_copy = prepare_zero_copy(memory);
+  if (zero_copy != ZeroCopy::kAccepted) return zero_copy;
   kind_ = Kind::kMappedRegion;
   where_ = policy_.min_cma_bytes == SIZE_MAX ? 0 : reinterpret_cast<uintptr_t>(memory.data());
   const RegionDescriptor descriptor{where_, region.key, first, end - first, offset - first};
   std::memcpy(rings_.front()->cell(0).head.payload, &descriptor, sizeof descriptor);
-  return offer;
+  return zero_copy;
 }
 
-inline Outlet::Offer ShmOutlet::prepare_zero_copy(std::span<const std::byte> memory) noexcept {
-  if (!std::ranges::all_of(rings_, &SendRing::accepts_zero_copy)) return Offer::kRefused;
+inline Outlet::ZeroCopy ShmOutlet::prepare_zero_copy(std::span<const std::byte> memory) noexcept {
+  if (!std::ranges::all_of(rings_, &SendRing::accepts_zero_copy)) return ZeroCopy::kRefused;
   bytes_ = memory.size();
   buffer_ref_ = {.zero_copy_source = memory.data()};
-  return has_capacity(1) ? Offer::kAccepted : Offer::kNoRoom;
+  return has_capacity(1) ? ZeroCopy::kAccepted : ZeroCopy::kFull;
 }
 
 void ShmOutlet::commit(Label label) noexcept {
@@ -116,8 +117,8 @@ void ShmOutlet::abandon() noexcept {
   for (SendRing* ring : rings_) ring->cancel_zero_copy();
 }
 
-Progress ShmOutlet::settle() noexcept {
-  return settle_each(rings_, [&](const SendRing* late) { awaited_ = late->peer(); });
+Progress ShmOutlet::flush() noexcept {
+  return flush_each(rings_, [&](const SendRing* late) { awaited_ = late->peer(); });
 }
 
 }  // namespace hccl::shm

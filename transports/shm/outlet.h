@@ -23,16 +23,16 @@ class ShmOutlet final : public Outlet {
             const SendPolicy& policy);
 
   std::byte* reserve(size_t bytes) noexcept override;
-  Offer offer(std::span<const std::byte> memory, Cargo cargo) noexcept override;
-  Offer offer_from(const ReadableRegion& region, std::span<const std::byte> memory) noexcept override;
+  ZeroCopy try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept override;
+  ZeroCopy try_zero_copy_from(const ReadableRegion& region, std::span<const std::byte> memory) noexcept override;
   void commit(Label label) noexcept override;
-  Progress settle() noexcept override;
+  Progress flush() noexcept override;
   void abandon() noexcept override;
   int awaited_peer() const noexcept override { return awaited_; }
 
  private:
   bool has_capacity(size_t cells) noexcept;
-  Offer prepare_zero_copy(std::span<const std::byte> memory) noexcept;
+  ZeroCopy prepare_zero_copy(std::span<const std::byte> memory) noexcept;
   void write_run(SendRing& ring) noexcept;
 
   std::vector<SendRing*> rings_;

@@ -46,7 +46,7 @@ class Peer {
 
   // Call it after reading a zero-copy message. False if the peer has cancelled, and may have reused the buffer.
   bool zero_copy_valid() const noexcept {
-    // Keeps those reads ahead of this one. Pairs with the store in ShmTransport::withdraw_loans(), which precedes any
+    // Keeps those reads ahead of this one. Pairs with the store in ShmTransport::cancel_zero_copy(), which precedes any
     // reuse.
     std::atomic_thread_fence(std::memory_order_acquire);
     return !header_.zero_copy_cancelled.load(std::memory_order_relaxed);

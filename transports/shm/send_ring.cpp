@@ -21,7 +21,7 @@ std::optional<uint64_t> SendRing::oldest_ref_to(const Pool& pool) noexcept {
   return std::nullopt;
 }
 
-Progress SendRing::settle() noexcept {
+Progress SendRing::flush() noexcept {
   const uint64_t before = consumed_;
   if (before >= zero_copy_end_ || refresh() >= zero_copy_end_) return Progress::kDone;
   return resend_refused() || consumed_ != before ? Progress::kMoved : Progress::kBlocked;

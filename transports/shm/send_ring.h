@@ -45,7 +45,7 @@ class SendRing {
 
   // A receiver that could not read one zero-copy message gets no more of them.
   bool accepts_zero_copy() const noexcept { return theirs_.refused.load(std::memory_order_relaxed) == 0; }
-  Progress settle() noexcept;
+  Progress flush() noexcept;
   // If a zero-copy message is outstanding, cancels zero-copy on this link for good.
   void cancel_zero_copy() noexcept;
 

@@ -72,7 +72,7 @@ Outlet& ShmTransport::outlet(std::span<const int> peers, Lane lane) {
       .first->second;
 }
 
-void ShmTransport::withdraw_loans() noexcept {
+void ShmTransport::cancel_zero_copy() noexcept {
   segment_.header().zero_copy_cancelled = true;
   std::atomic_thread_fence(std::memory_order_release);  // ahead of the caller's next write to a buffer that it sent
 }

@@ -44,11 +44,11 @@ class ShmTransport final : public Transport {
 
   std::string_view name() const noexcept override { return "shm"; }
   std::string_view protocol_for(size_t bytes) const noexcept override;
-  Abilities abilities() const noexcept override { return {.fans_out = true}; }
+  Capabilities capabilities() const noexcept override { return {.fans_out = true}; }
   Inlet& inlet(int peer, Lane lane) override;
   Outlet& outlet(std::span<const int> peers, Lane lane) override;
-  void withdraw_loans() noexcept override;
-  bool loans_stand(int peer) noexcept override { return attached(peer).zero_copy_valid(); }
+  void cancel_zero_copy() noexcept override;
+  bool is_zero_copy_valid(int peer) noexcept override { return attached(peer).zero_copy_valid(); }
 
  private:
   using LinkKey = std::pair<int, Lane>;

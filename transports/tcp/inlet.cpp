@@ -16,17 +16,17 @@ TcpInlet::TcpInlet(std::span<Rail> rails, size_t max_message_bytes)
       max_message_bytes_(max_message_bytes),
       bounce_(std::make_unique_for_overwrite<std::byte[]>(max_message_bytes)) {}
 
-const Message* TcpInlet::peek(size_t expected_bytes, std::byte* landing) noexcept {
-  if (stage_ <= Stage::kHeader) read_header(expected_bytes, landing);
+const Message* TcpInlet::peek(size_t expected_bytes, std::byte* destination) noexcept {
+  if (stage_ <= Stage::kHeader) read_header(expected_bytes, destination);
   if (stage_ == Stage::kParts) read_parts();
   return stage_ == Stage::kWhole ? &message_ : nullptr;
 }
 
 // A message that is known to be whole on the first rail is read with its header, in one system call.
-void TcpInlet::read_header(size_t expected_bytes, std::byte* landing) noexcept {
+void TcpInlet::read_header(size_t expected_bytes, std::byte* destination) noexcept {
   stage_ = Stage::kHeader;
   const bool is_whole = rails_.size() == 1 || expected_bytes < kMinStripedBytes;
-  target_ = landing ? landing : bounce_.get();
+  target_ = destination ? destination : bounce_.get();
   std::array pieces{iovec{reinterpret_cast<std::byte*>(&header_) + header_bytes_, sizeof header_ - header_bytes_},
                     iovec{target_, is_whole ? std::min(expected_bytes, max_message_bytes_) : 0}};
   header_bytes_ += rails_.front()->receive(pieces);
@@ -39,8 +39,8 @@ void TcpInlet::read_header(size_t expected_bytes, std::byte* landing) noexcept {
   if (bytes > max_message_bytes_ || std::ranges::any_of(parts.subspan(rails_.size()), std::identity())) {
     return rails_.front()->stop_receiving(kBadLength);
   }
-  if (bytes != expected_bytes && landing) {
-    std::memcpy(bounce_.get(), landing, received_.front());
+  if (bytes != expected_bytes && destination) {
+    std::memcpy(bounce_.get(), destination, received_.front());
     target_ = bounce_.get();
   }
   message_ = {target_, bytes, header_.label};

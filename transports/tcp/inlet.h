@@ -14,7 +14,7 @@ class TcpInlet final : public Inlet {
  public:
   TcpInlet(std::span<Rail> rails, size_t max_message_bytes);
 
-  const Message* peek(size_t expected_bytes, std::byte* landing) noexcept override;
+  const Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
   bool release() noexcept override;
   void abandon() noexcept override { stage_ = Stage::kIdle; }
   // If part of a message has been received into the caller's buffer, the link delivers nothing more.
@@ -32,7 +32,7 @@ class TcpInlet final : public Inlet {
  private:
   enum class Stage : uint8_t { kIdle, kHeader, kParts, kWhole, kEnded };
 
-  void read_header(size_t expected_bytes, std::byte* landing) noexcept;
+  void read_header(size_t expected_bytes, std::byte* destination) noexcept;
   void read_parts() noexcept;
   void time_the_rest() noexcept;
   bool awaits(size_t rail) const;

@@ -29,7 +29,7 @@ bool TcpOutlet::try_reset_queue(size_t max_copy_bytes) noexcept {
 
 bool TcpOutlet::has_capacity() noexcept {
   constexpr size_t kCheapToCopy = 16 << 10;
-  if (committed_ - oldest_queued() == kQueueLength) push();
+  if (committed_ - oldest_queued() == kQueueLength) progress();
   if (committed_ - oldest_queued() == kQueueLength) return false;
   if (try_reset_queue(kCheapToCopy) || committed_ < kQueueLength) return true;
   const Queued& replaced = queue_[committed_ % kQueueLength];
@@ -44,10 +44,10 @@ std::byte* TcpOutlet::reserve(size_t bytes) noexcept {
   return slot;
 }
 
-Outlet::Offer TcpOutlet::offer(std::span<const std::byte> memory, Cargo /*cargo*/) noexcept {
-  if (!has_capacity()) return Offer::kNoRoom;
+Outlet::ZeroCopy TcpOutlet::try_zero_copy(std::span<const std::byte> memory, PayloadHint /*cargo*/) noexcept {
+  if (!has_capacity()) return ZeroCopy::kFull;
   queue_[committed_ % kQueueLength].payload = memory;
-  return Offer::kAccepted;
+  return ZeroCopy::kAccepted;
 }
 
 void TcpOutlet::stripe(Queued& message) const {
@@ -62,7 +62,7 @@ void TcpOutlet::commit(Label label) noexcept {
   message.header.label = label;
   stripe(message);
   // Behind a backlog the socket is full anyway, and a later push() sends several messages at once.
-  if (oldest_queued() == committed_++) push();
+  if (oldest_queued() == committed_++) progress();
 }
 
 bool TcpOutlet::push(size_t rail) noexcept {
@@ -95,7 +95,7 @@ bool TcpOutlet::push(size_t rail) noexcept {
   return sent > 0;
 }
 
-bool TcpOutlet::push() noexcept {
+bool TcpOutlet::progress() noexcept {
   bool has_moved = false;
   for (size_t rail = 0; rail < rails_.size(); ++rail) {
     if (is_behind(rail)) has_moved |= push(rail);
@@ -103,8 +103,8 @@ bool TcpOutlet::push() noexcept {
   return has_moved;
 }
 
-Progress TcpOutlet::settle() noexcept {
-  return push() ? Progress::kMoved : try_reset_queue(SIZE_MAX) ? Progress::kDone : Progress::kBlocked;
+Progress TcpOutlet::flush() noexcept {
+  return progress() ? Progress::kMoved : try_reset_queue(SIZE_MAX) ? Progress::kDone : Progress::kBlocked;
 }
 
 void TcpOutlet::close() noexcept {

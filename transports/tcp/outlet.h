@@ -15,10 +15,10 @@ class TcpOutlet final : public Outlet {
   TcpOutlet(int peer, std::span<Rail> rails, const RailWeights& weights, size_t max_message_bytes);
 
   std::byte* reserve(size_t bytes) noexcept override;
-  Offer offer(std::span<const std::byte> memory, Cargo cargo) noexcept override;
+  ZeroCopy try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept override;
   void commit(Label label) noexcept override;
-  Progress settle() noexcept override;
-  bool push() noexcept override;
+  Progress flush() noexcept override;
+  bool progress() noexcept override;
   void abandon() noexcept override { close(); }
   int awaited_peer() const noexcept override { return peer_; }
 

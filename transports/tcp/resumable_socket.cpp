@@ -164,7 +164,7 @@ bool ResumableSocket::has_hung_up() const noexcept {
   return poll(&watched, 1, 0) > 0 && (watched.revents & POLLERR) == 0;
 }
 
-bool ResumableSocket::is_quiet() noexcept {
+bool ResumableSocket::is_quiescent() noexcept {
   const std::lock_guard lock(mutex_);
   const bool is_at_rest =
       state_ == State::kEnded || (is_flowing() && !is_relayed_ && !net::SocketState(socket_).is_sending);

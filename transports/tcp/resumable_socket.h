@@ -80,7 +80,7 @@ class ResumableSocket {
   // Whether all that the peer will ever send is on this host.
   bool has_hung_up() const noexcept;
   // Whether nothing is in flight to the peer, and nothing has moved since this was last asked.
-  bool is_quiet() noexcept;
+  bool is_quiescent() noexcept;
   // Whether there are drained bytes, or an end, to report. Polling the socket shows neither.
   bool has_pending_input() const;
   // What to poll for. It has no descriptor while there is nothing to wait for.

@@ -71,16 +71,16 @@ void TcpTransport::update_rail_weights(Time now) {
   }
 }
 
-bool TcpTransport::is_quiet() noexcept {
+bool TcpTransport::is_quiescent() noexcept {
   const std::lock_guard lock(mutex_);
   bool all_are = true;
   for (auto& [key, link] : links_) {
-    for (const Rail& rail : link.rails) all_are &= rail->is_quiet();
+    for (const Rail& rail : link.rails) all_are &= rail->is_quiescent();
   }
   return all_are;
 }
 
-void TcpTransport::withdraw_loans() noexcept {
+void TcpTransport::cancel_zero_copy() noexcept {
   const std::lock_guard lock(mutex_);
   has_failed_ = true;
   for (auto& [key, link] : links_) {
@@ -90,7 +90,7 @@ void TcpTransport::withdraw_loans() noexcept {
 }
 
 // The failed call reports the loss, so destroy need not report the bytes that the peer never took.
-void TcpTransport::withdraw_loans_to(int peer, Lane lane) noexcept {
+void TcpTransport::cancel_zero_copy_to(int peer, Lane lane) noexcept {
   for (const Rail& rail : link(peer, lane).rails) rail->confirm(rail->bytes_sent());
 }
 
@@ -98,14 +98,14 @@ bool TcpTransport::may_still_deliver(int peer, Lane lane) noexcept {
   return !std::ranges::all_of(link(peer, lane).rails, &ResumableSocket::has_hung_up, &Rail::socket);
 }
 
-std::optional<Transport::Breakage> TcpTransport::find_breakage() {
+std::optional<Transport::LinkError> TcpTransport::find_link_error() {
   const std::lock_guard lock(mutex_);
   for (const auto& [key, link] : links_) {
     if (std::ranges::any_of(link.rails, &ResumableSocket::has_bad_address, &Rail::socket)) {
-      return Breakage{key.first, "a buffer is not accessible over its whole length (EFAULT)", true};
+      return LinkError{key.first, "a buffer is not accessible over its whole length (EFAULT)", true};
     }
     for (const Rail* rail : {link.inlet.ended_rail(), link.outlet.ended_rail()}) {
-      if (rail) return Breakage{key.first, rail->socket->end_reason()};
+      if (rail) return LinkError{key.first, rail->socket->end_reason()};
     }
   }
   return std::nullopt;

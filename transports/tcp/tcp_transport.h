@@ -38,16 +38,16 @@ class TcpTransport final : public Transport, Doorbell::Watch {
   bool has_failed() const { return has_failed_; }
 
   // See TransportTable::are_quiescent().
-  bool is_quiet() noexcept;
+  bool is_quiescent() noexcept;
 
   std::string_view name() const noexcept override { return "tcp"; }
-  Abilities abilities() const noexcept override { return {.queues_messages = true}; }
+  Capabilities capabilities() const noexcept override { return {.queues_messages = true}; }
   Inlet& inlet(int peer, Lane lane) override { return link(peer, lane).inlet; }
   Outlet& outlet(std::span<const int> peers, Lane lane) override { return link(peers.front(), lane).outlet; }
-  void withdraw_loans() noexcept override;
-  void withdraw_loans_to(int peer, Lane lane) noexcept override;
+  void cancel_zero_copy() noexcept override;
+  void cancel_zero_copy_to(int peer, Lane lane) noexcept override;
   bool may_still_deliver(int peer, Lane lane) noexcept override;
-  std::optional<Breakage> find_breakage() override;
+  std::optional<LinkError> find_link_error() override;
 
  private:
   struct Link {

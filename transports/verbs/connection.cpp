@@ -70,7 +70,7 @@ bool Connection::has_pending_ack() const {
   return !rails_.front()->has_completed(last_ack_) && !rails_.front()->failure() && !left_at_;
 }
 
-std::optional<std::string> Connection::find_breakage(Time now, Duration timeout) {
+std::optional<std::string> Connection::find_link_error(Time now, Duration timeout) {
   if (!is_awaited_ || poll()) return std::nullopt;
   for (const auto& rail : rails_) {
     rail->keepalive(now, timeout);

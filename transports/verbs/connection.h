@@ -42,10 +42,10 @@ class Connection {
   // Whether a zero-copy acknowledgement is in flight, which the peer would miss if this process ended now.
   bool has_pending_ack() const;
 
-  // Records that a call is blocked on this connection. find_breakage() checks only such connections.
+  // Records that a call is blocked on this connection. find_link_error() checks only such connections.
   void mark_awaited() noexcept { is_awaited_ = true; }
   void stop_awaiting() noexcept { is_awaited_ = false; }
-  std::optional<std::string> find_breakage(Time now, Duration timeout);
+  std::optional<std::string> find_link_error(Time now, Duration timeout);
   // For a peer that has left: whether requests to it may still complete.
   bool may_still_acknowledge(Time now) noexcept;
   void close(const char* reason) noexcept;

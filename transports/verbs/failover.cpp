@@ -27,10 +27,10 @@ void Failover::drop_drained_path() {
   paths_.pop_front();
 }
 
-const Message* Failover::peek(size_t expected_bytes, std::byte* landing) noexcept {
+const Message* Failover::peek(size_t expected_bytes, std::byte* destination) noexcept {
   const std::lock_guard lock(mutex_);
   const Path* const path = path_to_read();
-  const Message* const message = path ? path->inlet->peek(expected_bytes, landing) : nullptr;
+  const Message* const message = path ? path->inlet->peek(expected_bytes, destination) : nullptr;
   if (message) peeked_ = path->inlet;
   return message;
 }
@@ -55,9 +55,10 @@ void Failover::abandon() noexcept {
 
 bool Failover::post(Outgoing& message) noexcept {
   Outlet& outlet = *paths_.back().outlet;
-  const Offer answer = message.zero_copy ? outlet.offer(message.payload, *message.zero_copy) : Offer::kRefused;
-  if (answer == Offer::kNoRoom) return false;
-  if (answer == Offer::kRefused) {
+  const ZeroCopy answer =
+      message.zero_copy ? outlet.try_zero_copy(message.payload, *message.zero_copy) : ZeroCopy::kRefused;
+  if (answer == ZeroCopy::kFull) return false;
+  if (answer == ZeroCopy::kRefused) {
     std::byte* const slot = outlet.reserve(message.payload.size());
     if (!slot) return false;
     std::ranges::copy(message.payload, slot);
@@ -88,11 +89,11 @@ std::byte* Failover::reserve(size_t bytes) noexcept {
   return slot;
 }
 
-Outlet::Offer Failover::offer(std::span<const std::byte> memory, Cargo cargo) noexcept {
+Outlet::ZeroCopy Failover::try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept {
   const std::lock_guard lock(mutex_);
   Outlet* const outlet = begin_send();
-  const Offer answer = outlet ? outlet->offer(memory, cargo) : Offer::kNoRoom;
-  if (answer == Offer::kAccepted) outgoing_[committed_ % outgoing_.size()] = {memory, cargo};
+  const ZeroCopy answer = outlet ? outlet->try_zero_copy(memory, hint) : ZeroCopy::kFull;
+  if (answer == ZeroCopy::kAccepted) outgoing_[committed_ % outgoing_.size()] = {memory, hint};
   return answer;
 }
 
@@ -107,35 +108,35 @@ void Failover::commit(Label label) noexcept {
 // The fallback transport recovers by itself, so it delivers all that it is given, also after its path is suspended.
 uint64_t Failover::delivered() const {
   const Rdma* const rdma = open_connection();
-  return posted_ - (rdma ? rdma->outlet.unsettled() : 0);
+  return posted_ - (rdma ? rdma->outlet.unflushed() : 0);
 }
 
-size_t Failover::unsettled() const noexcept {
+size_t Failover::unflushed() const noexcept {
   const std::lock_guard lock(mutex_);
   return committed_ - delivered();
 }
 
-bool Failover::push() noexcept {
+bool Failover::progress() noexcept {
   const std::lock_guard lock(mutex_);
   const uint64_t before = posted_;
   replay();
   bool has_moved = posted_ != before;
-  if (Rdma* rdma = open_connection()) has_moved |= rdma->outlet.push();
-  if (fallback_outlet_) has_moved |= fallback_outlet_->push();
+  if (Rdma* rdma = open_connection()) has_moved |= rdma->outlet.progress();
+  if (fallback_outlet_) has_moved |= fallback_outlet_->progress();
   return has_moved;
 }
 
-Progress Failover::settle() noexcept {
-  if (push()) return Progress::kMoved;
+Progress Failover::flush() noexcept {
+  if (progress()) return Progress::kMoved;
   const std::lock_guard lock(mutex_);
-  const Progress fallback_progress = fallback_outlet_ ? fallback_outlet_->settle() : Progress::kDone;
+  const Progress fallback_progress = fallback_outlet_ ? fallback_outlet_->flush() : Progress::kDone;
   return fallback_progress == Progress::kDone && delivered() < committed_ ? Progress::kBlocked : fallback_progress;
 }
 
 void Failover::cancel_zero_copy() noexcept {
   const std::lock_guard lock(mutex_);
   is_zero_copy_cancelled_ = true;
-  if (fallback_) fallback_->withdraw_loans();
+  if (fallback_) fallback_->cancel_zero_copy();
   if (Rdma* rdma = open_connection()) {
     rdma->outlet.cancel_zero_copy();
     rdma->inlet.cancel_zero_copy();
@@ -149,14 +150,14 @@ bool Failover::may_still_deliver() noexcept {
   return fallback_ && fallback_->may_still_deliver(peer_, lane_);
 }
 
-bool Failover::is_quiet() noexcept {
+bool Failover::is_quiescent() noexcept {
   const std::lock_guard lock(mutex_);
-  bool is_quiet = is_open_ && posted_ == committed_;
+  bool is_quiescent = is_open_ && posted_ == committed_;
   if (Rdma* rdma = open_connection()) {
     rdma->connection.poll();
-    for (const auto& rail : rdma->connection.rails()) is_quiet &= rail->is_quiet();
+    for (const auto& rail : rdma->connection.rails()) is_quiescent &= rail->is_quiescent();
   }
-  return is_quiet;
+  return is_quiescent;
 }
 
 void Failover::arm() noexcept {
@@ -166,18 +167,19 @@ void Failover::arm() noexcept {
   }
 }
 
-std::optional<std::string> Failover::find_breakage(Time now) {
+std::optional<std::string> Failover::find_link_error(Time now) {
   // The device may take a minute to give up, and never does if its own link is down.
   constexpr Duration kTimeout = std::chrono::seconds(1);
   const std::lock_guard lock(mutex_);
   if (const Path* path = path_to_read(); path && path->rdma && path->rdma->inlet.has_bad_header()) {
     return "a message has an impossible header";
   }
-  if (Rdma* rdma = open_connection(); rdma && !path_error_) path_error_ = rdma->connection.find_breakage(now, kTimeout);
-  if (const auto broken = fallback_ ? fallback_->find_breakage() : std::nullopt; broken && broken->peer == peer_) {
+  if (Rdma* rdma = open_connection(); rdma && !path_error_)
+    path_error_ = rdma->connection.find_link_error(now, kTimeout);
+  if (const auto broken = fallback_ ? fallback_->find_link_error() : std::nullopt; broken && broken->peer == peer_) {
     return broken->reason;
   }
-  return breakage_;
+  return link_error_;
 }
 
 void Failover::tick(Time now) {
@@ -223,7 +225,7 @@ void Failover::resync(ResumePoint theirs) {
 void Failover::open(std::unique_ptr<Rdma> rdma, Inlet& inlet, Outlet& outlet) {
   paths_.push_back({std::move(rdma), &inlet, &outlet, paths_.empty() ? 0 : paths_.back().end});
   is_open_ = true;
-  breakage_.reset();
+  link_error_.reset();
 }
 
 void Failover::resume(Connection connection) {
@@ -242,7 +244,7 @@ void Failover::resume(Transport& fallback) {
 
 void Failover::give_up(std::string reason) {
   const std::lock_guard lock(mutex_);
-  breakage_ = std::move(reason);
+  link_error_ = std::move(reason);
 }
 
 void Failover::on_peer_exit() {

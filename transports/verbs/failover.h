@@ -38,25 +38,25 @@ class Failover final : public Inlet, public Outlet {
 
   Failover(int peer, Lane lane, Connection connection, MrTable& mr_table);
 
-  const Message* peek(size_t expected_bytes, std::byte* landing) noexcept override;
+  const Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
   bool release() noexcept override;
   void abandon() noexcept override;
 
   std::byte* reserve(size_t bytes) noexcept override;
-  Offer offer(std::span<const std::byte> memory, Cargo cargo) noexcept override;
+  ZeroCopy try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept override;
   void commit(Label label) noexcept override;
-  Progress settle() noexcept override;
-  bool push() noexcept override;
-  size_t unsettled() const noexcept override;
+  Progress flush() noexcept override;
+  bool progress() noexcept override;
+  size_t unflushed() const noexcept override;
   int awaited_peer() const noexcept override { return peer_; }
 
   // The lane's part in the transport's functions.
   void cancel_zero_copy() noexcept;
   bool may_still_deliver() noexcept;
-  bool is_quiet() noexcept;
+  bool is_quiescent() noexcept;
   void arm() noexcept;
   // Why the lane has failed for good, if it has. A failed connection can be replaced, and shows only in path_error().
-  std::optional<std::string> find_breakage(Time now);
+  std::optional<std::string> find_link_error(Time now);
 
   // The rest is for the control thread.
 
@@ -99,7 +99,7 @@ class Failover final : public Inlet, public Outlet {
 
   struct Outgoing {
     std::span<const std::byte> payload;
-    std::optional<Cargo> zero_copy;
+    std::optional<PayloadHint> zero_copy;
     Label label{};
   };
 
@@ -122,7 +122,7 @@ class Failover final : public Inlet, public Outlet {
   Transport* fallback_ = nullptr;
   Outlet* fallback_outlet_ = nullptr;
   std::optional<std::string> path_error_;
-  std::optional<std::string> breakage_;
+  std::optional<std::string> link_error_;
 
   uint64_t taken_ = 0;
   Inlet* peeked_ = nullptr;  // the inlet whose message awaits release()

@@ -4,16 +4,16 @@
 
 namespace hccl::verbs {
 
-const Message* VerbsInlet::peek(size_t expected_bytes, std::byte* landing) noexcept {
-  if (advance(expected_bytes, landing)) return &message_;
+const Message* VerbsInlet::peek(size_t expected_bytes, std::byte* destination) noexcept {
+  if (advance(expected_bytes, destination)) return &message_;
   connection_.poll();
-  if (advance(expected_bytes, landing)) return &message_;
+  if (advance(expected_bytes, destination)) return &message_;
   connection_.mark_awaited();
   return nullptr;
 }
 
-bool VerbsInlet::advance(size_t expected_bytes, std::byte* landing) noexcept {
-  if (stage_ == Stage::kHeader && has_next_header()) stage_ = read_header(expected_bytes, landing);
+bool VerbsInlet::advance(size_t expected_bytes, std::byte* destination) noexcept {
+  if (stage_ == Stage::kHeader && has_next_header()) stage_ = read_header(expected_bytes, destination);
   if (stage_ == Stage::kStripes && has_all_stripes()) stage_ = Stage::kAck;
   if (stage_ == Stage::kReading && connection_.has_completed(reads_)) {
     dst_region_.reset();
@@ -26,7 +26,7 @@ bool VerbsInlet::advance(size_t expected_bytes, std::byte* landing) noexcept {
   return stage_ == Stage::kWhole;
 }
 
-VerbsInlet::Stage VerbsInlet::read_header(size_t expected_bytes, std::byte* landing) noexcept {
+VerbsInlet::Stage VerbsInlet::read_header(size_t expected_bytes, std::byte* destination) noexcept {
   std::byte* const slot = connection_.incoming(position_);
   Header header{};
   std::memcpy(&header, slot, sizeof header);
@@ -40,17 +40,18 @@ VerbsInlet::Stage VerbsInlet::read_header(size_t expected_bytes, std::byte* land
     ++striped_;
     return Stage::kStripes;
   }
-  read_zero_copy(slot + sizeof header, header.bytes == expected_bytes ? landing : nullptr);
+  read_zero_copy(slot + sizeof header, header.bytes == expected_bytes ? destination : nullptr);
   return Stage::kReading;
 }
 
-void VerbsInlet::read_zero_copy(std::byte* payload, std::byte* landing) noexcept {
+void VerbsInlet::read_zero_copy(std::byte* payload, std::byte* destination) noexcept {
   ReadDescriptor descriptor{};
   std::memcpy(&descriptor, payload, sizeof descriptor);
-  if (landing) {
-    dst_region_ = mr_table_.find_or_register({landing, message_.bytes}, MrTable::Access::kWrite, connection_.rails());
+  if (destination) {
+    dst_region_ =
+        mr_table_.find_or_register({destination, message_.bytes}, MrTable::Access::kWrite, connection_.rails());
   }
-  if (dst_region_) message_.data = landing;
+  if (dst_region_) message_.data = destination;
   connection_.weights().split(message_.bytes, [&](size_t index, size_t offset, size_t length) {
     Rail& rail = *connection_.rails()[index];
     const uint32_t key = dst_region_ ? dst_region_->on(rail).lkey : rail.rings_key();

@@ -9,7 +9,7 @@ class VerbsInlet final : public Inlet {
  public:
   VerbsInlet(Connection& connection, MrTable& mr_table) : connection_(connection), mr_table_(mr_table) {}
 
-  const Message* peek(size_t expected_bytes, std::byte* landing) noexcept override;
+  const Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
   // Always true: the RDMA read of a cancelled zero-copy message fails, so whatever was peeked is valid.
   bool release() noexcept override;
 
@@ -20,9 +20,9 @@ class VerbsInlet final : public Inlet {
  private:
   enum class Stage : uint8_t { kHeader, kStripes, kReading, kAck, kWhole, kEnded, kBadHeader };
 
-  bool advance(size_t expected_bytes, std::byte* landing) noexcept;
-  Stage read_header(size_t expected_bytes, std::byte* landing) noexcept;
-  void read_zero_copy(std::byte* payload, std::byte* landing) noexcept;
+  bool advance(size_t expected_bytes, std::byte* destination) noexcept;
+  Stage read_header(size_t expected_bytes, std::byte* destination) noexcept;
+  void read_zero_copy(std::byte* payload, std::byte* destination) noexcept;
   bool has_next_header() const { return connection_.arrivals(0) > headers_; }
   bool has_all_stripes() const;
 

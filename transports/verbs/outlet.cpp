@@ -40,12 +40,12 @@ std::byte* VerbsOutlet::reserve(size_t bytes) noexcept {
 
 // A zero-copy message takes credit for its whole size too, since a receiver with no registered destination reads it
 // into the ring.
-Outlet::Offer VerbsOutlet::offer(std::span<const std::byte> memory, Cargo cargo) noexcept {
-  if (memory.size() < kMinStripedBytes) return Offer::kRefused;
-  if (!has_credit(memory.size())) return Offer::kNoRoom;
+Outlet::ZeroCopy VerbsOutlet::try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept {
+  if (memory.size() < kMinStripedBytes) return ZeroCopy::kRefused;
+  if (!has_credit(memory.size())) return ZeroCopy::kFull;
   pending_ = {memory, mr_table_.find_or_register(memory, MrTable::Access::kRead, connection_.rails()),
-              cargo != Cargo::kOperand};
-  return pending_.region ? Offer::kAccepted : Offer::kRefused;
+              hint != PayloadHint::kOperand};
+  return pending_.region ? ZeroCopy::kAccepted : ZeroCopy::kRefused;
 }
 
 Rail::Ticket VerbsOutlet::write_descriptor(std::byte* slot) noexcept {
@@ -102,7 +102,7 @@ void VerbsOutlet::commit(Label label) noexcept {
   for (const auto& rail : connection_.rails()) rail->flush();
 }
 
-Progress VerbsOutlet::settle() noexcept {
+Progress VerbsOutlet::flush() noexcept {
   if (finished_ == committed_) return Progress::kDone;
   connection_.poll();
   const bool has_moved = collect_finished();

@@ -12,10 +12,10 @@ class VerbsOutlet final : public Outlet {
       : peer_(peer), connection_(connection), mr_table_(mr_table) {}
 
   std::byte* reserve(size_t bytes) noexcept override;
-  Offer offer(std::span<const std::byte> memory, Cargo cargo) noexcept override;
+  ZeroCopy try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept override;
   void commit(Label label) noexcept override;
-  Progress settle() noexcept override;
-  size_t unsettled() const noexcept override { return committed_ - finished_; }
+  Progress flush() noexcept override;
+  size_t unflushed() const noexcept override { return committed_ - finished_; }
   int awaited_peer() const noexcept override { return peer_; }
 
   void cancel_zero_copy() noexcept;

@@ -198,7 +198,7 @@ RailWeights::Sample Rail::sample() const {
   return {delivered, waiting >= kMaxPacketBytes && !failure_ ? waiting : 0};
 }
 
-bool Rail::is_quiet() noexcept {
+bool Rail::is_quiescent() noexcept {
   return !std::exchange(has_moved_, false) && (has_completed(last_wanted_) || failure_);
 }
 

@@ -56,7 +56,7 @@ class Rail {
 
   // Whether nothing is in flight, and nothing has moved since this was last asked. What keepalive() sends does not
   // count.
-  bool is_quiet() noexcept;
+  bool is_quiescent() noexcept;
 
   // For a rail that is waited for: keeps a request under way, and fails if none completes within `timeout`.
   void keepalive(Time now, Duration timeout) noexcept;

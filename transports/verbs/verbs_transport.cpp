@@ -88,34 +88,34 @@ void VerbsTransport::tick(Time now) {
   for (auto& [key, link] : links_) link.tick(now);
 }
 
-bool VerbsTransport::is_quiet() noexcept {
+bool VerbsTransport::is_quiescent() noexcept {
   const std::lock_guard lock(mutex_);
   bool all_are = true;
-  for (auto& [key, link] : links_) all_are &= link.is_quiet();
+  for (auto& [key, link] : links_) all_are &= link.is_quiescent();
   return all_are;
 }
 
-void VerbsTransport::withdraw_loans() noexcept {
+void VerbsTransport::cancel_zero_copy() noexcept {
   const std::lock_guard lock(mutex_);
   for (auto& [key, link] : links_) link.cancel_zero_copy();
 }
 
-void VerbsTransport::withdraw_loans_to(int peer, Lane lane) noexcept {
+void VerbsTransport::cancel_zero_copy_to(int peer, Lane lane) noexcept {
   const std::lock_guard lock(mutex_);
   if (const auto found = links_.find({peer, lane}); found != links_.end()) found->second.cancel_zero_copy();
 }
 
-void VerbsTransport::expose(const Buffers& buffers) noexcept {
+void VerbsTransport::register_buffers(const Buffers& buffers) noexcept {
   mr_table_.add(buffers.input, MrTable::Access::kRead);
   mr_table_.add(buffers.output, MrTable::Access::kWrite);
 }
 
-void VerbsTransport::conceal(const Buffers& buffers) noexcept {
+void VerbsTransport::deregister_buffers(const Buffers& buffers) noexcept {
   mr_table_.remove(buffers.input, MrTable::Access::kRead);
   mr_table_.remove(buffers.output, MrTable::Access::kWrite);
 }
 
-bool VerbsTransport::adopt(std::span<std::byte> memory) {
+bool VerbsTransport::register_device_memory(std::span<std::byte> memory) {
   try {
     mr_table_.register_permanently(memory, ports_->all());
     return has_device_memory_ = true;
@@ -128,10 +128,10 @@ bool VerbsTransport::adopt(std::span<std::byte> memory) {
 
 bool VerbsTransport::may_still_deliver(int peer, Lane lane) noexcept { return link(peer, lane).may_still_deliver(); }
 
-std::optional<Transport::Breakage> VerbsTransport::find_breakage() {
+std::optional<Transport::LinkError> VerbsTransport::find_link_error() {
   const std::lock_guard lock(mutex_);
   for (auto& [key, link] : links_) {
-    if (auto reason = link.find_breakage(Clock::now())) return Breakage{key.first, std::move(*reason)};
+    if (auto reason = link.find_link_error(Clock::now())) return LinkError{key.first, std::move(*reason)};
     if (error_doorbell_ && link.path_error()) error_doorbell_->ring();
   }
   return std::nullopt;

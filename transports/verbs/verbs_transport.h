@@ -47,19 +47,19 @@ class VerbsTransport final : public Transport, Doorbell::Watch {
   // On the control thread, a few times a second.
   void tick(Time now);
   // See TransportTable::are_quiescent().
-  bool is_quiet() noexcept;
+  bool is_quiescent() noexcept;
 
   std::string_view name() const noexcept override { return "verbs"; }
-  Abilities abilities() const noexcept override { return {.queues_messages = true, .registers_buffers = true}; }
+  Capabilities capabilities() const noexcept override { return {.queues_messages = true, .registers_buffers = true}; }
   Inlet& inlet(int peer, Lane lane) override;
   Outlet& outlet(std::span<const int> peers, Lane lane) override;
-  void withdraw_loans() noexcept override;
-  void withdraw_loans_to(int peer, Lane lane) noexcept override;
-  void expose(const Buffers& buffers) noexcept override;
-  void conceal(const Buffers& buffers) noexcept override;
-  bool adopt(std::span<std::byte> memory) override;
+  void cancel_zero_copy() noexcept override;
+  void cancel_zero_copy_to(int peer, Lane lane) noexcept override;
+  void register_buffers(const Buffers& buffers) noexcept override;
+  void deregister_buffers(const Buffers& buffers) noexcept override;
+  bool register_device_memory(std::span<std::byte> memory) override;
   bool may_still_deliver(int peer, Lane lane) noexcept override;
-  std::optional<Breakage> find_breakage() override;
+  std::optional<LinkError> find_link_error() override;
 
  private:
   using Key = std::pair<int, Lane>;

@@ -15,10 +15,10 @@ int lasting_error() { return errno == EAGAIN || errno == EINTR ? 0 : errno; }
 
 }  // namespace
 
-SocketInlet::SocketInlet(Fd socket, size_t longest_message)
+SocketInlet::SocketInlet(Fd socket, size_t max_message_bytes)
     : socket_(std::move(socket)),
-      longest_message_(longest_message),
-      payload_(std::make_unique_for_overwrite<std::byte[]>(longest_message)) {}
+      max_message_bytes_(max_message_bytes),
+      payload_(std::make_unique_for_overwrite<std::byte[]>(max_message_bytes)) {}
 
 bool SocketInlet::receive(std::span<std::byte> whole, size_t& filled) noexcept {
   while (filled < whole.size() && error_number_ == 0) {
@@ -27,7 +27,7 @@ bool SocketInlet::receive(std::span<std::byte> whole, size_t& filled) noexcept {
       error_number_ = bytes == 0 ? ECONNRESET : lasting_error();
       break;
     }
-    is_quiet_ = false;
+    is_quiescent_ = false;
     filled += static_cast<size_t>(bytes);
   }
   return filled == whole.size();
@@ -36,7 +36,7 @@ bool SocketInlet::receive(std::span<std::byte> whole, size_t& filled) noexcept {
 const Message* SocketInlet::peek(size_t /*expected_bytes*/, std::byte* /*landing*/) noexcept {
   is_awaited_ = true;
   if (!receive(std::as_writable_bytes(std::span(&header_, 1)), header_filled_)) return nullptr;
-  if (header_.bytes > longest_message_) {
+  if (header_.bytes > max_message_bytes_) {
     error_number_ = EMSGSIZE;
     return nullptr;
   }
@@ -56,10 +56,10 @@ std::optional<pollfd> SocketInlet::awaited_event() const {
   return pollfd{socket_.get(), POLLIN, 0};
 }
 
-SocketOutlet::SocketOutlet(int peer, Fd socket, size_t longest_message, size_t slots)
+SocketOutlet::SocketOutlet(int peer, Fd socket, size_t max_message_bytes, size_t slots)
     : peer_(peer),
       socket_(std::move(socket)),
-      slot_bytes_((longest_message / kLineBytes + 2) * kLineBytes),
+      slot_bytes_((max_message_bytes / kLineBytes + 2) * kLineBytes),
       slots_(slots),
       ring_(std::make_unique_for_overwrite<std::byte[]>(slots * slot_bytes_)) {}
 
@@ -68,7 +68,7 @@ std::byte* SocketOutlet::payload_of(uint64_t message) const {
 }
 
 std::byte* SocketOutlet::reserve(size_t bytes) noexcept {
-  push();
+  progress();
   if (committed_ - sent_ == slots_) return nullptr;
   reserved_bytes_ = bytes;
   return payload_of(committed_);
@@ -77,10 +77,10 @@ std::byte* SocketOutlet::reserve(size_t bytes) noexcept {
 void SocketOutlet::commit(Label label) noexcept {
   const Header header{label, reserved_bytes_};
   std::memcpy(payload_of(committed_++) - sizeof header, &header, sizeof header);
-  push();
+  progress();
 }
 
-bool SocketOutlet::push() noexcept {
+bool SocketOutlet::progress() noexcept {
   bool has_moved = false;
   while (!is_empty() && error_number_ == 0) {
     Header header{};
@@ -93,7 +93,7 @@ bool SocketOutlet::push() noexcept {
       break;
     }
     has_moved = true;
-    is_quiet_ = false;
+    is_quiescent_ = false;
     bytes_sent_ += static_cast<size_t>(bytes);
     if (bytes_sent_ < frame_bytes) continue;
     bytes_sent_ = 0;
@@ -102,8 +102,8 @@ bool SocketOutlet::push() noexcept {
   return has_moved;
 }
 
-Progress SocketOutlet::settle() noexcept {
-  const bool has_moved = push();
+Progress SocketOutlet::flush() noexcept {
+  const bool has_moved = progress();
   return is_empty() ? Progress::kDone : has_moved ? Progress::kMoved : Progress::kBlocked;
 }
 

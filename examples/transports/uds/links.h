@@ -19,50 +19,50 @@ struct Header {
 
 class SocketInlet final : public Inlet {
  public:
-  SocketInlet(Fd socket, size_t longest_message);
+  SocketInlet(Fd socket, size_t max_message_bytes);
 
-  const Message* peek(size_t expected_bytes, std::byte* landing) noexcept override;
+  const Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
   bool release() noexcept override;
   void abandon() noexcept override { is_awaited_ = false; }
 
   // The event for which the last peek() is waiting.
   std::optional<pollfd> awaited_event() const;
   // The error that keeps it from ever going on, or 0.
-  int breakage() const { return is_awaited_ ? error_number_ : 0; }
+  int link_error() const { return is_awaited_ ? error_number_ : 0; }
   // Whether no byte has moved since this was last asked.
-  bool is_quiet() { return std::exchange(is_quiet_, true); }
+  bool is_quiescent() { return std::exchange(is_quiescent_, true); }
 
  private:
   // Whether `whole` has been filled.
   bool receive(std::span<std::byte> whole, size_t& filled) noexcept;
 
   Fd socket_;
-  size_t longest_message_;
+  size_t max_message_bytes_;
   std::unique_ptr<std::byte[]> payload_;
   Header header_{};
   size_t header_filled_ = 0;
   size_t payload_filled_ = 0;
   Message message_;
   bool is_awaited_ = false;
-  bool is_quiet_ = true;
+  bool is_quiescent_ = true;
   int error_number_ = 0;
 };
 
 // Messages wait in a ring of slots until the kernel takes them. A full ring is the link's backpressure.
 class SocketOutlet final : public Outlet {
  public:
-  SocketOutlet(int peer, Fd socket, size_t longest_message, size_t slots);
+  SocketOutlet(int peer, Fd socket, size_t max_message_bytes, size_t slots);
 
   std::byte* reserve(size_t bytes) noexcept override;
   void commit(Label label) noexcept override;
-  Progress settle() noexcept override;
-  bool push() noexcept override;
+  Progress flush() noexcept override;
+  bool progress() noexcept override;
   void abandon() noexcept override { sent_ = committed_; }
   int awaited_peer() const noexcept override { return peer_; }
 
   std::optional<pollfd> awaited_event() const;
-  int breakage() const { return is_empty() ? 0 : error_number_; }
-  bool is_quiet() { return std::exchange(is_quiet_, true); }
+  int link_error() const { return is_empty() ? 0 : error_number_; }
+  bool is_quiescent() { return std::exchange(is_quiescent_, true); }
 
  private:
   bool is_empty() const { return sent_ == committed_; }
@@ -78,7 +78,7 @@ class SocketOutlet final : public Outlet {
   uint64_t committed_ = 0;
   uint64_t sent_ = 0;
   size_t bytes_sent_ = 0;  // of the next message
-  bool is_quiet_ = true;
+  bool is_quiescent_ = true;
   int error_number_ = 0;
 };
 

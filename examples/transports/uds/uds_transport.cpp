@@ -25,8 +25,8 @@ bool UdsTransport::is_ready(int peer, Lane lane) {
   Handshake& handshake = handshakes_.at({peer, lane});
   Fd incoming = accept_connection(handshake.listener);
   if (!incoming) return false;
-  std::unique_ptr<Link> made(new Link{{std::move(incoming), longest_message_},
-                                      {peer, std::move(handshake.outgoing), longest_message_, slots_}});
+  std::unique_ptr<Link> made(new Link{{std::move(incoming), max_message_bytes_},
+                                      {peer, std::move(handshake.outgoing), max_message_bytes_, slots_}});
   handshakes_.erase({peer, lane});
   const std::lock_guard lock(mutex_);
   links_[{peer, lane}] = std::move(made);
@@ -53,24 +53,24 @@ void UdsTransport::add_events(std::pmr::vector<pollfd>& events) {
   }
 }
 
-std::optional<Transport::Breakage> UdsTransport::find_breakage() {
+std::optional<Transport::LinkError> UdsTransport::find_link_error() {
   const std::lock_guard lock(mutex_);
   for (const auto& [key, link] : links_) {
-    for (const int error_number : {link->inlet.breakage(), link->outlet.breakage()}) {
+    for (const int error_number : {link->inlet.link_error(), link->outlet.link_error()}) {
       if (error_number == 0) continue;
-      return Breakage{key.first, "its Unix socket failed: " + std::system_category().message(error_number)};
+      return LinkError{key.first, "its Unix socket failed: " + std::system_category().message(error_number)};
     }
   }
   return std::nullopt;
 }
 
 // What the kernel has taken, the peer can read at once, so nothing is ever in flight.
-bool UdsTransport::is_quiet() noexcept {
+bool UdsTransport::is_quiescent() noexcept {
   const std::lock_guard lock(mutex_);
   bool all_are = true;
   for (const auto& [key, link] : links_) {
-    all_are &= link->inlet.is_quiet();
-    all_are &= link->outlet.is_quiet();
+    all_are &= link->inlet.is_quiescent();
+    all_are &= link->outlet.is_quiescent();
   }
   return all_are;
 }

@@ -12,21 +12,21 @@ namespace hccl::uds {
 class UdsTransport : public AddedTransport {
  public:
   explicit UdsTransport(const Setup& setup)
-      : AddedTransport(setup), longest_message_(setup.longest_message), slots_(2 * setup.slots) {}
+      : AddedTransport(setup), max_message_bytes_(setup.max_message_bytes), slots_(2 * setup.slots) {}
 
   std::string offer(int peer, Lane lane) override;
   void accept(int peer, Lane lane, std::string_view peers_offer) override;
   bool is_ready(int peer, Lane lane) override;
   void discard(int peer, Lane lane) noexcept override;
 
-  Abilities abilities() const noexcept override { return {.queues_messages = true}; }
+  Capabilities capabilities() const noexcept override { return {.queues_messages = true}; }
   Inlet& inlet(int peer, Lane lane) override { return link(peer, lane).inlet; }
   Outlet& outlet(std::span<const int> peers, Lane lane) override { return link(peers.front(), lane).outlet; }
-  void withdraw_loans() noexcept override {}  // its links never use zero-copy
+  void cancel_zero_copy() noexcept override {}  // its links never use zero-copy
 
   void add_events(std::pmr::vector<pollfd>& events) override;
-  std::optional<Breakage> find_breakage() override;
-  bool is_quiet() noexcept override;
+  std::optional<LinkError> find_link_error() override;
+  bool is_quiescent() noexcept override;
 
  private:
   using Key = std::pair<int, Lane>;
@@ -41,7 +41,7 @@ class UdsTransport : public AddedTransport {
 
   Link& link(int peer, Lane lane);
 
-  size_t longest_message_;
+  size_t max_message_bytes_;
   size_t slots_;
   std::map<Key, Handshake> handshakes_;  // the control thread's own
   std::mutex mutex_;                     // that thread adds to `links_` while another walks it

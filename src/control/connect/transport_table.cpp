@@ -44,7 +44,7 @@ Outlet& TransportTable::outlet(std::span<const int> peers, Lane lane) {
   std::map<Transport*, std::vector<int>> destinations_by_transport;
   for (const int& peer : peers) {
     Transport* transport = transport_for(peer, lane);
-    if (transport->abilities().fans_out) {
+    if (transport->capabilities().fans_out) {
       destinations_by_transport[transport].push_back(peer);
     } else {
       outlets.push_back(&transport->outlet({&peer, 1}, lane));

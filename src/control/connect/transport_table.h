@@ -50,9 +50,9 @@ class TransportTable {
   // Call this on the thread that uses the links. It says whether the peers can see all that this rank has sent, as they
   // can at once in shared memory. Only then can its waiting be part of a deadlock.
   bool are_quiescent() {
-    bool all_are = !verbs_ || verbs_->is_quiet();  // each is asked every time
-    for (const auto& [name, transport] : added_) all_are &= transport->is_quiet();
-    return tcp_.is_quiet() && all_are;
+    bool all_are = !verbs_ || verbs_->is_quiescent();  // each is asked every time
+    for (const auto& [name, transport] : added_) all_are &= transport->is_quiescent();
+    return tcp_.is_quiescent() && all_are;
   }
 
   Outlet& outlet(std::span<const int> peers, Lane lane);

@@ -6,10 +6,10 @@ namespace hccl::control {
 
 bool LinkActivity::poll() {
   const std::lock_guard lock(mutex_);
-  const bool are_quiet = transports_.are_quiescent();
-  if (!are_quiet) ++epoch_;
-  polled_quiet_at_ = are_quiet ? std::optional(Clock::now()) : std::nullopt;
-  return are_quiet;
+  const bool are_quiescent = transports_.are_quiescent();
+  if (!are_quiescent) ++epoch_;
+  polled_quiescent_at_ = are_quiescent ? std::optional(Clock::now()) : std::nullopt;
+  return are_quiescent;
 }
 
 bool LinkActivity::uses_added_transport() const {
@@ -28,12 +28,12 @@ bool LinkActivity::uses_added_transport() const {
 std::optional<uint64_t> LinkActivity::idle_epoch() {
   const std::lock_guard lock(mutex_);
   // An added transport need not be thread-safe, so only a stalled call can vouch for it.
-  const bool was_polled = polled_quiet_at_ && Clock::now() - *polled_quiet_at_ < engine::kStallExpiry;
+  const bool was_polled = polled_quiescent_at_ && Clock::now() - *polled_quiescent_at_ < engine::kStallExpiry;
   if (!was_polled && uses_added_transport()) return std::nullopt;
   // The first answer may be about bytes that arrived long ago.
   for (int attempt = 0; attempt < 2; ++attempt, ++epoch_) {
-    const bool is_verbs_quiet = !transports_.verbs() || transports_.verbs()->is_quiet();
-    if (transports_.tcp().is_quiet() && is_verbs_quiet) return epoch_;
+    const bool is_verbs_quiescent = !transports_.verbs() || transports_.verbs()->is_quiescent();
+    if (transports_.tcp().is_quiescent() && is_verbs_quiescent) return epoch_;
   }
   return std::nullopt;
 }

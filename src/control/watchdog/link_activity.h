@@ -25,7 +25,7 @@ class LinkActivity {
   int ranks_;
   std::mutex mutex_;
   uint64_t epoch_ = 0;
-  std::optional<Time> polled_quiet_at_;
+  std::optional<Time> polled_quiescent_at_;
 };
 
 }  // namespace hccl::control

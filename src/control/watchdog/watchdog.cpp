@@ -229,7 +229,7 @@ void Watchdog::report_peer_gone(int peer, engine::Signature call) {
   throw engine::PeerLoss(peer, absence);
 }
 
-void Watchdog::report_link_error(const Transport::Breakage& link, engine::Signature call) {
+void Watchdog::report_link_error(const Transport::LinkError& link, engine::Signature call) {
   if (link.is_callers_fault) {
     return fail(Error(hcclInvalidUsage, "{} cannot finish: {}; check the pointers and counts of this rank's calls",
                       call.describe(), link.reason));
@@ -283,7 +283,7 @@ void Watchdog::compare(int peer, engine::Signature theirs) {
 }
 
 void Watchdog::report_stall(const engine::Stall& stall) {
-  const bool is_quiet = link_activity_.poll();
+  const bool is_quiescent = link_activity_.poll();
   DeadlockDetector::of_this_process().record_stall(stall.waited);
   std::unique_lock lock(mutex_);
   PeerState& peer = state_of(stall.peer);
@@ -303,22 +303,22 @@ void Watchdog::report_stall(const engine::Stall& stall) {
     return fail(Error(hcclRemoteError, "{} cannot finish: {} has revoked its communicator", stall.call.describe(),
                       peer_table_.describe(stall.peer)));
   }
-  hang_reporter_.record_stall(stall, [&] { return describe_stall(chain, stall, is_quiet); });
+  hang_reporter_.record_stall(stall, [&] { return describe_stall(chain, stall, is_quiescent); });
   if (const Duration timeout = timeout_; timeout == Duration::zero() || stall.waited < timeout) return;
   if (const std::optional<std::string> missing_ranks = hang_reporter_.missing_ranks(stall)) {
     fail(Error(hcclRemoteError,
                "timeout after {:.1f} s without progress: {}{}. Check that rank, or raise HCCL_EXEC_TIMEOUT; one thread "
                "that drives several ranks needs a group",
-               to_seconds(stall.waited), describe_stall(chain, stall, is_quiet), *missing_ranks));
+               to_seconds(stall.waited), describe_stall(chain, stall, is_quiescent), *missing_ranks));
   }
 }
 
-std::string Watchdog::describe_stall(const WaitChain& chain, const engine::Stall& stall, bool is_quiet) const {
+std::string Watchdog::describe_stall(const WaitChain& chain, const engine::Stall& stall, bool is_quiescent) const {
   std::string description = explain(chain, peer_table_);
   if (const std::string routes = bus_.why_unreached(stall.peer); !routes.empty()) {
     description += "; connections were tried at " + routes;
   }
-  if (!is_quiet) description += fmt::format("; data from rank {} is stuck in the network", rank_);
+  if (!is_quiescent) description += fmt::format("; data from rank {} is stuck in the network", rank_);
   return description;
 }
 

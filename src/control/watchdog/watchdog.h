@@ -78,7 +78,7 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
   bool has_died(int peer) const noexcept override;
   void fail(const Error& error) noexcept override;
   void report_peer_gone(int peer, engine::Signature call) override;
-  void report_link_error(const Transport::Breakage& link, engine::Signature call) override;
+  void report_link_error(const Transport::LinkError& link, engine::Signature call) override;
   void report_mismatch(int peer, engine::Signature ours, engine::Signature theirs) override;
   void report_stall(const engine::Stall& stall) override;
 
@@ -108,7 +108,7 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
   void propagate_recovery(int origin);
   void fail_descendants(int origin);
   std::optional<Error> unreported_mismatch() const;
-  std::string describe_stall(const WaitChain& chain, const engine::Stall& stall, bool is_quiet) const;
+  std::string describe_stall(const WaitChain& chain, const engine::Stall& stall, bool is_quiescent) const;
   bool awaits_cause_from(int peer);
   std::string probe_message(Duration waited = {});
   void probe(int peer, Duration waited = {});

@@ -87,7 +87,7 @@ void DeviceMonitor::report_blocking_peers(const Report& report, Time now, bool i
   if (!is_tick) return;
 
   // A proxy also listens on links that no call needs, and their end is no fault.
-  if (const std::optional<Transport::Breakage> broken = resources_.links.find_breakage()) {
+  if (const std::optional<Transport::LinkError> broken = resources_.links.find_link_error()) {
     const auto awaited = std::ranges::find(report.blocked_calls, broken->peer, &BlockedCall::peer);
     if (awaited != report.blocked_calls.end()) return health_monitor().report_link_error(*broken, call_of(*awaited));
   }

@@ -13,9 +13,9 @@ StoreMode store_for(algo::Buffer buffer, const auto& slice) {
   return buffer == algo::Buffer::kOutput ? slice.output_store() : StoreMode::kCached;
 }
 
-Outlet::Cargo payload_hint_of(const PlanStep& step) {
-  if (!step.reduction.finishes) return Outlet::Cargo::kOperand;
-  return step.reduce ? Outlet::Cargo::kFreshResult : Outlet::Cargo::kResult;
+Outlet::PayloadHint payload_hint_of(const PlanStep& step) {
+  if (!step.reduction.finishes) return Outlet::PayloadHint::kOperand;
+  return step.reduce ? Outlet::PayloadHint::kFreshResult : Outlet::PayloadHint::kResult;
 }
 
 }  // namespace
@@ -145,12 +145,12 @@ inline bool Executor::may_zero_copy(const PlanStep& step, const auto& slice, siz
 
 bool Executor::send(PlanStep& step, const auto& slice, size_t bytes) noexcept {
   const algo::Part& part = step.parts.front();
-  Outlet::Offer offer = Outlet::Offer::kRefused;
+  Outlet::ZeroCopy zero_copy = Outlet::ZeroCopy::kRefused;
   if (may_zero_copy(step, slice, bytes)) {
-    offer = step.outlet->offer({slice.address(step.zero_copy.buffer, part), bytes}, payload_hint_of(step));
+    zero_copy = step.outlet->try_zero_copy({slice.address(step.zero_copy.buffer, part), bytes}, payload_hint_of(step));
   }
-  std::byte* const slot = offer == Outlet::Offer::kRefused ? step.outlet->reserve(bytes) : nullptr;
-  if (!slot && offer != Outlet::Offer::kAccepted) return block_on(step.outlet->awaited_peer());
+  std::byte* const slot = zero_copy == Outlet::ZeroCopy::kRefused ? step.outlet->reserve(bytes) : nullptr;
+  if (!slot && zero_copy != Outlet::ZeroCopy::kAccepted) return block_on(step.outlet->awaited_peer());
   needs_flush_ |= !slot;
 
   if (!slot) {
@@ -179,10 +179,10 @@ bool Executor::run(PlanStep& step, const auto& slice) noexcept {
 }
 
 [[gnu::noinline]] Progress Executor::flush_outlets() noexcept {
-  return settle_each(plan_.outlets, [&](const Outlet* late) { peer_ = late->awaited_peer(); });
+  return flush_each(plan_.outlets, [&](const Outlet* late) { peer_ = late->awaited_peer(); });
 }
 
-[[gnu::noinline]] bool Executor::progress_outlets() const noexcept { return push_each(plan_.outlets); }
+[[gnu::noinline]] bool Executor::progress_outlets() const noexcept { return progress_each(plan_.outlets); }
 
 inline Progress Executor::pause(bool moved) noexcept {
   if (needs_flush_ && fault_ == Fault::kNone) moved |= progress_outlets();
@@ -237,7 +237,7 @@ inline Progress Executor::advance_single_slice() noexcept {
 }
 
 [[gnu::flatten]] Progress Executor::advance(unsigned polls) noexcept {
-  if (plan_.abilities.queues_messages) return advance_over_network(polls);
+  if (plan_.capabilities.queues_messages) return advance_over_network(polls);
   polls_ = polls;
   return is_single_slice() ? advance_single_slice() : advance_sliced();
 }

@@ -38,7 +38,7 @@ class Executor {
         scratch_(scratch),
         range_(range),
         expected_(signature.label()),
-        needs_flush_(plan.abilities.queues_messages),
+        needs_flush_(plan.capabilities.queues_messages),
         peer_(plan.own_rank) {}
 
   // Polls up to `polls` times for a message before it returns. It is never done after a fault.
@@ -71,7 +71,7 @@ class Executor {
  private:
   // Network plans never take the single-slice path: beside a network's latency it would save nothing.
   bool is_single_slice() const {
-    return !plan_.abilities.queues_messages && call_.count < plan_.min_sliced_count && range_.is_whole();
+    return !plan_.capabilities.queues_messages && call_.count < plan_.min_sliced_count && range_.is_whole();
   }
   Progress advance_single_slice() noexcept;
   Progress advance_sliced() noexcept;

@@ -156,7 +156,7 @@ inline Progress Operation::start() {
   }
   std::byte* const scratch = comm_state_->scratch_of(*plan_);
   const size_t channels = role_.vote ? 1 : comm_state_->channels_for(*call_);
-  if (!plan_->abilities.registers_buffers && plan_valid_until_ > 0 && channels == 1) {
+  if (!plan_->capabilities.registers_buffers && plan_valid_until_ > 0 && channels == 1) {
     comm_state_->mark_ready(*call_, *plan_, plan_valid_until_);
   }
   if (search_) comm_state_->online_tuner()->start_clock();
@@ -171,10 +171,10 @@ inline Progress Operation::start() {
     throttle_.start(*comm_state_, *call_, role_.is_critical, *executor_);
   }
   // A bulk call can sleep: the network's buffers cover the wake-up, and the application or urgent calls need the CPU.
-  prefers_sleep_ = bytes_ >= kMinBulkBytes && plan_->abilities.queues_messages &&
+  prefers_sleep_ = bytes_ >= kMinBulkBytes && plan_->capabilities.queues_messages &&
                    (comm_state_->queued > 0 || comm_state_->resources().qos_class.should_yield());
-  if (plan_->abilities.registers_buffers) {
-    for (Transport* transport : plan_->transports) transport->expose(executor_->buffers());
+  if (plan_->capabilities.registers_buffers) {
+    for (Transport* transport : plan_->transports) transport->register_buffers(executor_->buffers());
   }
   return Progress::kMoved;
 }
@@ -267,8 +267,8 @@ void Operation::abandon_links() noexcept {
 }
 
 void Operation::end_executor() noexcept {
-  if (executor_ && plan_->abilities.registers_buffers) {
-    for (Transport* transport : plan_->transports) transport->conceal(executor_->buffers());
+  if (executor_ && plan_->capabilities.registers_buffers) {
+    for (Transport* transport : plan_->transports) transport->deregister_buffers(executor_->buffers());
   }
   executor_.reset();
   channels_ = nullptr;

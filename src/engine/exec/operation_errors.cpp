@@ -91,7 +91,7 @@ Progress Operation::handle_errors(Progress progress) {
 Progress Operation::handle_peer_loss(const PeerLoss& loss) noexcept {
   if (executor_) {
     abandon_links();
-    for (Transport* transport : plan_->transports) transport->withdraw_loans_to(loss.peer, plan_->shape.lane);
+    for (Transport* transport : plan_->transports) transport->cancel_zero_copy_to(loss.peer, plan_->shape.lane);
   }
   comm_state_->tag_matcher().mark_loss_reported(loss.peer);
   if (tagged_recv_ && comm_state_->tag_matcher().abandon_step(*tagged_recv_)) {
@@ -131,7 +131,7 @@ void Operation::report_stall(Duration waited) {
   for (Transport* transport : transports) {
     if (!transport) continue;
     try {
-      if (const auto broken = transport->find_breakage()) health_monitor.report_link_error(*broken, signature_);
+      if (const auto broken = transport->find_link_error()) health_monitor.report_link_error(*broken, signature_);
     } catch (const PeerLoss& loss) {
       comm_state_->mark_disconnected(loss.peer);  // the transfers that need it fail at their next poll
     }

@@ -140,8 +140,8 @@ std::optional<int> Plan::connect(Connector& connector) {
     if (!transport && !missing) missing = peer;
     if (!transport || std::ranges::count(transports, transport) > 0) return;
     transports.push_back(transport);
-    abilities.queues_messages |= transport->abilities().queues_messages;
-    abilities.registers_buffers |= transport->abilities().registers_buffers;
+    capabilities.queues_messages |= transport->capabilities().queues_messages;
+    capabilities.registers_buffers |= transport->capabilities().registers_buffers;
   };
   for (const PlanStep& step : steps) {
     for (const PlanStep::Input& input : step.inputs) reach(input.peer);
@@ -156,7 +156,7 @@ std::optional<int> Plan::connect(Connector& connector) {
     if (step.to.empty()) continue;
     step.outlet = &connector.outlet(step.to, lane);
     step.sends_over_network = std::ranges::any_of(
-        step.to, [&](int peer) { return connector.reach(peer, lane)->abilities().queues_messages; });
+        step.to, [&](int peer) { return connector.reach(peer, lane)->capabilities().queues_messages; });
     if (std::ranges::count(outlets, step.outlet) == 0) outlets.push_back(step.outlet);
   }
   connected = true;
@@ -164,7 +164,7 @@ std::optional<int> Plan::connect(Connector& connector) {
 }
 
 void Plan::cancel_zero_copy() const noexcept {
-  for (Transport* transport : transports) transport->withdraw_loans();
+  for (Transport* transport : transports) transport->cancel_zero_copy();
 }
 
 }  // namespace hccl::engine

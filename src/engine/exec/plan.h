@@ -100,7 +100,7 @@ struct Plan {
   bool connected = false;
   std::vector<Transport*> transports;
   std::vector<Outlet*> outlets;
-  Transport::Abilities abilities;  // of any of its transports
+  Transport::Capabilities capabilities;  // of any of its transports
 
  private:
   void add_axpby_steps(const algo::Schedule& schedule);

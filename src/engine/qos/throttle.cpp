@@ -4,14 +4,14 @@ namespace hccl::engine {
 
 bool QosThrottle::shares_network(const CommState& comm_state, const Plan& plan) {
   const QosClass& qos_class = comm_state.resources().qos_class;
-  return plan.abilities.queues_messages && qos_class.uses_network() && qos_class.is_contended();
+  return plan.capabilities.queues_messages && qos_class.uses_network() && qos_class.is_contended();
 }
 
 void QosThrottle::start(CommState& comm_state, const Call& call, bool is_critical, Executor& executor) noexcept {
   constexpr double kThreadBytesPerNs = 10;
   const Plan& plan = executor.plan();
   qos_class_ = &comm_state.resources().qos_class;
-  const bool is_networked = plan.abilities.queues_messages && qos_class_->uses_network();
+  const bool is_networked = plan.capabilities.queues_messages && qos_class_->uses_network();
   size_t bytes_for_an_element = 0;
   for (const PlanStep& step : plan.steps) {
     const size_t copies = !is_networked ? 1 : step.sends_over_network ? step.to.size() : 0;

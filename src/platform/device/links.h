@@ -28,7 +28,7 @@ class DeviceLinks {
   virtual bool progress_proxies() = 0;
   // For a peer that has left: whether something that it sent may still be in flight.
   virtual bool may_still_deliver(int peer) = 0;
-  virtual std::optional<Transport::Breakage> find_breakage() = 0;
+  virtual std::optional<Transport::LinkError> find_link_error() = 0;
 };
 
 // Words of pinned memory that a device uses too. Each release pairs with a kernel's poll, and each acquire with its
