@@ -3,7 +3,7 @@
 #include "api/guard.h"
 #include "engine/call/call.h"
 
-namespace hccl {
+namespace hccl::api {
 
 inline engine::Call make_call(Collective collective, const void* input, void* output, size_t count, hcclDataType_t type,
                               int root = 0) {
@@ -15,4 +15,4 @@ inline engine::Call make_call(Collective collective, const void* input, void* ou
           .output = static_cast<std::byte*>(output)};
 }
 
-}  // namespace hccl
+}  // namespace hccl::api

@@ -1,7 +1,7 @@
 #include "api/calls.h"
 #include "comm/submit/enqueue.h"
 
-namespace hccl {
+namespace hccl::api {
 namespace {
 
 using enum Collective;
@@ -25,9 +25,10 @@ template <Collective kCollective>
 }
 
 }  // namespace
-}  // namespace hccl
+}  // namespace hccl::api
 
 using namespace hccl;
+using namespace hccl::api;
 
 hcclResult_t hcclAllReduce(const void* sendbuff, void* recvbuff, size_t count, hcclDataType_t datatype, hcclRedOp_t op,
                            hcclComm_t comm, hcclStream_t stream) {

@@ -5,6 +5,7 @@
 #include "hixl/topics.h"
 
 using namespace hccl;
+using namespace hccl::api;
 
 namespace {
 

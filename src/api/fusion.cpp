@@ -5,6 +5,7 @@
 #include "comm/submit/tiles.h"
 
 using namespace hccl;
+using namespace hccl::api;
 
 namespace {
 

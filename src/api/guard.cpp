@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "comm/submit/group.h"
 
-namespace hccl {
+namespace hccl::api {
 namespace {
 
 // Of fixed size, so that running out of memory can be reported too.
@@ -65,4 +65,4 @@ const char* last_error_text() noexcept {
   return process_text.data();
 }
 
-}  // namespace hccl
+}  // namespace hccl::api

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "engine/call/validate.h"
 
-namespace hccl {
+namespace hccl::api {
 
 // Makes the exception being handled the thread's last error, and gives its code. With `is_query` it is not logged, and
 // does not fail an open group.
@@ -44,4 +44,4 @@ inline Duration to_duration(double seconds) {
 
 inline hcclResult_t success_if(bool has_ended) { return has_ended ? hcclSuccess : hcclInProgress; }
 
-}  // namespace hccl
+}  // namespace hccl::api

@@ -6,7 +6,7 @@
 #include "comm/plugins/registry.h"
 #include "comm/plugins/translation.h"
 
-namespace hccl {
+namespace hccl::api {
 namespace {
 
 extern const hcommApi_t kHcommVersion1;
@@ -186,10 +186,11 @@ const hcommApi_t kHcommVersion1{.size = sizeof(hcommApi_t),
                                 .fail = fail_schedule};
 
 }  // namespace
-}  // namespace hccl
+}  // namespace hccl::api
 
 hcclResult_t hcommGetApi(int oldestVersion, int newestVersion, const hcommApi_t** api) {
   using namespace hccl;
+  using namespace hccl::api;
   return guarded(__func__, nullptr, [&] {
     constexpr std::array<const hcommApi_t*, HCOMM_VERSION> kTables{&kHcommVersion1};
     *required(api, "api") = nullptr;

@@ -3,6 +3,7 @@
 #include "hixl/kv_cache.h"
 
 using namespace hccl;
+using namespace hccl::api;
 using hixl::KvCache;
 using hixl::KvRemote;
 

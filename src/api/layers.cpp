@@ -3,6 +3,7 @@
 #include "base/log.h"
 
 using namespace hccl;
+using namespace hccl::api;
 
 hcclResult_t hcclSetDialect(hcclDialect_t dialect) {
   return guarded(__func__, nullptr, [&] {

@@ -1,6 +1,7 @@
 #include "api/guard.h"
 
 using namespace hccl;
+using namespace hccl::api;
 
 hcclResult_t hcclGetVersion(int* version) {
   return guarded(__func__, nullptr, [&] { *required(version, "version") = HCCL_VERSION_CODE; });

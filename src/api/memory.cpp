@@ -5,6 +5,7 @@
 #include "platform/host/allocations.h"
 
 using namespace hccl;
+using namespace hccl::api;
 
 namespace {
 
@@ -12,8 +13,8 @@ void allocate_memory(void** result, size_t bytes, const hcclOptions_t* options) 
   *required(result, "ptr") = nullptr;
   const int device = comm::device_in(options);
   if (bytes == 0) return;
-  *result = device == HCCL_DEVICE_HOST ? process_local<Allocations>().allocate(bytes)
-                                       : device_backend().allocate(device, bytes);
+  *result = device == HCCL_DEVICE_HOST ? process_local<platform::Allocations>().allocate(bytes)
+                                       : platform::device_backend().allocate(device, bytes);
 }
 
 }  // namespace
@@ -28,7 +29,7 @@ hcclResult_t hcclMemAllocWithOptions(void** ptr, size_t size, const hcclOptions_
 
 hcclResult_t hcclMemFree(void* ptr) {
   return guarded(__func__, nullptr, [&] {
-    if (ptr && !device_backend().release(ptr)) process_local<Allocations>().free(ptr);
+    if (ptr && !platform::device_backend().release(ptr)) process_local<platform::Allocations>().free(ptr);
   });
 }
 

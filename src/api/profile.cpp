@@ -5,6 +5,7 @@
 #include "profile/metrics.h"
 
 using namespace hccl;
+using namespace hccl::api;
 
 namespace {
 

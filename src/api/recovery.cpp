@@ -4,6 +4,7 @@
 #include "comm/resize.h"
 
 using namespace hccl;
+using namespace hccl::api;
 
 hcclResult_t hcclCommRevoke(hcclComm_t comm, int revokeFlags) {
   return guarded(__func__, comm, [&] {

@@ -3,6 +3,7 @@
 #include "engine/async/progress.h"
 
 using namespace hccl;
+using namespace hccl::api;
 
 namespace {
 

@@ -13,14 +13,14 @@ inline std::shared_ptr<Connection> find(hixlPeer_t handle) { return HandleMap<Co
 
 inline std::string checked_name(const char* name) {
   constexpr size_t kMaxNameBytes = 255;
-  const size_t length = strnlen(required(name, "name"), kMaxNameBytes + 1);
+  const size_t length = strnlen(api::required(name, "name"), kMaxNameBytes + 1);
   if (length == 0 || length > kMaxNameBytes) reject("a name has 1 to {} bytes", kMaxNameBytes);
   return name;
 }
 
 template <class T>
 std::span<T> checked_array(T* items, size_t count, const char* name) {
-  if (count > 0) required(items, name);
+  if (count > 0) api::required(items, name);
   return {items, engine::checked_bytes(count, 1)};
 }
 

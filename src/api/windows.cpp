@@ -3,6 +3,7 @@
 #include "comm/submit/enqueue.h"
 
 using namespace hccl;
+using namespace hccl::api;
 
 namespace {
 

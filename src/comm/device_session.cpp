@@ -17,13 +17,15 @@ constexpr size_t kMaxDeviceSlotBytes = 256 << 10;
 constexpr size_t kMinEfficientSlotBytes = 64 << 10;
 constexpr size_t kMinDeviceSlotBytes = 4 << 10;
 
-bool shares_device(const DeviceInfo& one, const DeviceInfo& other) { return one.device == other.device; }
+bool shares_device(const platform::DeviceInfo& one, const platform::DeviceInfo& other) {
+  return one.device == other.device;
+}
 
 // The ranks of this process that share the device of `rank`, including `rank` itself.
 uint32_t threads_on_device(const control::PeerTable& peer_table, int rank) {
   uint32_t threads = 0;
   for (int other = 0; other < peer_table.size(); ++other) {
-    const DeviceInfo& its = peer_table[other].device;
+    const platform::DeviceInfo& its = peer_table[other].device;
     if (shares_device(its, peer_table[rank].device) && its.process == peer_table[rank].device.process) ++threads;
   }
   return threads;
@@ -45,18 +47,19 @@ uint32_t useful_channels(const control::PeerTable& peer_table) {
   if (std::ssize(peer_table.sharing_memory_with(0)) < peer_table.size()) return 1;
   uint32_t channels = UINT32_MAX;
   for (int rank = 0; rank < peer_table.size(); ++rank) {
-    const DeviceInfo& its = peer_table[rank].device;
+    const platform::DeviceInfo& its = peer_table[rank].device;
     if (!shares_device(its, peer_table[0].device) || its.may_use_peer_access == 0) {
       channels = std::min(channels, kMaxPcieChannels);
     }
-    channels = std::min(channels, max_resident_blocks(its.multiprocessors, threads_on_device(peer_table, rank)));
+    channels =
+        std::min(channels, platform::max_resident_blocks(its.multiprocessors, threads_on_device(peer_table, rank)));
   }
   return channels;
 }
 
 // A kernel may wait for another thread's launch, which that thread's earlier CUDA calls can block.
 void warn_once_of_shared_device() {
-  if (!device_backend().loads_kernels_lazily() || !is_first_time("CUDA's settings")) return;
+  if (!platform::device_backend().loads_kernels_lazily() || !is_first_time("CUDA's settings")) return;
   log(LogLevel::kWarn,
       "several ranks of this process share a device, and CUDA loads kernels lazily. Unless the ranks call in one "
       "group, "
@@ -65,8 +68,8 @@ void warn_once_of_shared_device() {
 
 }  // namespace
 
-DeviceInfo describe_device(int ordinal, const Settings& settings) {
-  DeviceInfo described = device_backend().describe(ordinal);
+platform::DeviceInfo describe_device(int ordinal, const Settings& settings) {
+  platform::DeviceInfo described = platform::device_backend().describe(ordinal);
   described.may_use_peer_access = settings.transports.pcie ? 1 : 0;
   return described;
 }
@@ -82,13 +85,13 @@ DeviceGeometry choose_device_geometry(const control::PeerTable& peer_table, cons
 }
 
 DeviceSession::DeviceSession(int ordinal, int rank, const control::PeerTable& peer_table, const algo::JobInfo& job_info,
-                             const Settings& settings, Connector& network)
+                             const Settings& settings, platform::Connector& network)
     : ordinal_(ordinal),
       rank_(rank),
       peer_table_(peer_table),
       job_info_(job_info),
       settings_(settings),
-      device_(device_backend().open(ordinal)),
+      device_(platform::device_backend().open(ordinal)),
       transport_(*device_, control::inbox_layout(job_info), job_info.ranks, network),
       scratch_bytes_(round_up(algo::max_scratch_bytes(job_info, rank), kMinDeviceSlotBytes) *
                      static_cast<size_t>(job_info.device_channels)),
@@ -100,7 +103,7 @@ engine::DeviceResources DeviceSession::resources(const shm::ShmTransport& shm) {
   const uint32_t processes = processes_on_device(peer_table_, rank_);
   if (processes > 1) control_block_ = device_->pin(shm.device_area_for(rank_), pcie::ControlBlock::kBytes);
   auto* const control_block = reinterpret_cast<pcie::ControlBlock*>(control_block_.on_host.get());
-  const size_t queues = device_backend().hardware_queue_count();
+  const size_t queues = platform::device_backend().hardware_queue_count();
   return {.ordinal = ordinal_,
           .device = *device_,
           .links = transport_,
@@ -114,13 +117,13 @@ engine::DeviceResources DeviceSession::resources(const shm::ShmTransport& shm) {
           // In a shared queue, whatever follows one rank's kernel would keep another's from starting.
           .launches_block = settings_.launches_block || threads_on_device(peer_table_, rank_) > queues,
           // A library thread makes the RMA copies. Each of these conditions can block them behind the waiting kernel.
-          .window_calls_block =
-              queues == 1 || device_backend().loads_kernels_lazily() || has_loaded_library("libtorch_cuda.so")};
+          .window_calls_block = queues == 1 || platform::device_backend().loads_kernels_lazily() ||
+                                has_loaded_library("libtorch_cuda.so")};
 }
 
 void DeviceSession::add_local_peer(int peer, const shm::ShmTransport& shm) {
-  const DeviceInfo& ours = peer_table_[rank_].device;
-  const DeviceInfo& theirs = peer_table_[peer].device;
+  const platform::DeviceInfo& ours = peer_table_[rank_].device;
+  const platform::DeviceInfo& theirs = peer_table_[peer].device;
   transport_.add_local_peer(
       {.rank = peer,
        .our_device_area = shm.device_area_for(peer),

@@ -7,7 +7,7 @@
 
 namespace hccl::comm {
 
-DeviceInfo describe_device(int ordinal, const Settings& settings);
+platform::DeviceInfo describe_device(int ordinal, const Settings& settings);
 
 // The number and slot size of the rings between devices. All ranks choose the same.
 struct DeviceGeometry {
@@ -22,7 +22,7 @@ class DeviceSession {
  public:
   // `network` is not used before the first call.
   DeviceSession(int ordinal, int rank, const control::PeerTable& peer_table, const algo::JobInfo& job_info,
-                const Settings& settings, Connector& network);
+                const Settings& settings, platform::Connector& network);
 
   int ordinal() const { return ordinal_; }
   pcie::PcieTransport& transport() { return transport_; }
@@ -39,11 +39,11 @@ class DeviceSession {
   const control::PeerTable& peer_table_;
   const algo::JobInfo& job_info_;
   const Settings& settings_;
-  std::unique_ptr<Device> device_;
+  std::unique_ptr<platform::Device> device_;
   pcie::PcieTransport transport_;
   size_t scratch_bytes_;
-  DeviceMemory scratch_;
-  PinnedMemory control_block_;
+  platform::DeviceMemory scratch_;
+  platform::PinnedMemory control_block_;
 };
 
 }  // namespace hccl::comm

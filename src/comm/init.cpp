@@ -40,7 +40,7 @@ void add_init(hcclComm_t& handle, int rank, int ranks, int device, const control
   config.blocking = settings.blocking.value_or(config.blocking);
   const algo::CustomAlgorithms registered = custom_algorithms_or_none(settings);
   Communicator::Setup init = [=](Communicator& communicator) {
-    device_backend().run_deferred_frees();
+    platform::device_backend().run_deferred_frees();
     const Deadline deadline{Clock::now() + settings.connect_timeout, communicator.aborted()};
     control::OobViaRoot at_root(bootstrap_handle, settings, rank, ranks, deadline);
     std::optional<control::OobWithRankTable> comparing;
@@ -196,13 +196,13 @@ void destroy(hcclComm_t handle) {
     failure = undelivered;
   }
   session.reset();
-  device_backend().run_deferred_frees();
+  platform::device_backend().run_deferred_frees();
   if (failure) throw Error(*failure);
 }
 
 void abort(hcclComm_t handle) {
   CommunicatorTable::abort(handle);
-  device_backend().run_deferred_frees();
+  platform::device_backend().run_deferred_frees();
 }
 
 }  // namespace hccl::comm

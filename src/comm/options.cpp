@@ -46,14 +46,14 @@ int device_in(const hcclOptions_t* given, std::optional<int> chosen) {
   if (options.memory != hcclMemoryCuda && options.memory != hcclMemoryCudaOrHost) {
     reject("options.memory is {}, which is not a hcclMemoryKind_t", static_cast<int>(options.memory));
   }
-  const int devices = device_backend().count();
+  const int devices = platform::device_backend().count();
   if (devices == 0 && options.memory == hcclMemoryCudaOrHost) return HCCL_DEVICE_HOST;
   if (devices == 0) {
     throw Error(hcclUnhandledCudaError,
                 "this process sees no CUDA device; check the driver and CUDA_VISIBLE_DEVICES, or use `hccl run "
                 "--emulate`");
   }
-  if (!chosen && options.device == HCCL_DEVICE_CURRENT) return device_backend().current();
+  if (!chosen && options.device == HCCL_DEVICE_CURRENT) return platform::device_backend().current();
   const int device = chosen.value_or(options.device);
   if (device < 0 || device >= devices) reject("there is no CUDA device {}; use 0 to {}", device, devices - 1);
   return device;

@@ -33,7 +33,7 @@ struct ParentState {
   hcclComm_t add_child(int rank, int ranks, const Establish& establish, bool replaces = true) const {
     hcclComm_t handle = CommunicatorTable::add(std::make_unique<Communicator>(rank, ranks, session->device(), config));
     CallGroup::add_setup(handle, [parent_state = *this, handle, establish, replaces](Communicator& child) {
-      device_backend().run_deferred_frees();
+      platform::device_backend().run_deferred_frees();
       const Deadline deadline{Clock::now() + parent_state.settings.connect_timeout, child.aborted(), [&] {
                                 if (parent_state.session->watchdog().has_aborted()) {
                                   throw Error(hcclInvalidUsage, "the old communicator was aborted");

@@ -185,10 +185,10 @@ void Session::throw_if_unreachable(int peer, const Deadline& deadline) {
 }
 
 void Session::connect_to(int peer, const Deadline& deadline) {
-  Doorbell* const doorbell = &doorbell_;
+  platform::Doorbell* const doorbell = &doorbell_;
   while (peer != comm_state_.resources().rank && !bus_.connect(peer)) {
     throw_if_unreachable(peer, deadline);
-    Doorbell::sleep({&doorbell, 1}, deadline.check_and_next_poll() - Clock::now());
+    platform::Doorbell::sleep({&doorbell, 1}, deadline.check_and_next_poll() - Clock::now());
   }
 }
 
@@ -206,7 +206,7 @@ void Session::connect_devices(const Deadline& deadline) {
   const auto await = [&](int peer) {
     throw_if_unreachable(peer, deadline);
     std::this_thread::sleep_until(
-        std::min(deadline.check_and_next_poll(), Clock::now() + poll_period(Clock::now() - start)));
+        std::min(deadline.check_and_next_poll(), Clock::now() + platform::poll_period(Clock::now() - start)));
   };
   while (const std::optional<int> awaited = pcie.advance_handshakes()) await(*awaited);
   comm_state_.device_executor()->check_links(local_peers, await);

@@ -111,9 +111,9 @@ class Session {
   engine::ChannelBudget channels_;
   double min_ranks_per_cpu_;
   std::vector<int> ring_;  // from the next rank round to this one
-  SimdKernels host_;
+  platform::SimdKernels host_;
   std::unique_ptr<DeviceSession> device_session_;  // null on host memory; outlives the NICs' memory regions
-  Doorbell doorbell_;
+  platform::Doorbell doorbell_;
   control::TransportTable transports_;
   control::ControlBus bus_;
   control::Watchdog watchdog_;

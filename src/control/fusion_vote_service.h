@@ -20,7 +20,7 @@ namespace hccl::control {
 // guards `latest_` and `latest_agreed_`, and serialises changes to `disabled_from_`.
 class FusionVoteService final : public engine::FusionVoteState, public ControlBus::Observer {
  public:
-  FusionVoteService(int rank, const engine::CallLog& calls, ControlBus& bus, const Doorbell& engine)
+  FusionVoteService(int rank, const engine::CallLog& calls, ControlBus& bus, const platform::Doorbell& engine)
       : rank_(rank), calls_(calls), bus_(bus), engine_(engine) {}
 
   bool is_disabled() const noexcept override { return disabled_from_ != UINT64_MAX; }
@@ -40,7 +40,7 @@ class FusionVoteService final : public engine::FusionVoteState, public ControlBu
   int rank_;
   const engine::CallLog& calls_;
   ControlBus& bus_;
-  const Doorbell& engine_;
+  const platform::Doorbell& engine_;
   std::atomic<uint64_t> disabled_from_{UINT64_MAX};
 
   std::set<int> queried_peers_;      // about the latest vote; belongs to the driving thread

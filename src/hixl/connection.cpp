@@ -66,7 +66,7 @@ void Connection::end(std::string_view how) noexcept {
       }
     }
     wireup_.session.reset();
-    if (std::exchange(wireup_.probe, nullptr)) device_backend().run_deferred_frees();
+    if (std::exchange(wireup_.probe, nullptr)) platform::device_backend().run_deferred_frees();
   });
 }
 

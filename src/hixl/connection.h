@@ -13,7 +13,7 @@ struct EndpointState {
 
   RegionTable region_table;
   NotificationQueue notifications;
-  Doorbell connection_ended;
+  platform::Doorbell connection_ended;
 };
 
 // The object behind a hixlPeer_t: a session of two ranks, and the rma::Worker that drives it. Any thread may use it,
@@ -50,7 +50,9 @@ class Connection final : rma::WorkerCallbacks {
   std::string handle_rpc(std::string_view rpc) override;
   void on_end(const Error& why) noexcept override;
   Duration timeout() const override { return wireup_.session->settings().transfer.timeout; }
-  Transport* transport_for(int peer) override { return wireup_.session->transports().transport_for(peer, rma::kLane); }
+  platform::Transport* transport_for(int peer) override {
+    return wireup_.session->transports().transport_for(peer, rma::kLane);
+  }
   std::string describe(int /*peer*/) const override { return description_; }
 
   std::shared_ptr<EndpointState> endpoint_state_;

@@ -98,7 +98,7 @@ void Endpoint::reap_ended() {
 }
 
 void Endpoint::serve() noexcept {
-  const Doorbell& doorbell = endpoint_state_->connection_ended;
+  const platform::Doorbell& doorbell = endpoint_state_->connection_ended;
   for (bool has_warned = false; !is_closed_;) {
     try {
       net::Poller poller(Time::max());

@@ -6,7 +6,7 @@
 namespace hccl::hixl {
 
 RegionTable::RegionTable(int device) {
-  if (device != HCCL_DEVICE_HOST) device_memory_ = device_backend().address_space(device);
+  if (device != HCCL_DEVICE_HOST) device_memory_ = platform::device_backend().address_space(device);
 }
 
 bool RegionTable::is_on_device(const std::byte* address) const {

@@ -37,7 +37,7 @@ class RegionTable {
   std::vector<rma::MemoryRegion> probe_regions(std::span<const std::span<std::byte>> buffers) const;
   bool is_on_device(const std::byte* address) const;
 
-  std::unique_ptr<DeviceAddressSpace> device_memory_;  // null on the host
+  std::unique_ptr<platform::DeviceAddressSpace> device_memory_;  // null on the host
   rma::Registry registry_;
   mutable std::mutex mutex_;
   std::map<Key, Entry> entries_;

@@ -69,15 +69,15 @@ void negotiate_settings(OobViaSocket& oob, Settings& settings) {
 // Both try to open a piece of the other's device memory.
 bool probe_devices(OobViaSocket& oob, const Wireup& wireup, bool may_try) {
   const std::string key = oob.send_recv(may_try ? encode(wireup.device->share(wireup.probe)) : "");
-  const bool can_open = may_try && !key.empty() && wireup.device->open(Reader(key).get<Device::IpcKey>());
-  device_backend().run_deferred_frees();
+  const bool can_open = may_try && !key.empty() && wireup.device->open(Reader(key).get<platform::Device::IpcKey>());
+  platform::device_backend().run_deferred_frees();
   return oob.send_recv(can_open ? "yes" : "no") == "yes" && can_open;
 }
 
-Transport& await_links(comm::Session& session, int peer, const Deadline& deadline) {
-  Doorbell* const doorbell = &session.comm_state().resources().doorbell;
-  for (;; Doorbell::sleep({&doorbell, 1}, deadline.check_and_next_poll() - Clock::now())) {
-    if (Transport* transport = session.bus().reach(peer, rma::kLane)) return *transport;
+platform::Transport& await_links(comm::Session& session, int peer, const Deadline& deadline) {
+  platform::Doorbell* const doorbell = &session.comm_state().resources().doorbell;
+  for (;; platform::Doorbell::sleep({&doorbell, 1}, deadline.check_and_next_poll() - Clock::now())) {
+    if (platform::Transport* transport = session.bus().reach(peer, rma::kLane)) return *transport;
     if (const Error* failure = session.watchdog().failure()) throw Error(*failure);
     if (session.watchdog().has_left(peer) || Clock::now() >= deadline.expiry) {
       throw Error(hcclRemoteError, "the other end disconnected or timed out during connection set-up; see its output");
@@ -96,7 +96,7 @@ Wireup Wireup::run(net::FramedSocket framed_socket, int rank, Settings settings,
   try {
     negotiate_settings(oob, settings);
     if (device != HCCL_DEVICE_HOST) {
-      wireup.device = device_backend().open(device);
+      wireup.device = platform::device_backend().open(device);
       wireup.probe = wireup.device->allocate(kProbeBytes);
     }
   } catch (...) {
@@ -116,7 +116,7 @@ Wireup Wireup::run(net::FramedSocket framed_socket, int rank, Settings settings,
   wireup.rma_config = comm::rma_config_of(agreed);
   wireup.rma_config.compresses = agreed.transfer.compresses && !is_near;
   wireup.rma_config.has_peer_access = probe_devices(oob, wireup, uses_device && is_near && agreed.transports.pcie);
-  const Transport& transport = await_links(session, wireup.peer, deadline);
+  const platform::Transport& transport = await_links(session, wireup.peer, deadline);
   wireup.rma_config.is_gpu_direct = is_nic_registered && &transport == verbs && !wireup.rma_config.compresses;
   oob.send_recv({});  // so that neither leaves while the other still waits for its links
 

@@ -16,9 +16,9 @@ struct Wireup {
   // `rank` is 0 for the end that has connected, and 1 for the end that has accepted.
   static Wireup run(net::FramedSocket framed_socket, int rank, Settings settings, int device, const Deadline& deadline);
 
-  DeviceMemory probe;  // may stay registered with the NICs for as long as the session lives
+  platform::DeviceMemory probe;  // may stay registered with the NICs for as long as the session lives
   std::shared_ptr<comm::Session> session;
-  std::unique_ptr<Device> device;
+  std::unique_ptr<platform::Device> device;
   rma::RmaConfig rma_config{};
   int peer = 0;
   std::string description;  // of the peer

@@ -81,7 +81,7 @@ std::vector<Route> rails_to(std::span<const Interface> theirs, uint16_t port, st
     }
   }
   std::ranges::stable_sort(rails, std::greater(), &Route::speed);
-  while (rails.size() > RailWeights::kMaxRails ||
+  while (rails.size() > platform::RailWeights::kMaxRails ||
          (!rails.empty() && rails.back().speed < rails.front().speed * kMinSpeedRatio)) {
     rails.pop_back();
   }

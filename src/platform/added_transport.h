@@ -6,7 +6,7 @@
 #include "platform/doorbell.h"
 #include "platform/transport.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 // A transport that the rest of the library knows only by its line in CMakeLists.txt. See docs/adding-a-transport.md.
 class AddedTransport : public Transport, public Doorbell::Watch {
@@ -46,4 +46,4 @@ class AddedTransport : public Transport, public Doorbell::Watch {
 // Opens one of added_transport_names(). CMake generates the definition.
 std::unique_ptr<AddedTransport> open_added_transport(const AddedTransport::Setup& setup);
 
-}  // namespace hccl
+}  // namespace hccl::platform

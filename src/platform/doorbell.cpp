@@ -5,7 +5,7 @@
 
 #include "base/small_vector.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 Doorbell::Doorbell() : event_(Fd::open("create an eventfd", [] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {}
 
@@ -39,4 +39,4 @@ bool Doorbell::sleep(std::span<Doorbell* const> doorbells, Duration max_wait) {
   return true;
 }
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 // An eventfd that wakes a sleeping thread, from any thread or process that holds its descriptor.
 class Doorbell {
@@ -48,4 +48,4 @@ class Doorbell {
   std::vector<Watch*> watches_;
 };
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-namespace hccl {
+namespace hccl::platform {
 
 FanOutOutlet::FanOutOutlet(std::span<Outlet* const> outlets) : awaited_(outlets.front()) {
   for (Outlet* outlet : outlets) branches_.push_back({outlet});
@@ -42,4 +42,4 @@ Progress FanOutOutlet::flush() noexcept {
   return flush_each(branches_, [&](const Branch& late) { awaited_ = late.outlet; });
 }
 
-}  // namespace hccl
+}  // namespace hccl::platform

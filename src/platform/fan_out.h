@@ -4,7 +4,7 @@
 
 #include "platform/link.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 // Gives each message to several outlets: the fan-out of links that have none of their own.
 class FanOutOutlet final : public Outlet {
@@ -34,4 +34,4 @@ class FanOutOutlet final : public Outlet {
   std::span<const std::byte> message_;
 };
 
-}  // namespace hccl
+}  // namespace hccl::platform

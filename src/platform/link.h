@@ -27,7 +27,7 @@
 #include <span>
 #include <utility>
 
-namespace hccl {
+namespace hccl::platform {
 
 // A lane is an independent pair of links between two ranks. Side lanes let a group's collectives run at the same time.
 // The fusion vote has its own lane, because an abandoned vote may leave unmatched messages on it.
@@ -158,4 +158,4 @@ Progress flush_each(const Range& all, OnPending on_pending) noexcept {
   return is_done ? Progress::kDone : has_moved ? Progress::kMoved : Progress::kBlocked;
 }
 
-}  // namespace hccl
+}  // namespace hccl::platform

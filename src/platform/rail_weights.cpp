@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace hccl {
+namespace hccl::platform {
 namespace {
 
 constexpr double kMinLagRatio = 2;
@@ -51,4 +51,4 @@ void RailWeights::update(std::span<const Sample> samples, Time now) {
   }
 }
 
-}  // namespace hccl
+}  // namespace hccl::platform

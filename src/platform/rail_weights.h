@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/types.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 // Multi-rail striping: each rail's share of a message. The shares follow the rails' nominal speeds, unless a rail is
 // measured to lag behind.
@@ -61,4 +61,4 @@ void RailWeights::split(size_t bytes, auto use) const {
   }
 }
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -22,7 +22,7 @@
 
 #include "platform/link.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 // Owns one rank's links to the peers that it reaches. They live as long as it does.
 class Transport {
@@ -97,4 +97,4 @@ class Connector {
   virtual Outlet& outlet(std::span<const int> peers, Lane lane) = 0;
 };
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -6,7 +6,7 @@
 
 #include "platform/doorbell.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 // How the data path waits: spin, then yield, then sleep. It counts turns, so a short wait reads no clock.
 class Backoff {
@@ -69,4 +69,4 @@ void sleep_unless_ready(std::span<Doorbell* const> doorbells, Duration timeout, 
   for (Doorbell* doorbell : doorbells) doorbell->set_armed(false);
 }
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -3,8 +3,8 @@
 namespace hccl::profile {
 
 std::string_view CommStats::path_to(int peer) const {
-  for (size_t lane = 0; lane < kLanes; ++lane) {
-    const Transport* const transport = transports_.transport_for(peer, static_cast<Lane>(lane));
+  for (size_t lane = 0; lane < platform::kLanes; ++lane) {
+    const platform::Transport* const transport = transports_.transport_for(peer, static_cast<platform::Lane>(lane));
     if (transport) return transport == &transports_.shm() && comm_state_.on_device() ? "pcie" : transport->name();
   }
   return "";

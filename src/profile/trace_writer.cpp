@@ -15,7 +15,7 @@ constexpr std::string_view kProgramsRow = "program";
 std::string row_of(const engine::Plan::Shape& shape) {
   if (shape.collective == Collective::kSend) return fmt::format("to {}", shape.root);
   if (shape.collective == Collective::kRecv) return fmt::format("from {}", shape.root);
-  const auto lane = std::ranges::find(kCollectiveLanes, shape.lane) - kCollectiveLanes.begin();
+  const auto lane = std::ranges::find(platform::kCollectiveLanes, shape.lane) - platform::kCollectiveLanes.begin();
   return lane == 0 ? "collectives" : fmt::format("side lane {}", lane);
 }
 
@@ -30,7 +30,7 @@ PathAndProtocol path_and_protocol(const engine::Plan& plan, size_t count) {
   if (plan.is_on_device && max_step_width > 0) return {"pcie", "simple"};
   std::set<std::string_view> paths;
   std::set<std::string_view> protocols;
-  for (const Transport* transport : plan.transports) {
+  for (const platform::Transport* transport : plan.transports) {
     paths.insert(transport->name());
     protocols.insert(transport->protocol_for(max_step_width * plan.first_slice_length(count)));
   }

@@ -110,10 +110,10 @@ void Tracer::flush_now() noexcept {
 void Tracer::serve() noexcept {
   constexpr Duration kPeriod = std::chrono::milliseconds(100);
   constexpr Duration kPeriodOfLinks = std::chrono::milliseconds(500);
-  Doorbell* const doorbell = &comm_state_.trace_ring().doorbell();
+  platform::Doorbell* const doorbell = &comm_state_.trace_ring().doorbell();
   for (Time links_due; !is_closing_;) {
     try {
-      Doorbell::sleep({&doorbell, 1}, kPeriod);
+      platform::Doorbell::sleep({&doorbell, 1}, kPeriod);
       if (!comm_state_.trace_ring().is_on()) continue;
       clock_.refresh();
       const bool with_links = Clock::now() >= links_due;

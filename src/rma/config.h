@@ -38,19 +38,19 @@ class WorkerCallbacks {
   // How long a peer may make no progress. Zero is for ever.
   virtual Duration timeout() const = 0;
   // Null until the peer has connected. Unlike Connector::reach(), it starts no connection.
-  virtual Transport* transport_for(int peer) = 0;
+  virtual platform::Transport* transport_for(int peer) = 0;
   virtual std::string describe(int peer) const = 0;
 };
 
-constexpr Lane kLane = Lane::kPointToPoint;
+constexpr platform::Lane kLane = platform::Lane::kPointToPoint;
 
 // What the parts of one PeerConnection share.
 struct ConnectionEnv {
   int peer;
-  Transport& transport;
+  platform::Transport& transport;
   RmaConfig config;
   SgList::SliceLimits slice_limits;
-  CopyKernel copy;
+  platform::CopyKernel copy;
   size_t min_bulk_bytes;
   const Staging* staging;  // null without a device
 };

@@ -63,7 +63,7 @@ struct Extent {
 // Sent in place of data: where on the sender's device the receiver finds an extent's rows.
 struct Reference {
   Key key;
-  Device::IpcKey allocation;
+  platform::Device::IpcKey allocation;
   uint64_t offset;
   uint64_t stride;
 };

@@ -29,7 +29,7 @@ class PeerConnection {
   // Whether an intra-node peer is reading this rank's zero-copy sends, and will be for a good while.
   bool keeps_peer_busy() const;
   bool is_invalidating() const { return receiver_.is_invalidating(); }
-  Transport& transport() const { return env_.transport; }
+  platform::Transport& transport() const { return env_.transport; }
   // Delivers the notes whose responses are sent but not yet flushed. The peer may have seen those, and left because of
   // them.
   void deliver_last_notes() noexcept;

@@ -22,7 +22,7 @@ void Receiver::release() {
 }
 
 std::optional<Fragment> Receiver::take_fragment() {
-  const Message* const message = inlet_.peek(Fragment::min_encoded_bytes(), nullptr);
+  const platform::Message* const message = inlet_.peek(Fragment::min_encoded_bytes(), nullptr);
   if (!message) return std::nullopt;
   Fragment fragment = Fragment::decode({message->data, message->bytes});
   release();
@@ -35,8 +35,9 @@ const std::byte* Receiver::open(const Reference& reference) {
   if (found == opened_.end()) {
     const auto same_allocation =
         std::ranges::find_if(opened_, [&](const auto& entry) { return entry.second.first == reference.allocation; });
-    DeviceMemory memory = same_allocation != opened_.end() ? same_allocation->second.second
-                                                           : env_.staging->device().open(reference.allocation);
+    platform::DeviceMemory memory = same_allocation != opened_.end()
+                                        ? same_allocation->second.second
+                                        : env_.staging->device().open(reference.allocation);
     if (!memory) {
       throw Error(hcclUnhandledCudaError,
                   "cannot open the peer's device memory; set HCCL_TRANSFER_ZERO_COPY=off there");
@@ -53,7 +54,7 @@ bool Receiver::invalidate(Key key) {
   const bool is_last_use = found != opened_.end() && found->second.second.use_count() == 1;
   opened_.erase(key);
   if (is_last_use) {
-    start_thread("hccl-release", [closing = closing_] { device_backend().run_deferred_frees(); }).detach();
+    start_thread("hccl-release", [closing = closing_] { platform::device_backend().run_deferred_frees(); }).detach();
   }
   return !is_invalidating();
 }
@@ -94,7 +95,7 @@ std::byte* Receiver::place_for(const SgList::Slice& slice) const {
   return pending_recv_->staged ? pending_recv_->staged->on_host.get() + pending_recv_->sg_list.position() : nullptr;
 }
 
-const std::byte* Receiver::decompress(const Message& message, std::byte* place) {
+const std::byte* Receiver::decompress(const platform::Message& message, std::byte* place) {
   const auto bytes = static_cast<int>(pending_recv_->sg_list.slice().bytes);
   decompressed_.resize(env_.slice_limits.max_message_bytes);
   std::byte* const target = place ? place : decompressed_.data();
@@ -112,7 +113,8 @@ void Receiver::scatter(const std::byte* data) {
     if (data + at == address) return;
     if (!rows.is_on_device()) {
       const bool is_non_temporal = pending_recv.is_bulk && bytes >= kMinNonTemporalBytes;
-      return env_.copy(address, data + at, bytes, is_non_temporal ? StoreMode::kNonTemporal : StoreMode::kCached);
+      return env_.copy(address, data + at, bytes,
+                       is_non_temporal ? platform::StoreMode::kNonTemporal : platform::StoreMode::kCached);
     }
     std::byte* const staged = pending_recv.staged->on_host.get() + position + at;
     if (data + at != staged) std::memcpy(staged, data + at, bytes);
@@ -130,7 +132,8 @@ bool Receiver::take_slice() {
   const SgList::Slice& slice = pending_recv.sg_list.slice();
   std::byte* const place = place_for(slice);
   const bool may_be_compressed = env_.config.compresses;
-  const Message* const message = may_be_compressed ? inlet_.peek(0, nullptr) : inlet_.peek(slice.bytes, place);
+  const platform::Message* const message =
+      may_be_compressed ? inlet_.peek(0, nullptr) : inlet_.peek(slice.bytes, place);
   if (!message) return false;
   if (message->bytes > slice.bytes || (message->bytes < slice.bytes && !may_be_compressed)) throw Malformed();
   scatter(message->bytes < slice.bytes ? decompress(*message, place) : message->data);

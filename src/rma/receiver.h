@@ -16,7 +16,7 @@ class Receiver {
     bool is_by_reference = false;
     bool is_direct_to_device = false;
     Staging::Buffer staged{};
-    DeviceQueue::Ticket ticket = 0;
+    platform::DeviceQueue::Ticket ticket = 0;
   };
 
   explicit Receiver(const ConnectionEnv& env) : env_(env), inlet_(env.transport.inlet(env.peer, kLane)) {}
@@ -40,16 +40,16 @@ class Receiver {
   const std::byte* open(const Reference& reference);
   void copy_references(std::span<const Reference> references, const SgList& sg_list);
   std::byte* place_for(const SgList::Slice& slice) const;
-  const std::byte* decompress(const Message& message, std::byte* place);
+  const std::byte* decompress(const platform::Message& message, std::byte* place);
   void scatter(const std::byte* data);
   void release();
 
   const ConnectionEnv& env_;
-  Inlet& inlet_;
+  platform::Inlet& inlet_;
   std::shared_ptr<PendingRecv> pending_recv_;
   std::vector<std::byte> decompressed_;
-  std::map<Key, std::pair<Device::IpcKey, DeviceMemory>> opened_;  // by the peer's keys
-  std::shared_ptr<void> closing_ = std::make_shared<char>();       // shared with a thread that closes memory
+  std::map<Key, std::pair<platform::Device::IpcKey, platform::DeviceMemory>> opened_;  // by the peer's keys
+  std::shared_ptr<void> closing_ = std::make_shared<char>();  // shared with a thread that closes memory
 };
 
 }  // namespace hccl::rma

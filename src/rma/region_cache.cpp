@@ -5,8 +5,9 @@
 namespace hccl::rma {
 namespace {
 
-Transport::Buffers buffers_of(const MemoryRegion& region) {
-  return region.is_writable ? Transport::Buffers{{}, region.memory} : Transport::Buffers{region.memory, {}};
+platform::Transport::Buffers buffers_of(const MemoryRegion& region) {
+  return region.is_writable ? platform::Transport::Buffers{{}, region.memory}
+                            : platform::Transport::Buffers{region.memory, {}};
 }
 
 }  // namespace

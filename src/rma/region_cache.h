@@ -21,7 +21,7 @@ class RegionCache {
     bool needs_flush = false;
   };
 
-  RegionCache(Transport& transport, bool registers_buffers, bool registers_device_memory)
+  RegionCache(platform::Transport& transport, bool registers_buffers, bool registers_device_memory)
       : transport_(transport),
         registers_buffers_(registers_buffers && transport.capabilities().registers_buffers),
         registers_device_memory_(registers_device_memory) {}
@@ -41,7 +41,7 @@ class RegionCache {
  private:
   void deregister_buffers(const CachedRegion& cached) noexcept;
 
-  Transport& transport_;
+  platform::Transport& transport_;
   bool registers_buffers_;
   bool registers_device_memory_;
   bool may_have_deregistered_ = false;

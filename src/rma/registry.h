@@ -30,8 +30,8 @@ struct MemoryRegion {
   bool peers_may_write = false;
   bool is_writable = true;
   bool is_on_device = false;
-  DeviceMemory allocation{};  // around it, if other processes can open that
-  Device::IpcKey allocation_key{};
+  platform::DeviceMemory allocation{};  // around it, if other processes can open that
+  platform::Device::IpcKey allocation_key{};
 };
 
 // A registered memory region. Whatever may touch the memory holds a RegionRef, and deregistration waits for the last.
@@ -41,7 +41,7 @@ struct Registration : MemoryRegion {
 
   std::atomic<bool> is_deregistered{false};
   std::promise<void> ended;
-  RetainedMemory retained;  // against an early hcclMemFree
+  platform::RetainedMemory retained;  // against an early hcclMemFree
 };
 using RegionRef = std::shared_ptr<Registration>;
 

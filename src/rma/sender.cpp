@@ -8,8 +8,9 @@ namespace hccl::rma {
 
 bool Sender::can_zero_copy(const SgList::Rows& rows) const {
   if (!env_.config.is_zero_copy || env_.config.compresses) return false;
-  return !rows.is_on_device() || (rows.cached->is_nic_registered && rows.row_bytes >= kMinGuaranteedZeroCopyBytes &&
-                                  env_.slice_limits.max_message_bytes >= 4 * kMinGuaranteedZeroCopyBytes);
+  return !rows.is_on_device() ||
+         (rows.cached->is_nic_registered && rows.row_bytes >= platform::kMinGuaranteedZeroCopyBytes &&
+          env_.slice_limits.max_message_bytes >= 4 * platform::kMinGuaranteedZeroCopyBytes);
 }
 
 void Sender::enqueue(Fragment fragment, SgList sg_list, std::function<void()> on_flushed) {
@@ -94,25 +95,25 @@ bool Sender::send_compressed(PendingSend& pending_send) {
 }
 
 // The peer may map only what it has the right to read.
-Outlet::ZeroCopy Sender::try_zero_copy(CachedRegion& cached, std::span<const std::byte> slice) {
+platform::Outlet::ZeroCopy Sender::try_zero_copy(CachedRegion& cached, std::span<const std::byte> slice) {
   const MemoryRegion& region = *cached.region;
   if (region.peers_may_read && !region.is_on_device) {
-    const Outlet::ZeroCopy result = outlet_.try_zero_copy_from({region.key, region.memory}, slice);
-    cached.is_exported |= result == Outlet::ZeroCopy::kAccepted;
-    if (result != Outlet::ZeroCopy::kRefused) return result;
+    const platform::Outlet::ZeroCopy result = outlet_.try_zero_copy_from({region.key, region.memory}, slice);
+    cached.is_exported |= result == platform::Outlet::ZeroCopy::kAccepted;
+    if (result != platform::Outlet::ZeroCopy::kRefused) return result;
   }
-  return outlet_.try_zero_copy(slice, Outlet::PayloadHint::kResult);
+  return outlet_.try_zero_copy(slice, platform::Outlet::PayloadHint::kResult);
 }
 
 bool Sender::send_slice(PendingSend& pending_send) {
   if (env_.config.compresses) return send_compressed(pending_send);
   const auto [bytes, rows, address] = pending_send.sg_list.slice();
   if (rows && can_zero_copy(*rows)) {
-    const Outlet::ZeroCopy result = try_zero_copy(*rows->cached, {address, bytes});
-    if (result == Outlet::ZeroCopy::kFull) return false;
-    if (result == Outlet::ZeroCopy::kAccepted) {
+    const platform::Outlet::ZeroCopy result = try_zero_copy(*rows->cached, {address, bytes});
+    if (result == platform::Outlet::ZeroCopy::kFull) return false;
+    if (result == platform::Outlet::ZeroCopy::kAccepted) {
       pending_send.sg_list.skip();
-      zero_copy_bytes_ = bytes >= kMinGuaranteedZeroCopyBytes ? zero_copy_bytes_ + bytes : 0;
+      zero_copy_bytes_ = bytes >= platform::kMinGuaranteedZeroCopyBytes ? zero_copy_bytes_ + bytes : 0;
       return rows->cached->is_zero_copy_pending = true;
     }
     if (rows->is_on_device()) throw Error(hcclInternalError, "a link has refused device memory that it had registered");
@@ -141,13 +142,13 @@ bool Sender::advance() {
   is_flushing_ |= !flush_callbacks_.empty();
   if (!is_flushing_) return outlet_.progress() || moved;
 
-  const Progress progress = outlet_.flush();
-  if (progress == Progress::kDone) {
+  const platform::Progress progress = outlet_.flush();
+  if (progress == platform::Progress::kDone) {
     is_flushing_ = false;
     region_cache_.on_flushed();
     run_flush_callbacks();
   }
-  return moved || progress != Progress::kBlocked;
+  return moved || progress != platform::Progress::kBlocked;
 }
 
 void Sender::run_flush_callbacks() {

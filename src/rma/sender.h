@@ -23,7 +23,7 @@ class Sender {
   // False if a flush is under way already.
   bool request_flush() { return !std::exchange(is_flushing_, true); }
 
-  bool try_flush() noexcept { return outlet_.flush() == Progress::kDone; }
+  bool try_flush() noexcept { return outlet_.flush() == platform::Progress::kDone; }
 
   bool advance();
   // The bytes sent zero-copy since the last copied slice, or the last slice so short that a link holds few bytes of
@@ -41,7 +41,7 @@ class Sender {
     std::function<void()> on_flushed;
     bool awaits_staging;
     Staging::Buffer staged{};
-    DeviceQueue::Ticket ticket = 0;
+    platform::DeviceQueue::Ticket ticket = 0;
     bool has_begun = false;
   };
 
@@ -50,7 +50,7 @@ class Sender {
   bool stage_ahead();
   bool send_next();
   bool send_fragment(PendingSend& pending_send);
-  Outlet::ZeroCopy try_zero_copy(CachedRegion& cached, std::span<const std::byte> slice);
+  platform::Outlet::ZeroCopy try_zero_copy(CachedRegion& cached, std::span<const std::byte> slice);
   bool send_slice(PendingSend& pending_send);
   std::span<const std::byte> compress(PendingSend& pending_send);
   bool send_compressed(PendingSend& pending_send);
@@ -58,7 +58,7 @@ class Sender {
 
   const ConnectionEnv& env_;
   RegionCache& region_cache_;
-  Outlet& outlet_;
+  platform::Outlet& outlet_;
   std::deque<PendingSend> pending_sends_;
   size_t unstaged_ = 0;
   size_t zero_copy_bytes_ = 0;

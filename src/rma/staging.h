@@ -8,16 +8,17 @@ namespace hccl::rma {
 // direction has two, so that one is copied while the other is on the link.
 class Staging {
  public:
-  using Buffer = std::shared_ptr<const PinnedMemory>;
+  using Buffer = std::shared_ptr<const platform::PinnedMemory>;
 
-  Staging(std::unique_ptr<Device> device, size_t fragment_bytes) : device_(std::move(device)) {
+  Staging(std::unique_ptr<platform::Device> device, size_t fragment_bytes) : device_(std::move(device)) {
     for (Pool* pool : {&outgoing_, &incoming_}) {
-      for (Buffer& buffer : *pool) buffer = std::make_shared<PinnedMemory>(device_->allocate_pinned(fragment_bytes));
+      for (Buffer& buffer : *pool)
+        buffer = std::make_shared<platform::PinnedMemory>(device_->allocate_pinned(fragment_bytes));
     }
   }
 
-  Device& device() const { return *device_; }
-  DeviceQueue& queue() const { return device_->queue(); }
+  platform::Device& device() const { return *device_; }
+  platform::DeviceQueue& queue() const { return device_->queue(); }
   // Null if all are taken. Each direction has its own pool, so that neither waits for the other.
   Buffer take_outgoing() const { return take(outgoing_); }
   Buffer take_incoming() const { return take(incoming_); }
@@ -32,7 +33,7 @@ class Staging {
     return nullptr;
   }
 
-  std::unique_ptr<Device> device_;
+  std::unique_ptr<platform::Device> device_;
   Pool outgoing_;
   Pool incoming_;
 };

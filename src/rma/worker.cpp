@@ -36,8 +36,8 @@ size_t max_message_bytes_of(const engine::CommState& comm_state) {
 }  // namespace
 
 std::shared_ptr<Worker> Worker::open(engine::CommState& comm_state, WorkerCallbacks& callbacks,
-                                     const Registry& registry, const RmaConfig& config, std::unique_ptr<Device> device,
-                                     size_t threads) {
+                                     const Registry& registry, const RmaConfig& config,
+                                     std::unique_ptr<platform::Device> device, size_t threads) {
   auto worker = std::make_shared<Worker>(comm_state, callbacks, registry, config, std::move(device));
   auto [engine, load_token] = process_local<ServingThreads>().choose(threads);
   worker->load_token_ = std::move(load_token);
@@ -46,7 +46,7 @@ std::shared_ptr<Worker> Worker::open(engine::CommState& comm_state, WorkerCallba
 }
 
 Worker::Worker(engine::CommState& comm_state, WorkerCallbacks& callbacks, const Registry& registry,
-               const RmaConfig& config, std::unique_ptr<Device> device)
+               const RmaConfig& config, std::unique_ptr<platform::Device> device)
     : comm_state_(comm_state),
       callbacks_(callbacks),
       registry_(registry),
@@ -114,10 +114,11 @@ bool Worker::take_submissions() {
 }
 
 // A message costs a network a system call or a work request, and shared memory next to nothing.
-ConnectionEnv Worker::env_for(int peer, Transport& transport) const {
-  const size_t min_unpacked_bytes = transport.capabilities().queues_messages ? kMinGuaranteedZeroCopyBytes : 8 << 10;
+ConnectionEnv Worker::env_for(int peer, platform::Transport& transport) const {
+  const size_t min_unpacked_bytes =
+      transport.capabilities().queues_messages ? platform::kMinGuaranteedZeroCopyBytes : 8 << 10;
   const size_t max_message_bytes = max_message_bytes_of(comm_state_);
-  const HostKernels& host = comm_state_.resources().host_kernels;
+  const platform::HostKernels& host = comm_state_.resources().host_kernels;
   return {peer,
           transport,
           config_,
@@ -156,7 +157,7 @@ bool Worker::advance(Peer& peer) {
   const bool is_gone =
       resources.health_monitor.needs_slow_path() && comm_state_.is_gone(resources.connector, rank, kLane);
   if (!peer.connection) {
-    Transport* const transport =
+    platform::Transport* const transport =
         peer.queued.empty() ? callbacks_.transport_for(rank) : resources.connector.reach(rank, kLane);
     if (transport) peer.connection = std::make_unique<PeerConnection>(env_for(rank, *transport), callbacks_, registry_);
   }
@@ -183,18 +184,18 @@ void Worker::fail(const Error& why) noexcept {
   }
 }
 
-Progress Worker::advance() noexcept {
-  if (failure_) return is_device_busy() ? Progress::kBlocked : Progress::kDone;
+platform::Progress Worker::advance() noexcept {
+  if (failure_) return is_device_busy() ? platform::Progress::kBlocked : platform::Progress::kDone;
   try {
     bool moved = take_submissions();
     for (Peer& peer : peers_) moved |= advance(peer);
     if (const Error* failure = comm_state_.resources().health_monitor.failure(); failure && !moved) {
       throw Error(*failure);
     }
-    return moved ? Progress::kMoved : Progress::kBlocked;
+    return moved ? platform::Progress::kMoved : platform::Progress::kBlocked;
   } catch (...) {
     fail(current_error());
-    return Progress::kMoved;
+    return platform::Progress::kMoved;
   }
 }
 

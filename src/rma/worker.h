@@ -22,10 +22,10 @@ class Worker final : public engine::ProgressHook {
  public:
   // The arguments must last until stop() has returned. `device` may be null.
   static std::shared_ptr<Worker> open(engine::CommState& comm_state, WorkerCallbacks& callbacks,
-                                      const Registry& registry, const RmaConfig& config, std::unique_ptr<Device> device,
-                                      size_t threads);
+                                      const Registry& registry, const RmaConfig& config,
+                                      std::unique_ptr<platform::Device> device, size_t threads);
   Worker(engine::CommState& comm_state, WorkerCallbacks& callbacks, const Registry& registry, const RmaConfig& config,
-         std::unique_ptr<Device> device);
+         std::unique_ptr<platform::Device> device);
 
   // These are for any thread, at any time.
   void submit(int peer, Request request) noexcept;
@@ -38,10 +38,10 @@ class Worker final : public engine::ProgressHook {
   // Changes a few times a second while data moves between here and the peer.
   uint64_t progress_counter(int peer) const { return peers_[static_cast<size_t>(peer)].progress_counter; }
 
-  Progress advance() noexcept override;
+  platform::Progress advance() noexcept override;
   void on_tick(Time now) noexcept override;
   PollMode poll_mode() noexcept override;
-  Doorbell* doorbell() noexcept override { return &comm_state_.resources().doorbell; }
+  platform::Doorbell* doorbell() noexcept override { return &comm_state_.resources().doorbell; }
   void on_release() noexcept override;
 
  private:
@@ -59,7 +59,7 @@ class Worker final : public engine::ProgressHook {
   int rank_of(const Peer& peer) const { return static_cast<int>(&peer - peers_.data()); }
   void wake();
   bool take_submissions();
-  ConnectionEnv env_for(int peer, Transport& transport) const;
+  ConnectionEnv env_for(int peer, platform::Transport& transport) const;
   bool advance(Peer& peer);
   void disconnect(Peer& peer);
   void check_stall(Peer& peer, Duration period);

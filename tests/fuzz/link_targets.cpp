@@ -16,22 +16,25 @@ namespace {
 constexpr int kMaxTurns = 64;
 
 // Delivers the messages that have been added, from whichever peer is asked for, and drops what is sent.
-class ScriptedTransport final : public Transport, public Connector, Inlet, Outlet {
+class ScriptedTransport final : public platform::Transport,
+                                public platform::Connector,
+                                platform::Inlet,
+                                platform::Outlet {
  public:
-  void add(Label label, std::string_view text) {
+  void add(platform::Label label, std::string_view text) {
     const auto bytes = std::as_bytes(std::span(text));
     script_.emplace_back(label, std::vector(bytes.begin(), bytes.end()));
   }
 
   std::string_view name() const noexcept override { return "scripted"; }
   Capabilities capabilities() const noexcept override { return {}; }
-  Inlet& inlet(int /*peer*/, Lane /*lane*/) override { return *this; }
-  Outlet& outlet(std::span<const int> /*peers*/, Lane /*lane*/) override { return *this; }
+  platform::Inlet& inlet(int /*peer*/, platform::Lane /*lane*/) override { return *this; }
+  platform::Outlet& outlet(std::span<const int> /*peers*/, platform::Lane /*lane*/) override { return *this; }
   void cancel_zero_copy() noexcept override {}
-  Transport* reach(int /*peer*/, Lane /*lane*/) override { return this; }
+  platform::Transport* reach(int /*peer*/, platform::Lane /*lane*/) override { return this; }
 
  private:
-  const Message* peek(size_t /*expected_bytes*/, std::byte* /*landing*/) noexcept override {
+  const platform::Message* peek(size_t /*expected_bytes*/, std::byte* /*landing*/) noexcept override {
     if (script_.empty()) return nullptr;
     const auto& [label, bytes] = script_.front();
     head_ = {bytes.data(), bytes.size(), label};
@@ -45,11 +48,11 @@ class ScriptedTransport final : public Transport, public Connector, Inlet, Outle
     room_ = std::vector<std::byte>(bytes);
     return room_.data();
   }
-  void commit(Label /*label*/) noexcept override {}
+  void commit(platform::Label /*label*/) noexcept override {}
   int awaited_peer() const noexcept override { return 1; }
 
-  std::deque<std::pair<Label, std::vector<std::byte>>> script_;
-  Message head_;
+  std::deque<std::pair<platform::Label, std::vector<std::byte>>> script_;
+  platform::Message head_;
   std::vector<std::byte> room_;
 };
 
@@ -63,7 +66,7 @@ class FirstFailure final : public engine::HealthMonitor {
     force_slow_path();
   }
   void report_peer_gone(int /*peer*/, engine::Signature /*call*/) override {}
-  void report_link_error(const Transport::LinkError& /*link*/, engine::Signature /*call*/) override {}
+  void report_link_error(const platform::Transport::LinkError& /*link*/, engine::Signature /*call*/) override {}
   void report_mismatch(int /*peer*/, engine::Signature /*ours*/, engine::Signature theirs) override {
     fail(Error(hcclInvalidUsage, "{}", theirs.describe()));
   }
@@ -81,7 +84,7 @@ class SilentHost final : public rma::WorkerCallbacks {
   std::string handle_rpc(std::string_view question) override { return std::string(question); }
   void on_end(const Error& /*why*/) noexcept override {}
   Duration timeout() const override { return {}; }
-  Transport* transport_for(int /*peer*/) override { return nullptr; }
+  platform::Transport* transport_for(int /*peer*/) override { return nullptr; }
   std::string describe(int /*peer*/) const override { return "the fuzzer"; }
 };
 
@@ -137,8 +140,8 @@ void tagged_messages(std::string_view input) {
                             .type = static_cast<DataType>(reader.get<uint8_t>() % 16),
                             .count = reader.get<uint8_t>() % 8U,
                             .envelope = {.is_tagged = true, .tag = reader.get<uint8_t>() % 4}};
-    const bool is_raw = send.envelope.tag == 3 && message.size() >= 3 + sizeof(Label);
-    Label label = is_raw ? reader.get<Label>() : engine::Signature::of_tagged(send).label();
+    const bool is_raw = send.envelope.tag == 3 && message.size() >= 3 + sizeof(platform::Label);
+    platform::Label label = is_raw ? reader.get<platform::Label>() : engine::Signature::of_tagged(send).label();
     // The unexpected queue may buffer as much memory as the host has, which libFuzzer would report.
     if (label.low < uint64_t{1} << 48) label.low %= 1 << 20;
     transport.add(label, message.substr(is_raw ? 3 + sizeof label : 3));
@@ -163,7 +166,7 @@ void tagged_messages(std::string_view input) {
       .collective = Collective::kRecv, .root = 1, .count = 4, .output = second.data(), .envelope = {true, true, 1}};
   std::array<engine::Operation, 2> receives{{{comm_state, from_one, {}}, {comm_state, from_any, {}}}};
   engine::OpGroup job(receives);
-  for (int turn = 0; job.advance() != Progress::kDone; ++turn) {
+  for (int turn = 0; job.advance() != platform::Progress::kDone; ++turn) {
     if (turn == kMaxTurns) health_monitor.fail(Error(hcclRemoteError, "the script has ended"));
   }
 }
@@ -181,7 +184,7 @@ void rma_fragments(std::string_view input) {
   SilentHost host;
   const RmaConfig config{
       .fragment_bytes = 1024, .pipeline_bytes = 4096, .is_zero_copy = false, .compresses = input.size() % 4 == 0};
-  const CopyKernel copy = StoppedJob::pristine().comm_state().resources().host_kernels.copy_kernel();
+  const platform::CopyKernel copy = StoppedJob::pristine().comm_state().resources().host_kernels.copy_kernel();
   PeerConnection channel({1, transport, config, {32, 64}, copy, SIZE_MAX, nullptr}, host, registry);
   for (const Kind kind : {Kind::kWrite, Kind::kRead}) {
     channel.add(std::make_shared<RequestState>(Request{{{0, 0, 8}}, {{kind, registry.find(3), 1, 0, 1}}},

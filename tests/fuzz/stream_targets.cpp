@@ -52,7 +52,7 @@ void data(std::string_view input) {
   }
   tcp::TcpInlet inlet(rails, kMaxFuzzedMessageBytes);
   std::vector<std::byte> destination(expected);
-  while (const Message* message = inlet.peek(expected, shape < 128 ? destination.data() : nullptr)) {
+  while (const platform::Message* message = inlet.peek(expected, shape < 128 ? destination.data() : nullptr)) {
     require(message->bytes <= kMaxFuzzedMessageBytes);
     const std::vector<std::byte> copy(message->data, message->data + message->bytes);
     engine::Signature(message->label).describe();

@@ -51,12 +51,12 @@ TEST(DeviceLimits, ScratchServesEveryRootAndDepth) {
 TEST(DeviceLimits, AllKernelsOnADeviceAreResidentTogether) {
   for (const uint32_t multiprocessors : {10U, 28U, 132U}) {
     for (uint32_t kernels = 1; kernels <= multiprocessors; ++kernels) {
-      const uint32_t blocks = max_resident_blocks(multiprocessors, kernels);
+      const uint32_t blocks = platform::max_resident_blocks(multiprocessors, kernels);
       EXPECT_LE(kernels * blocks, multiprocessors * gpu::kBlocksInMultiprocessor) << kernels;
     }
   }
   for (uint32_t kernels = 2; kernels <= 8; ++kernels) {
-    EXPECT_LT((kernels - 1) * max_resident_blocks(132, kernels), 132U);
+    EXPECT_LT((kernels - 1) * platform::max_resident_blocks(132, kernels), 132U);
   }
 }
 

@@ -13,7 +13,7 @@ namespace {
 TEST(Signature, BoundsTheTypeAndSizeOfATransferFromTheWire) {
   const engine::Call call{
       .collective = Collective::kSend, .type = DataType::kFloat64, .count = 3, .envelope = {.is_tagged = true}};
-  const Label label = engine::Signature::of_tagged(call).label();
+  const platform::Label label = engine::Signature::of_tagged(call).label();
   EXPECT_EQ(engine::Signature(label).transfer_bytes(), size_t{24});
   EXPECT_FALSE(engine::Signature({(uint64_t{1} << 61) + 1, label.high}).transfer_bytes()) << "it would wrap to 8";
   for (uint64_t type = 0; type <= engine::Opcode::kMaxTypes; ++type) {

@@ -67,8 +67,8 @@ TEST(ReplayBuffer, GivesBackWhatWasSentThoughItsMemoryIsUsedAgain) {
 
 TEST(RailWeights, FallForARailThatKeepsLaggingAndComeBack) {
   using namespace std::chrono_literals;
-  RailWeights weights(std::array{1.0, 1.0});
-  std::array<RailWeights::Sample, 2> samples{};
+  platform::RailWeights weights(std::array{1.0, 1.0});
+  std::array<platform::RailWeights::Sample, 2> samples{};
   Time now = Clock::now();
   const auto review = [&](size_t first_waiting, size_t second_waiting) {
     samples = {
@@ -90,11 +90,12 @@ TEST(RailWeights, FallForARailThatKeepsLaggingAndComeBack) {
 
 TEST(RailWeights, StayForARailThatLagsAtItsFullSpeed) {
   using namespace std::chrono_literals;
-  RailWeights weights(std::array{1.0, 1.0});
+  platform::RailWeights weights(std::array{1.0, 1.0});
   Time now = Clock::now();
   for (uint64_t turn = 1; turn < 20; ++turn) {
-    weights.update(std::array<RailWeights::Sample, 2>{{{turn * 190'000'000, 1 << 20}, {turn * 190'000'000, 0}}},
-                   now += 200ms);
+    weights.update(
+        std::array<platform::RailWeights::Sample, 2>{{{turn * 190'000'000, 1 << 20}, {turn * 190'000'000, 0}}},
+        now += 200ms);
   }
   EXPECT_EQ(weights.weight(0), 1);
 }

@@ -24,18 +24,18 @@ std::vector<std::byte> pack(const Column& column, size_t size, size_t skipped) {
 class Kernels : public testing::TestWithParam<InstructionSet> {
  protected:
   void SetUp() override {
-    if (GetParam() > best_instruction_set()) GTEST_SKIP() << "this CPU lacks the instructions";
+    if (GetParam() > platform::best_instruction_set()) GTEST_SKIP() << "this CPU lacks the instructions";
   }
 
   // With `in_stages` the first two operands make a partial sum first. No buffer is aligned beyond its element.
   Column run(size_t type_index, size_t op_index, const std::vector<Column>& inputs, uint64_t scalar, bool in_stages,
-             StoreMode store) const {
+             platform::StoreMode store) const {
     const auto type = static_cast<DataType>(type_index);
     const size_t size = info(type).size;
     const size_t count = inputs.front().size();
-    const ReduceKernel kernel = device_.reduce_kernel(type, static_cast<ReduceOp>(op_index));
+    const platform::ReduceKernel kernel = device_.reduce_kernel(type, static_cast<ReduceOp>(op_index));
     std::vector<std::vector<std::byte>> packed;
-    std::vector<Operand> operands;
+    std::vector<platform::Operand> operands;
     for (const Column& input : inputs) {
       operands.push_back({packed.emplace_back(pack(input, size, 1)).data() + size, false, true});
     }
@@ -55,7 +55,7 @@ class Kernels : public testing::TestWithParam<InstructionSet> {
   }
 
   void expect_reference(size_t type_index, size_t op_index, const std::vector<Column>& inputs, bool in_stages,
-                        StoreMode store) const {
+                        platform::StoreMode store) const {
     const test::Type& type = test::all_types()[type_index];
     const Column scalars(inputs.size(), type.is_float() ? type.encode(-1.5) : 3);
     const Column result = run(type_index, op_index, inputs, scalars.front(), in_stages, store);
@@ -67,7 +67,7 @@ class Kernels : public testing::TestWithParam<InstructionSet> {
     }
   }
 
-  SimdKernels device_{GetParam(), 0};
+  platform::SimdKernels device_{GetParam(), 0};
 };
 
 // Any bits at all, with the awkward values mixed in.
@@ -88,7 +88,8 @@ TEST_P(Kernels, MatchTheReferenceForEveryTypeOpAndStore) {
     const test::Type& reference = test::all_types()[type];
     ASSERT_EQ(reference.name, kTypes[type].name);
     for (size_t op = 0; op < test::ops_for(reference).size(); ++op) {
-      for (const StoreMode store : {StoreMode::kCached, StoreMode::kNonTemporal, StoreMode::kShared}) {
+      for (const platform::StoreMode store :
+           {platform::StoreMode::kCached, platform::StoreMode::kNonTemporal, platform::StoreMode::kShared}) {
         for (const size_t count : {1U, 15U, 333U, 4999U}) {
           std::vector<Column> inputs(2 + ++seed % 3);
           for (Column& input : inputs) input = random_column(reference, count, ++seed);
@@ -109,23 +110,23 @@ TEST_P(Kernels, RoundEveryNarrowFloatRightly) {
       inputs[1].push_back(info(type).size == 1 ? code / 256 : code ^ test::mix(0, code) % 1024);
     }
     for (size_t op = 0; op < 6; ++op) {
-      expect_reference(static_cast<size_t>(type), op, inputs, false, StoreMode::kCached);
+      expect_reference(static_cast<size_t>(type), op, inputs, false, platform::StoreMode::kCached);
     }
   }
 }
 
 TEST_P(Kernels, AverageNarrowIntegersOverMoreRanksThanTheyCanCount) {
   expect_reference(static_cast<size_t>(DataType::kInt8), 4, std::vector<Column>(256, Column(100, 0x7f)), false,
-                   StoreMode::kCached);
+                   platform::StoreMode::kCached);
   expect_reference(static_cast<size_t>(DataType::kUint8), 4, std::vector<Column>(257, Column(100, 0xff)), false,
-                   StoreMode::kCached);
+                   platform::StoreMode::kCached);
 }
 
 TEST_P(Kernels, IgnoreAndKeepTheCallersRoundingMode) {
   const auto type = static_cast<size_t>(DataType::kFloat32);
   const std::vector<Column> inputs{Column(99, 0x3f800000), Column(99, 0x30000000)};
   std::fesetround(FE_UPWARD);
-  const Column sum = run(type, 0, inputs, 0, false, StoreMode::kCached);
+  const Column sum = run(type, 0, inputs, 0, false, platform::StoreMode::kCached);
   const volatile float tiny = 1e-10F;
   const volatile float callers_sum = 1 + tiny;
   std::fesetround(FE_TONEAREST);
@@ -135,7 +136,8 @@ TEST_P(Kernels, IgnoreAndKeepTheCallersRoundingMode) {
 
 TEST_P(Kernels, CopyExactlyTheBytesAskedFor) {
   const std::vector<std::byte> source = pack(random_column(test::type_of(hcclUint64), 1000, 1), 8, 0);
-  for (const StoreMode store : {StoreMode::kCached, StoreMode::kNonTemporal, StoreMode::kShared}) {
+  for (const platform::StoreMode store :
+       {platform::StoreMode::kCached, platform::StoreMode::kNonTemporal, platform::StoreMode::kShared}) {
     for (const size_t bytes : {0U, 1U, 63U, 64U, 200U, 4099U}) {
       for (size_t offset = 0; offset < 66; offset += 5) {
         std::vector<std::byte> target(5000);
@@ -151,7 +153,7 @@ TEST_P(Kernels, CopyExactlyTheBytesAskedFor) {
 TEST_P(Kernels, CopyToATargetJustAheadWithinAPage) {
   constexpr size_t kBytes = 4099;
   constexpr size_t kApart = 8192;
-  for (const StoreMode store : {StoreMode::kCached, StoreMode::kShared}) {
+  for (const platform::StoreMode store : {platform::StoreMode::kCached, platform::StoreMode::kShared}) {
     for (const size_t ahead : {1U, 16U, 31U, 32U}) {
       std::vector<std::byte> memory = pack(random_column(test::type_of(hcclUint64), 2000, 1), 8, 0);
       std::vector<std::byte> expected = memory;

@@ -27,14 +27,14 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kRanks = 3;
-constexpr std::array kBothLanes{Lane::kCollective, Lane::kPointToPoint};
+constexpr std::array kBothLanes{platform::Lane::kCollective, platform::Lane::kPointToPoint};
 
 // Rank 0 sends, and is connected to each of the others.
 struct Fabric {
   std::optional<test::Spy> spy;
   Settings settings = read_settings();
-  std::array<Doorbell, kRanks> doorbells;
-  std::vector<std::shared_ptr<Transport>> transports;
+  std::array<platform::Doorbell, kRanks> doorbells;
+  std::vector<std::shared_ptr<platform::Transport>> transports;
   size_t max_message_bytes = 0;
 };
 
@@ -56,7 +56,7 @@ void connect_shm(Fabric& fabric, Protocols protocols, bool crowded, pid_t proces
   fabric.max_message_bytes = limits.message_bytes;
   const shm::PoolUse use{crowded ? limits.pool_bytes : limits.max_pool_bytes, crowded};
   std::vector<std::shared_ptr<shm::ShmTransport>> all;
-  for (Doorbell& doorbell : fabric.doorbells) {
+  for (platform::Doorbell& doorbell : fabric.doorbells) {
     const shm::Layout layout({0, 1, 2}, limits.slot_bytes, limits.max_pool_bytes);
     all.push_back(std::make_shared<shm::ShmTransport>(static_cast<int>(all.size()), layout, settings, use, doorbell));
   }
@@ -88,11 +88,11 @@ std::array<Fd, 2> socket_pair() {
 void connect_tcp(Fabric& fabric, std::initializer_list<double> speeds) {
   fabric.max_message_bytes = max_message_bytes();
   std::vector<std::shared_ptr<tcp::TcpTransport>> all;
-  for (Doorbell& doorbell : fabric.doorbells) {
+  for (platform::Doorbell& doorbell : fabric.doorbells) {
     all.push_back(std::make_shared<tcp::TcpTransport>(fabric.max_message_bytes, doorbell));
   }
   for (const size_t peer : {1U, 2U}) {
-    for (const Lane lane : kBothLanes) {
+    for (const platform::Lane lane : kBothLanes) {
       std::array<std::vector<tcp::Rail>, 2> rails;
       for (const double speed : speeds) {
         std::array<Fd, 2> sockets = socket_pair();
@@ -107,7 +107,7 @@ void connect_tcp(Fabric& fabric, std::initializer_list<double> speeds) {
   fabric.transports.assign(all.begin(), all.end());
 }
 
-void build_lane(verbs::VerbsTransport& sender, verbs::VerbsTransport& receiver, int peer, Lane lane) {
+void build_lane(verbs::VerbsTransport& sender, verbs::VerbsTransport& receiver, int peer, platform::Lane lane) {
   const std::string offer = sender.offer(peer, lane);
   sender.make_accept_task(peer, lane, receiver.offer(0, lane))();
   receiver.make_accept_task(0, lane, offer)();
@@ -125,19 +125,19 @@ void build_lane(verbs::VerbsTransport& sender, verbs::VerbsTransport& receiver, 
 void connect_verbs(Fabric& fabric, const char* senders_devices, const char* receivers_devices) {
   fabric.max_message_bytes = max_message_bytes();
   std::vector<std::shared_ptr<verbs::VerbsTransport>> all;
-  for (Doorbell& doorbell : fabric.doorbells) {
+  for (platform::Doorbell& doorbell : fabric.doorbells) {
     VerbsSettings settings = read_settings().verbs;
     settings.hcas = all.empty() ? senders_devices : receivers_devices;
     auto ports = std::make_shared<verbs::Ports>(settings, [](const std::string&) { return 0; });
     all.push_back(std::make_shared<verbs::VerbsTransport>(ports, fabric.max_message_bytes, doorbell));
   }
   for (const int peer : {1, 2}) {
-    for (const Lane lane : kBothLanes) build_lane(*all[0], *all[static_cast<size_t>(peer)], peer, lane);
+    for (const platform::Lane lane : kBothLanes) build_lane(*all[0], *all[static_cast<size_t>(peer)], peer, lane);
   }
   fabric.transports.assign(all.begin(), all.end());
 }
 
-void build_lane(AddedTransport& sender, AddedTransport& receiver, int peer, Lane lane) {
+void build_lane(platform::AddedTransport& sender, platform::AddedTransport& receiver, int peer, platform::Lane lane) {
   const std::string senders_offer = sender.offer(peer, lane);
   sender.accept(peer, lane, receiver.offer(0, lane));
   receiver.accept(0, lane, senders_offer);
@@ -152,13 +152,13 @@ void build_lane(AddedTransport& sender, AddedTransport& receiver, int peer, Lane
 
 void connect_added(Fabric& fabric, std::string_view name) {
   fabric.max_message_bytes = max_message_bytes();
-  std::vector<std::shared_ptr<AddedTransport>> all;
-  for (Doorbell& doorbell : fabric.doorbells) {
-    all.push_back(open_added_transport({name, static_cast<int>(all.size()), fabric.max_message_bytes,
-                                        topology::kLinkSlots, fabric.settings, doorbell}));
+  std::vector<std::shared_ptr<platform::AddedTransport>> all;
+  for (platform::Doorbell& doorbell : fabric.doorbells) {
+    all.push_back(platform::open_added_transport({name, static_cast<int>(all.size()), fabric.max_message_bytes,
+                                                  topology::kLinkSlots, fabric.settings, doorbell}));
   }
   for (const int peer : {1, 2}) {
-    for (const Lane lane : kBothLanes) build_lane(*all[0], *all[static_cast<size_t>(peer)], peer, lane);
+    for (const platform::Lane lane : kBothLanes) build_lane(*all[0], *all[static_cast<size_t>(peer)], peer, lane);
   }
   fabric.transports.assign(all.begin(), all.end());
 }
@@ -209,7 +209,7 @@ const std::vector<Variant> kVariants = with_added_transports({
 });
 
 // A message's label is its seed and its size.
-std::vector<std::byte> content_of(Label label) {
+std::vector<std::byte> content_of(platform::Label label) {
   std::vector<std::byte> bytes(label.high + 8);
   for (size_t at = 0; at < label.high; at += 8) {
     const uint64_t word = test::mix(label.low, at);
@@ -230,12 +230,14 @@ class Link : public testing::TestWithParam<size_t> {
 
   static bool is_on(Variant::Medium medium) { return kVariants[GetParam()].medium == medium; }
 
-  Transport& transport(int rank) { return *fabric_.transports[static_cast<size_t>(rank)]; }
-  Inlet& inlet(int rank, Lane lane = Lane::kCollective) { return transport(rank).inlet(0, lane); }
+  platform::Transport& transport(int rank) { return *fabric_.transports[static_cast<size_t>(rank)]; }
+  platform::Inlet& inlet(int rank, platform::Lane lane = platform::Lane::kCollective) {
+    return transport(rank).inlet(0, lane);
+  }
 
-  Outlet& outlet(const std::vector<int>& peers, Lane lane = Lane::kCollective) {
+  platform::Outlet& outlet(const std::vector<int>& peers, platform::Lane lane = platform::Lane::kCollective) {
     if (peers.size() == 1 || transport(0).capabilities().fans_out) return transport(0).outlet(peers, lane);
-    std::vector<Outlet*> outlets;
+    std::vector<platform::Outlet*> outlets;
     for (const int peer : peers) outlets.push_back(&outlet({peer}, lane));
     return spreads_.try_emplace({peers, lane}, outlets).first->second;
   }
@@ -244,17 +246,17 @@ class Link : public testing::TestWithParam<size_t> {
   bool soon(const std::function<bool()>& condition, Duration patience = 30s) {
     for (const test::Stopwatch watch; !condition(); std::this_thread::yield()) {
       if (is_on(Variant::Medium::kMemory) || watch.elapsed() > patience) return false;
-      for (const Lane lane : kBothLanes) {
+      for (const platform::Lane lane : kBothLanes) {
         if (fabric_.transports[0]) outlet({1, 2}, lane).flush();
       }
     }
     return true;
   }
-  bool flushes(Outlet& outlet) {
-    return soon([&] { return outlet.flush() == Progress::kDone; });
+  bool flushes(platform::Outlet& outlet) {
+    return soon([&] { return outlet.flush() == platform::Progress::kDone; });
   }
 
-  static bool send(Outlet& outlet, Label label) {
+  static bool send(platform::Outlet& outlet, platform::Label label) {
     std::byte* slot = outlet.reserve(label.high);
     if (!slot) return false;
     std::ranges::copy(content_of(label), slot);
@@ -263,23 +265,23 @@ class Link : public testing::TestWithParam<size_t> {
   }
 
   // Gives false if the link cannot send that memory zero-copy.
-  static bool try_zero_copy(Outlet& outlet, std::byte* memory, Label label,
-                            Outlet::PayloadHint hint = Outlet::PayloadHint::kResult) {
+  static bool try_zero_copy(platform::Outlet& outlet, std::byte* memory, platform::Label label,
+                            platform::Outlet::PayloadHint hint = platform::Outlet::PayloadHint::kResult) {
     std::ranges::copy(content_of(label), memory);
-    if (outlet.try_zero_copy({memory, label.high}, hint) != Outlet::ZeroCopy::kAccepted) return false;
+    if (outlet.try_zero_copy({memory, label.high}, hint) != platform::Outlet::ZeroCopy::kAccepted) return false;
     outlet.commit(label);
     return true;
   }
 
-  static bool is_right(const Message& message, Label label) {
+  static bool is_right(const platform::Message& message, platform::Label label) {
     const std::vector<std::byte> content = content_of(label);
     return message.label == label && message.bytes == label.high &&
            (content.empty() || std::memcmp(message.data, content.data(), content.size()) == 0);
   }
 
   // Messages with an even seed are given a destination for a zero-copy receive.
-  testing::AssertionResult receives(Inlet& inlet, Label label) {
-    const Message* message = nullptr;
+  testing::AssertionResult receives(platform::Inlet& inlet, platform::Label label) {
+    const platform::Message* message = nullptr;
     if (!soon([&] { return message = inlet.peek(label.high, label.low % 2 == 0 ? destination_.data() : nullptr); })) {
       return testing::AssertionFailure() << "message " << label.low << " is not there";
     }
@@ -289,7 +291,7 @@ class Link : public testing::TestWithParam<size_t> {
   }
 
   // How many fit while nobody reads.
-  int fill(Outlet& outlet, Label label) {
+  int fill(platform::Outlet& outlet, platform::Label label) {
     int sent = 0;
     while (sent < 10000 && soon([&] { return send(outlet, label); }, sent < topology::kLinkSlots ? 30s : 100ms)) ++sent;
     return sent;
@@ -306,19 +308,20 @@ class Link : public testing::TestWithParam<size_t> {
 
   std::vector<std::byte> destination_{kBufferBytes};
   Fabric fabric_;
-  std::map<std::pair<std::vector<int>, Lane>, FanOutOutlet> spreads_;
+  std::map<std::pair<std::vector<int>, platform::Lane>, platform::FanOutOutlet> spreads_;
 };
 
 TEST_P(Link, KeepsOrderAndAlwaysHasItsSlotsUnderRandomTraffic) {
   std::mt19937_64 random(GetParam());
   const std::array<std::vector<int>, 3> audiences{{{1}, {2}, {1, 2}}};
-  std::array<std::deque<Label>, kRanks> unread;
+  std::array<std::deque<platform::Label>, kRanks> unread;
   const uint64_t turns = is_on(Variant::Medium::kSoftRoce) && !test::is_full_run() ? 800 : 20000;
   for (uint64_t number = 0; number < turns; ++number) {
     if (random() % 5 < 2) {
       const std::vector<int>& peers = audiences[random() % audiences.size()];
-      const Label label{number, random() % 16 == 0 ? fabric_.max_message_bytes
-                                                   : random() % (fabric_.max_message_bytes + 1) >> random() % 14};
+      const platform::Label label{number, random() % 16 == 0
+                                              ? fabric_.max_message_bytes
+                                              : random() % (fabric_.max_message_bytes + 1) >> random() % 14};
       bool is_sent = false;
       ASSERT_TRUE(soon([&] {
         is_sent = send(outlet(peers), label);
@@ -340,7 +343,7 @@ TEST_P(Link, KeepsOrderAndAlwaysHasItsSlotsUnderRandomTraffic) {
 TEST_P(Link, HoldsTwiceAsManyHalfMessagesWhateverWentBefore) {
   for (const uint64_t earlier : {0U, 7U, 3U}) {
     for (uint64_t number = 0; number < earlier; ++number) {
-      const Label label{number, std::min<size_t>(fabric_.max_message_bytes, 2200)};
+      const platform::Label label{number, std::min<size_t>(fabric_.max_message_bytes, 2200)};
       ASSERT_TRUE(soon([&] { return send(outlet({1}), label); }) && receives(inlet(1), label));
     }
     for (const size_t bytes : {fabric_.max_message_bytes / 2, std::min<size_t>(fabric_.max_message_bytes / 2, 1000)}) {
@@ -355,16 +358,16 @@ TEST_P(Link, HoldsTwiceAsManyHalfMessagesWhateverWentBefore) {
 }
 
 TEST_P(Link, AFullLinkBlocksNoOtherPeerOrLane) {
-  const Label label{1, fabric_.max_message_bytes};
+  const platform::Label label{1, fabric_.max_message_bytes};
   const int sent = fill(outlet({1}), label);
   EXPECT_TRUE(sent >= topology::kLinkSlots && sent < 10000);
   EXPECT_EQ(outlet({1}).awaited_peer(), 1);
-  EXPECT_TRUE(send(outlet({2}), label) && send(outlet({1}, Lane::kPointToPoint), label));
-  EXPECT_TRUE(receives(inlet(1, Lane::kPointToPoint), label));
+  EXPECT_TRUE(send(outlet({2}), label) && send(outlet({1}, platform::Lane::kPointToPoint), label));
+  EXPECT_TRUE(receives(inlet(1, platform::Lane::kPointToPoint), label));
 }
 
 TEST_P(Link, AFlushedCopyOutlivesItsSender) {
-  const Label label{2, fabric_.max_message_bytes};
+  const platform::Label label{2, fabric_.max_message_bytes};
   ASSERT_TRUE(send(outlet({1}), label) && flushes(outlet({1})));
   fabric_.transports[0].reset();
   EXPECT_TRUE(receives(inlet(1), label));
@@ -373,27 +376,27 @@ TEST_P(Link, AFlushedCopyOutlivesItsSender) {
 TEST_P(Link, WakesOnlyAReceiverThatSleeps) {
   const std::array sleeper{&fabric_.doorbells[1]};
   ASSERT_TRUE(send(outlet({1}), {1, 8}) && receives(inlet(1), {1, 8}));
-  EXPECT_FALSE(Doorbell::sleep(sleeper, {}));
+  EXPECT_FALSE(platform::Doorbell::sleep(sleeper, {}));
   for (const uint64_t number : {2U, 3U}) {
     sleeper[0]->set_armed(true);
     ASSERT_EQ(inlet(1).peek(8, nullptr), nullptr);
-    EXPECT_FALSE(Doorbell::sleep(sleeper, {}));
+    EXPECT_FALSE(platform::Doorbell::sleep(sleeper, {}));
     ASSERT_TRUE(flushes(outlet({1})) && send(outlet({1}), {number, 8}));
-    EXPECT_TRUE(Doorbell::sleep(sleeper, 30s));
+    EXPECT_TRUE(platform::Doorbell::sleep(sleeper, 30s));
     sleeper[0]->set_armed(false);
     ASSERT_TRUE(receives(inlet(1), {number, 8}));
   }
 }
 
 TEST_P(Link, WakesASenderThatWaitsUnderBackpressure) {
-  const Label label{1, fabric_.max_message_bytes};
+  const platform::Label label{1, fabric_.max_message_bytes};
   const int sent = fill(outlet({1}), label);
   const std::array sleeper{&fabric_.doorbells.front()};
   sleeper[0]->set_armed(true);
   ASSERT_FALSE(send(outlet({1}), label));
   // As far as it gets without the sender's help.
   for (int read = 0; read < sent && inlet(1).peek(label.high, nullptr); ++read) ASSERT_TRUE(inlet(1).release());
-  EXPECT_TRUE(Doorbell::sleep(sleeper, 30s));
+  EXPECT_TRUE(platform::Doorbell::sleep(sleeper, 30s));
 }
 
 TEST_P(Link, DeliversZeroCopySendsAndFlushesOnlyOnceItNeedsTheirBuffersNoMore) {
@@ -403,20 +406,21 @@ TEST_P(Link, DeliversZeroCopySendsAndFlushesOnlyOnceItNeedsTheirBuffersNoMore) {
   transport(0).register_buffers({plain, {shared.get(), kBufferBytes}});
   transport(1).register_buffers({{}, destination_});
   const std::array places{plain.data(), shared.get(), &plain[bytes], shared.get() + bytes};
-  Outlet& out = outlet({1});
+  platform::Outlet& out = outlet({1});
   for (uint64_t index = 0; index < places.size(); ++index) {
-    const bool is_zero_copy = try_zero_copy(out, places[index], {index, bytes},
-                                            index < 3 ? Outlet::PayloadHint::kResult : Outlet::PayloadHint::kOperand);
+    const bool is_zero_copy =
+        try_zero_copy(out, places[index], {index, bytes},
+                      index < 3 ? platform::Outlet::PayloadHint::kResult : platform::Outlet::PayloadHint::kOperand);
     if (is_on(Variant::Medium::kAdded)) {  // it need not support zero-copy
       ASSERT_TRUE(is_zero_copy || send(out, {index, bytes}));
       continue;
     }
-    ASSERT_EQ(is_zero_copy, bytes >= kMinGuaranteedZeroCopyBytes);
+    ASSERT_EQ(is_zero_copy, bytes >= platform::kMinGuaranteedZeroCopyBytes);
     if (!is_zero_copy) return;
   }
   for (uint64_t index = 0; index < places.size(); ++index) {
     if (is_on(Variant::Medium::kMemory)) inlet(1).peek(bytes, nullptr);  // without zero-copy it asks for a copy
-    if (out.flush() == Progress::kDone) {
+    if (out.flush() == platform::Progress::kDone) {
       for (std::byte* place : places) std::memset(place, 0, bytes);
     }
     EXPECT_TRUE(receives(inlet(1), {index, bytes}));
@@ -426,9 +430,10 @@ TEST_P(Link, DeliversZeroCopySendsAndFlushesOnlyOnceItNeedsTheirBuffersNoMore) {
 
 TEST_P(Link, DeliversAFreshResultAndInSharedMemoryAsACopy) {
   const SharedMemory shared = allocate_shared();
-  const Label label{0, fabric_.max_message_bytes};
+  const platform::Label label{0, fabric_.max_message_bytes};
   transport(0).register_buffers({{}, {shared.get(), kBufferBytes}});
-  const bool is_zero_copy = try_zero_copy(outlet({1}), shared.get(), label, Outlet::PayloadHint::kFreshResult);
+  const bool is_zero_copy =
+      try_zero_copy(outlet({1}), shared.get(), label, platform::Outlet::PayloadHint::kFreshResult);
   EXPECT_FALSE(is_zero_copy && is_on(Variant::Medium::kMemory));
   ASSERT_TRUE(is_zero_copy || send(outlet({1}), label));
   EXPECT_TRUE(receives(inlet(1), label));
@@ -436,9 +441,9 @@ TEST_P(Link, DeliversAFreshResultAndInSharedMemoryAsACopy) {
 }
 
 TEST_P(Link, ACancelledZeroCopySendIsNeverTakenAsValid) {
-  const Label label{4, fabric_.max_message_bytes};
+  const platform::Label label{4, fabric_.max_message_bytes};
   const SharedMemory shared = allocate_shared();
-  const Transport::Buffers buffers{{shared.get(), kBufferBytes}, {}};
+  const platform::Transport::Buffers buffers{{shared.get(), kBufferBytes}, {}};
   transport(0).register_buffers(buffers);
   const bool is_zero_copy = try_zero_copy(outlet({1, 2}), shared.get(), label);
   ASSERT_TRUE(is_zero_copy || send(outlet({1, 2}), label));
@@ -448,7 +453,7 @@ TEST_P(Link, ACancelledZeroCopySendIsNeverTakenAsValid) {
   transport(0).deregister_buffers(buffers);
   std::memset(shared.get(), 0, label.high);
   for (const int rank : {1, 2}) {
-    const Message* message = nullptr;
+    const platform::Message* message = nullptr;
     soon([&] { return message = inlet(rank).peek(label.high, nullptr); }, 300ms);
     const bool was_right = message && is_right(*message, label);
     const bool is_trusted = message && inlet(rank).release();
@@ -470,8 +475,8 @@ class CallBuffer {
 
 // The sender is not driven meanwhile, so on a socket the receive stops in the middle of a message.
 TEST_P(Link, TouchesNoReceiveBufferAfterAFailedCall) {
-  const Label label{2, fabric_.max_message_bytes};
-  const Transport::Buffers buffers{{}, destination_};
+  const platform::Label label{2, fabric_.max_message_bytes};
+  const platform::Transport::Buffers buffers{{}, destination_};
   const int sent = fill(outlet({1}), label);
   transport(1).register_buffers(buffers);
   for (int read = 1; read < sent && inlet(1).peek(label.high, destination_.data()); ++read) {
@@ -487,24 +492,24 @@ TEST_P(Link, TouchesNoReceiveBufferAfterAFailedCall) {
 }
 
 TEST_P(Link, TouchesNoReceiveBufferAfterItsRelease) {
-  const Label label{2, fabric_.max_message_bytes};
-  const Transport::Buffers buffers{{}, destination_};
+  const platform::Label label{2, fabric_.max_message_bytes};
+  const platform::Transport::Buffers buffers{{}, destination_};
   transport(1).register_buffers(buffers);
   ASSERT_TRUE(send(outlet({1}), label) && receives(inlet(1), label));
   ASSERT_EQ(inlet(1).peek(0, nullptr), nullptr);
   transport(1).deregister_buffers(buffers);
   std::ranges::fill(destination_, std::byte{0x5a});
 
-  const Label next{3, label.high};
+  const platform::Label next{3, label.high};
   ASSERT_TRUE(soon([&] { return send(outlet({1}), next); }) && receives(inlet(1), next));
   EXPECT_EQ(std::ranges::count(destination_, std::byte{0x5a}), std::ssize(destination_));
 }
 
 // The zero-copy sends exceed what a socket takes, so some are still queued.
 TEST_P(Link, TouchesNoZeroCopySourceAfterAFailedCall) {
-  const Label label{3, fabric_.max_message_bytes};
+  const platform::Label label{3, fabric_.max_message_bytes};
   const CallBuffer buffer(kBufferBytes);
-  const Transport::Buffers buffers{buffer.bytes(), {}};
+  const platform::Transport::Buffers buffers{buffer.bytes(), {}};
   transport(0).register_buffers(buffers);
   int zero_copy_sends = 0;
   while (zero_copy_sends < 1000 && try_zero_copy(outlet({1}), buffer.bytes().data(), label)) ++zero_copy_sends;
@@ -515,7 +520,7 @@ TEST_P(Link, TouchesNoZeroCopySourceAfterAFailedCall) {
   for (int turn = 0; turn < 2 * zero_copy_sends + 2; ++turn) {
     outlet({1}).progress();
     outlet({1}).flush();
-    const Message* const message = inlet(1).peek(label.high, nullptr);
+    const platform::Message* const message = inlet(1).peek(label.high, nullptr);
     const bool was_right = message && is_right(*message, label);
     EXPECT_TRUE(!message || !inlet(1).release() || was_right);
   }
@@ -524,9 +529,9 @@ TEST_P(Link, TouchesNoZeroCopySourceAfterAFailedCall) {
 }
 
 TEST_P(Link, TouchesNoZeroCopySourceAfterAFlush) {
-  const Label label{3, fabric_.max_message_bytes};
+  const platform::Label label{3, fabric_.max_message_bytes};
   const CallBuffer buffer(kBufferBytes);
-  const Transport::Buffers buffers{buffer.bytes(), {}};
+  const platform::Transport::Buffers buffers{buffer.bytes(), {}};
   transport(0).register_buffers(buffers);
   ASSERT_TRUE(try_zero_copy(outlet({1}), buffer.bytes().data(), label) || send(outlet({1}), label));
   // A reader that cannot read zero-copy asks for a copy.
@@ -537,7 +542,7 @@ TEST_P(Link, TouchesNoZeroCopySourceAfterAFlush) {
   buffer.end_call();
 
   for (uint64_t number = 0; number < 20; ++number) {
-    const Label next{number, label.high};
+    const platform::Label next{number, label.high};
     ASSERT_TRUE(soon([&] { return send(outlet({1}), next); }) && receives(inlet(1), next));
   }
 }

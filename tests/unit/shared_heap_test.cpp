@@ -10,7 +10,7 @@ namespace {
 
 TEST(RangeAllocator, GivesAlignedDisjointRangesAndMergesThemAgain) {
   constexpr size_t kFirst = 1;
-  RangeAllocator allocator(kFirst);
+  platform::RangeAllocator allocator(kFirst);
   std::mt19937 random(1);
   std::map<size_t, size_t> live;
   for (int step = 0; step < 100000; ++step) {
@@ -34,8 +34,8 @@ TEST(RangeAllocator, GivesAlignedDisjointRangesAndMergesThemAgain) {
 }
 
 TEST(SharedHeap, IndexFollowsEveryAllocationAndFree) {
-  SharedHeap heap;
-  SharedHeap::Index index(heap);
+  platform::SharedHeap heap;
+  platform::SharedHeap::Index index(heap);
   std::vector<std::byte*> blocks;
   for (int number = 1; number <= 50; ++number) {
     blocks.push_back(static_cast<std::byte*>(heap.allocate(page_size())));

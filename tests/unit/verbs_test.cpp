@@ -183,13 +183,13 @@ class Verbs : public testing::Test {
 
   // Takes the steps that program a queue pair, from the first device to the second.
   void connect_two_devices() {
-    std::array<Doorbell, 2> doorbells;
+    std::array<platform::Doorbell, 2> doorbells;
     settings_.hcas = host_.devices[0].name;
     VerbsTransport here(open(), 4096, doorbells[0]);
     settings_.hcas = host_.devices[1].name;
     VerbsTransport there(open(), 4096, doorbells[1]);
-    here.offer(1, Lane::kCollective);
-    here.make_accept_task(1, Lane::kCollective, there.offer(0, Lane::kCollective))();
+    here.offer(1, platform::Lane::kCollective);
+    here.make_accept_task(1, platform::Lane::kCollective, there.offer(0, platform::Lane::kCollective))();
   }
 
   FakeHost host_;

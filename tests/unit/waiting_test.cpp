@@ -8,7 +8,7 @@ namespace hccl {
 namespace {
 
 TEST(Backoff, SleepsSoonerWhenItsYieldsTakeLong) {
-  Backoff backoff(false);
+  platform::Backoff backoff(false);
   int turns = 0;
   for (; backoff.pause(); ++turns) std::this_thread::sleep_for(std::chrono::milliseconds(8));
   EXPECT_LE(turns, 32);

@@ -8,10 +8,10 @@
 
 namespace hccl::pcie {
 
-constexpr std::array kDeviceLanes{Lane::kCollective, Lane::kPointToPoint};
+constexpr std::array kDeviceLanes{platform::Lane::kCollective, platform::Lane::kPointToPoint};
 
-constexpr uint32_t slots_of(Lane lane) {
-  return lane == Lane::kCollective ? gpu::kCollectiveSlots : gpu::kTransferSlots;
+constexpr uint32_t slots_of(platform::Lane lane) {
+  return lane == platform::Lane::kCollective ? gpu::kCollectiveSlots : gpu::kTransferSlots;
 }
 
 // An inbox is all that one peer on the host writes for a rank: a nonce, and a ring for each channel of each lane.
@@ -22,20 +22,23 @@ class InboxLayout {
   uint32_t channels() const { return channels_; }
   size_t slot_bytes() const { return slot_bytes_; }
 
-  gpu::RingControl* controls(std::byte* inbox, Lane lane) const {
+  gpu::RingControl* controls(std::byte* inbox, platform::Lane lane) const {
     return reinterpret_cast<gpu::RingControl*>(inbox + kNonceBytes) + static_cast<size_t>(lane) * channels_;
   }
   // These must be zero at first.
   size_t control_bytes() const { return kNonceBytes + kDeviceLanes.size() * channels_ * sizeof(gpu::RingControl); }
-  std::byte* slots(std::byte* inbox, Lane lane) const {
-    return inbox + control_bytes() + (lane == Lane::kCollective ? 0 : lane_bytes(Lane::kCollective));
+  std::byte* slots(std::byte* inbox, platform::Lane lane) const {
+    return inbox + control_bytes() +
+           (lane == platform::Lane::kCollective ? 0 : lane_bytes(platform::Lane::kCollective));
   }
-  size_t bytes() const { return control_bytes() + lane_bytes(Lane::kCollective) + lane_bytes(Lane::kPointToPoint); }
+  size_t bytes() const {
+    return control_bytes() + lane_bytes(platform::Lane::kCollective) + lane_bytes(platform::Lane::kPointToPoint);
+  }
 
  private:
   static constexpr size_t kNonceBytes = alignof(gpu::RingControl);
 
-  size_t lane_bytes(Lane lane) const { return slot_bytes_ * slots_of(lane) * channels_; }
+  size_t lane_bytes(platform::Lane lane) const { return slot_bytes_ * slots_of(lane) * channels_; }
 
   uint32_t channels_;
   size_t slot_bytes_;
@@ -56,10 +59,10 @@ struct ControlBlock {
 
   std::atomic<Stage> stage;
   bool has_inbox;
-  Device::IpcKey inbox;  // device memory for the peer's messages
-  uint64_t nonce;        // not 0
-  uint64_t echo;         // what was found in the inbox: the peer's nonce if its copies really arrive
-  uint32_t doorbell;     // see gpu::Arguments
+  platform::Device::IpcKey inbox;  // device memory for the peer's messages
+  uint64_t nonce;                  // not 0
+  uint64_t echo;                   // what was found in the inbox: the peer's nonce if its copies really arrive
+  uint32_t doorbell;               // see gpu::Arguments
 };
 static_assert(sizeof(ControlBlock) <= ControlBlock::kBytes && std::atomic<ControlBlock::Stage>::is_always_lock_free);
 

@@ -7,20 +7,20 @@ namespace hccl::pcie {
 
 using enum ControlBlock::Stage;
 
-uint32_t* doorbell_on(const PinnedMemory& control_block) {
+uint32_t* doorbell_on(const platform::PinnedMemory& control_block) {
   return control_block.on_host
              ? control_block.device_pointer(&reinterpret_cast<ControlBlock*>(control_block.on_host.get())->doorbell)
              : nullptr;
 }
 
 // An inbox has whole pages to itself, so that a store which comes after it is freed cannot reach the caller's memory.
-LocalPeer::LocalPeer(Device& device, const InboxLayout& layout, Config config)
+LocalPeer::LocalPeer(platform::Device& device, const InboxLayout& layout, Config config)
     : device_(device),
       layout_(layout),
       config_(std::move(config)),
       control_block_(device.pin(config_.our_device_area, ControlBlock::kBytes)),
       doorbell_block_(config_.doorbell_block ? device.pin(config_.doorbell_block, ControlBlock::kBytes)
-                                             : PinnedMemory()),
+                                             : platform::PinnedMemory()),
       inbox_(config_.may_use_peer_access ? device.allocate(round_up(layout.bytes(), kHugePage)) : nullptr) {
   ours().nonce = random_word() | 1;
   ours().has_inbox = inbox_ != nullptr;
@@ -36,7 +36,7 @@ void LocalPeer::write_nonce() {
   }
 }
 
-PinnedMemory LocalPeer::pin_inbox(const std::shared_ptr<std::byte>& device_area) const {
+platform::PinnedMemory LocalPeer::pin_inbox(const std::shared_ptr<std::byte>& device_area) const {
   return device_.pin({device_area, device_area.get() + ControlBlock::kBytes}, layout_.bytes());
 }
 
@@ -52,11 +52,11 @@ void LocalPeer::choose_inboxes() {
   is_done_ = true;
 }
 
-Progress LocalPeer::advance() {
-  if (is_done_) return Progress::kDone;
-  if (!device_.queue().is_idle()) return Progress::kBlocked;
+platform::Progress LocalPeer::advance() {
+  if (is_done_) return platform::Progress::kDone;
+  if (!device_.queue().is_idle()) return platform::Progress::kBlocked;
   ours().stage.store(stage_, std::memory_order_release);  // pairs with the peer's run of the next line
-  if (theirs().stage.load(std::memory_order_acquire) < stage_) return Progress::kBlocked;
+  if (theirs().stage.load(std::memory_order_acquire) < stage_) return platform::Progress::kBlocked;
 
   if (stage_ == kOffered) {
     write_nonce();
@@ -69,10 +69,10 @@ Progress LocalPeer::advance() {
   } else {
     choose_inboxes();
   }
-  return Progress::kMoved;
+  return platform::Progress::kMoved;
 }
 
-DeviceLinks::Link LocalPeer::link(Lane lane, gpu::RingCounters* counters) const {
+platform::DeviceLinks::Link LocalPeer::link(platform::Lane lane, gpu::RingCounters* counters) const {
   std::byte* const incoming = inbox_ ? inbox_.get() : staged_in_.on_device;
   std::byte* const outgoing = outbox_ ? outbox_.get() : staged_out_.on_device;
   const bool stays_on_device = config_.shares_device && inbox_ && outbox_;

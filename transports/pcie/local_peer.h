@@ -21,38 +21,38 @@ class LocalPeer {
     bool keeps_cells;  // see gpu::kMaxRanksWithKeptCells
   };
 
-  LocalPeer(Device& device, const InboxLayout& layout, Config config);
+  LocalPeer(platform::Device& device, const InboxLayout& layout, Config config);
 
   // Takes the handshake as far as it can without waiting.
-  Progress advance();
+  platform::Progress advance();
 
   // After the handshake.
   bool is_reached_directly() const { return outbox_ != nullptr; }
-  DeviceLinks::Link link(Lane lane, gpu::RingCounters* counters) const;
+  platform::DeviceLinks::Link link(platform::Lane lane, gpu::RingCounters* counters) const;
 
  private:
   ControlBlock& ours() const { return *reinterpret_cast<ControlBlock*>(config_.our_device_area.get()); }
   const ControlBlock& theirs() const { return *reinterpret_cast<const ControlBlock*>(config_.their_device_area.get()); }
-  PinnedMemory pin_inbox(const std::shared_ptr<std::byte>& device_area) const;
+  platform::PinnedMemory pin_inbox(const std::shared_ptr<std::byte>& device_area) const;
   void write_nonce();
   void choose_inboxes();
 
-  Device& device_;
+  platform::Device& device_;
   InboxLayout layout_;
   Config config_;
-  PinnedMemory control_block_;
-  PinnedMemory doorbell_block_;
+  platform::PinnedMemory control_block_;
+  platform::PinnedMemory doorbell_block_;
   ControlBlock::Stage stage_ = ControlBlock::Stage::kOffered;  // published once the queue is idle
   bool is_done_ = false;
 
   // In each direction, one of the two.
-  DeviceMemory inbox_;
-  PinnedMemory staged_in_;
-  DeviceMemory outbox_;
-  PinnedMemory staged_out_;
+  platform::DeviceMemory inbox_;
+  platform::PinnedMemory staged_in_;
+  platform::DeviceMemory outbox_;
+  platform::PinnedMemory staged_out_;
 };
 
 // The device address of the doorbell in a pinned ControlBlock; null if none is pinned.
-uint32_t* doorbell_on(const PinnedMemory& control_block);
+uint32_t* doorbell_on(const platform::PinnedMemory& control_block);
 
 }  // namespace hccl::pcie

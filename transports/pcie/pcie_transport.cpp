@@ -6,7 +6,8 @@
 
 namespace hccl::pcie {
 
-PcieTransport::PcieTransport(Device& device, const InboxLayout& layout, int ranks, Connector& network)
+PcieTransport::PcieTransport(platform::Device& device, const InboxLayout& layout, int ranks,
+                             platform::Connector& network)
     : device_(device), layout_(layout), network_(network), ranks_(static_cast<size_t>(ranks)) {
   const size_t bytes = ranks_ * kDeviceLanes.size() * layout.channels() * sizeof(gpu::RingCounters);
   counters_ = device.allocate(bytes);
@@ -20,9 +21,9 @@ void PcieTransport::add_local_peer(const LocalPeer::Config& config) {
 std::optional<int> PcieTransport::advance_handshakes() {
   std::optional<int> awaited;
   for (auto& [peer, local_peer] : local_peers_) {
-    Progress progress = Progress::kMoved;
-    while (progress == Progress::kMoved) progress = local_peer.advance();
-    if (progress == Progress::kBlocked && !awaited) awaited = peer;
+    platform::Progress progress = platform::Progress::kMoved;
+    while (progress == platform::Progress::kMoved) progress = local_peer.advance();
+    if (progress == platform::Progress::kBlocked && !awaited) awaited = peer;
   }
   device_.queue().throw_if_failed();
   return awaited;
@@ -41,7 +42,7 @@ std::string PcieTransport::describe_paths() const {
   return text;
 }
 
-const DeviceLinks::Link& PcieTransport::link(int peer, Lane lane) {
+const platform::DeviceLinks::Link& PcieTransport::link(int peer, platform::Lane lane) {
   const size_t index = index_of(peer, lane);
   if (const auto found = links_.find(index); found != links_.end()) return found->second;
   gpu::RingCounters* const counters =
@@ -72,14 +73,14 @@ bool PcieTransport::may_still_deliver(int peer) {
                              [&](const Proxy& proxy) { return proxy.peer() == peer && proxy.may_still_deliver(); });
 }
 
-std::optional<Transport::LinkError> PcieTransport::find_link_error() {
+std::optional<platform::Transport::LinkError> PcieTransport::find_link_error() {
   const std::lock_guard lock(mutex_);
-  std::vector<Transport*> asked;
+  std::vector<platform::Transport*> asked;
   for (const Proxy& proxy : proxies_) {
-    Transport* const transport = proxy.transport();
+    platform::Transport* const transport = proxy.transport();
     if (!transport || std::ranges::count(asked, transport) > 0) continue;
     asked.push_back(transport);
-    if (std::optional<Transport::LinkError> link_error = transport->find_link_error()) return link_error;
+    if (std::optional<platform::Transport::LinkError> link_error = transport->find_link_error()) return link_error;
   }
   return std::nullopt;
 }

@@ -7,9 +7,9 @@ namespace hccl::pcie {
 using gpu::Cell;
 
 // The library's own calls, such as a split, run on the host and have the network's main lane.
-Proxy::Proxy(Device& device, size_t slot_bytes, int peer, Lane lane, Connector& network)
+Proxy::Proxy(platform::Device& device, size_t slot_bytes, int peer, platform::Lane lane, platform::Connector& network)
     : peer_(peer),
-      lane_(lane == Lane::kCollective ? Lane::kFirstSide : lane),
+      lane_(lane == platform::Lane::kCollective ? platform::Lane::kFirstSide : lane),
       slot_bytes_(slot_bytes),
       network_(network),
       memory_(device.allocate_pinned(sizeof(Controls) + size_t{2} * kSlots * slot_bytes)) {}
@@ -18,7 +18,7 @@ std::byte* Proxy::outgoing_slot(uint32_t index) const {
   return memory_.on_host.get() + sizeof(Controls) + index * slot_bytes_;
 }
 
-DeviceLinks::Link Proxy::link(gpu::RingCounters* counters) const {
+platform::DeviceLinks::Link Proxy::link(gpu::RingCounters* counters) const {
   gpu::Port input{};
   input.ours = memory_.device_pointer(&controls().to_device);
   input.theirs = memory_.device_pointer(&controls().from_device);
@@ -32,7 +32,7 @@ DeviceLinks::Link Proxy::link(gpu::RingCounters* counters) const {
 }
 
 bool Proxy::connect() {
-  Transport* const transport = network_.reach(peer_, lane_);
+  platform::Transport* const transport = network_.reach(peer_, lane_);
   if (!transport) return false;
   inlet_ = &transport->inlet(peer_, lane_);
   outlet_ = &transport->outlet({&peer_, 1}, lane_);
@@ -44,7 +44,7 @@ bool Proxy::send_next() {
   const Cell& cell = controls().from_device.cells[sent_ % kSlots];
   std::array<uint32_t, Cell::kWords> words{};
   for (size_t index = 0; index < words.size(); ++index) {
-    const uint64_t flagged = load_pinned(cell.words[index]);
+    const uint64_t flagged = platform::load_pinned(cell.words[index]);
     if (gpu::high_of(flagged) != sent_ + 1) return false;
     words[index] = gpu::low_of(flagged);
   }
@@ -60,20 +60,20 @@ bool Proxy::send_next() {
 // The last credit waits until all has left this process, since it lets the call end.
 bool Proxy::return_credits() {
   if (credited_ == sent_) return false;
-  const Progress result = outlet_->flush();
-  const uint32_t due = result == Progress::kDone ? sent_ : sent_ - 1;
-  if (std::exchange(credited_, due) == due) return result == Progress::kMoved;
-  store_pinned(controls().to_device.credit, due);
+  const platform::Progress result = outlet_->flush();
+  const uint32_t due = result == platform::Progress::kDone ? sent_ : sent_ - 1;
+  if (std::exchange(credited_, due) == due) return result == platform::Progress::kMoved;
+  platform::store_pinned(controls().to_device.credit, due);
   return true;
 }
 
 bool Proxy::receive_next() {
-  if (received_ - load_pinned(controls().from_device.credit) == kSlots) return false;
-  const Message* const message = inlet_->peek(0, nullptr);
+  if (received_ - platform::load_pinned(controls().from_device.credit) == kSlots) return false;
+  const platform::Message* const message = inlet_->peek(0, nullptr);
   if (!message) return false;
   // One that is too long is a mismatch, which its size shows the kernel.
   std::memcpy(incoming_slot(received_ % kSlots), message->data, std::min(message->bytes, slot_bytes_));
-  const Label label = message->label;
+  const platform::Label label = message->label;
   const std::array<uint32_t, Cell::kWords> words{gpu::low_of(label.low), gpu::high_of(label.low),
                                                  gpu::low_of(label.high), gpu::high_of(label.high),
                                                  static_cast<uint32_t>(message->bytes)};
@@ -81,7 +81,7 @@ bool Proxy::receive_next() {
   Cell& cell = controls().to_device.cells[received_ % kSlots];
   ++received_;
   for (size_t index = 0; index < words.size(); ++index) {
-    store_pinned(cell.words[index], gpu::pair_of(received_, words[index]));
+    platform::store_pinned(cell.words[index], gpu::pair_of(received_, words[index]));
   }
   return true;
 }
@@ -96,7 +96,7 @@ bool Proxy::progress() {
 }
 
 bool Proxy::may_still_deliver() const {
-  Transport* const transport = network_.reach(peer_, lane_);
+  platform::Transport* const transport = network_.reach(peer_, lane_);
   return transport && (!transport_ || transport->may_still_deliver(peer_, lane_));
 }
 

@@ -10,15 +10,15 @@ namespace hccl::pcie {
 // it to and from the network's link.
 class Proxy {
  public:
-  Proxy(Device& device, size_t slot_bytes, int peer, Lane lane, Connector& network);
+  Proxy(platform::Device& device, size_t slot_bytes, int peer, platform::Lane lane, platform::Connector& network);
 
   int peer() const { return peer_; }
-  DeviceLinks::Link link(gpu::RingCounters* counters) const;
+  platform::DeviceLinks::Link link(gpu::RingCounters* counters) const;
 
   // These are for the progress thread.
   bool progress();
   // Null until it is connected.
-  Transport* transport() const { return transport_; }
+  platform::Transport* transport() const { return transport_; }
   bool may_still_deliver() const;
 
  private:
@@ -39,13 +39,13 @@ class Proxy {
   bool return_credits();
 
   int peer_;
-  Lane lane_;  // the network's
+  platform::Lane lane_;  // the network's
   size_t slot_bytes_;
-  Connector& network_;
-  PinnedMemory memory_;
-  Transport* transport_ = nullptr;
-  Inlet* inlet_ = nullptr;
-  Outlet* outlet_ = nullptr;
+  platform::Connector& network_;
+  platform::PinnedMemory memory_;
+  platform::Transport* transport_ = nullptr;
+  platform::Inlet* inlet_ = nullptr;
+  platform::Outlet* outlet_ = nullptr;
   uint32_t sent_ = 0;
   uint32_t credited_ = 0;
   uint32_t received_ = 0;

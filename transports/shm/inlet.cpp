@@ -5,7 +5,7 @@
 
 namespace hccl::shm {
 
-ShmInlet::ShmInlet(const Layout& layout, const Segment& own, int own_rank, Peer& peer, Lane lane)
+ShmInlet::ShmInlet(const Layout& layout, const Segment& own, int own_rank, Peer& peer, platform::Lane lane)
     : peer_(peer),
       lane_(lane),
       ours_(own.link_header(layout.link_header(peer.rank(), lane))),
@@ -17,14 +17,14 @@ ShmInlet::ShmInlet(const Layout& layout, const Segment& own, int own_rank, Peer&
   peer.segment().populate(layout.link_header(own_rank, lane));
 }
 
-const Message* ShmInlet::peek(size_t expected_bytes, std::byte* destination) noexcept {
+const platform::Message* ShmInlet::peek(size_t expected_bytes, std::byte* destination) noexcept {
   if (!has_arrived(0)) return nullptr;
   if (cells_held_ > 0) return &message_;
 
   const Cell::Head& head = cell(0).head;
   const auto kind = static_cast<Kind>(head.size_and_kind & 0xff);
   message_.bytes = head.size_and_kind >> 8;
-  std::memcpy(&message_.label, head.label, sizeof(Label));
+  std::memcpy(&message_.label, head.label, sizeof(platform::Label));
   uint64_t where = 0;
   std::memcpy(&where, head.payload, sizeof where);
 

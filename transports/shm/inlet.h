@@ -8,11 +8,11 @@
 namespace hccl::shm {
 
 // The receiving end of a shared-memory link, for eager and zero-copy messages. See layout.h for the protocol.
-class ShmInlet final : public Inlet {
+class ShmInlet final : public platform::Inlet {
  public:
-  ShmInlet(const Layout& layout, const Segment& own, int own_rank, Peer& peer, Lane lane);
+  ShmInlet(const Layout& layout, const Segment& own, int own_rank, Peer& peer, platform::Lane lane);
 
-  const Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
+  const platform::Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
   bool release() noexcept override;
   void unmap(uint64_t key) noexcept override { regions_.unmap(key); }
   void abandon() noexcept override { regions_.unmap_all(); }
@@ -29,13 +29,13 @@ class ShmInlet final : public Inlet {
   const std::byte* read_zero_copy(Kind kind, uint64_t where, std::byte* into) noexcept;
 
   Peer& peer_;
-  Lane lane_;
+  platform::Lane lane_;
   LinkHeader& ours_;
   const LinkHeader& theirs_;
   const std::byte* their_segment_;
   const std::byte* their_spare_slot_;
   uint64_t position_ = 0;
-  Message message_;
+  platform::Message message_;
   size_t cells_held_ = 0;
   bool holds_zero_copy_ = false;
   std::unique_ptr<std::byte[]> bounce_;  // for a payload that cannot go straight to its destination

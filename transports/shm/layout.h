@@ -65,7 +65,7 @@ struct RegionDescriptor {
 struct alignas(kCacheLine) Cell {
   struct Head {
     uint32_t size_and_kind;
-    std::byte label[sizeof(Label)];
+    std::byte label[sizeof(platform::Label)];
     std::byte payload[40];  // or where it is
   };
 
@@ -133,7 +133,7 @@ class Layout {
   Layout(std::vector<int> ranks, size_t slot_bytes, size_t pool_bytes, size_t device_area_bytes = 0,
          size_t channels = 1)
       : ranks_(std::move(ranks)),
-        lanes_(lanes_for(channels)),
+        lanes_(platform::lanes_for(channels)),
         slot_bytes_(slot_bytes),
         pool_bytes_(pool_bytes),
         device_area_bytes_(device_area_bytes) {}
@@ -146,14 +146,16 @@ class Layout {
   size_t slot_bytes() const { return slot_bytes_; }
   size_t segment_bytes() const { return device_area(ranks_.back() + 1).offset; }
 
-  Extent link_header(int peer, Lane lane) const { return {area(peer, lane), sizeof(LinkHeader)}; }
+  Extent link_header(int peer, platform::Lane lane) const { return {area(peer, lane), sizeof(LinkHeader)}; }
   // A rank's pool for itself holds what it fans out.
-  Extent pool(int peer, Lane lane) const { return {area(peer, lane) + kLinkHeaderBytes, pool_bytes_}; }
-  Extent spare_slot(int peer, Lane lane) const { return {pool(peer, lane).offset + pool_bytes_, slot_bytes_}; }
+  Extent pool(int peer, platform::Lane lane) const { return {area(peer, lane) + kLinkHeaderBytes, pool_bytes_}; }
+  Extent spare_slot(int peer, platform::Lane lane) const {
+    return {pool(peer, lane).offset + pool_bytes_, slot_bytes_};
+  }
   Extent device_area(int peer) const {
     constexpr size_t kMaxPageBytes = 64 << 10;
     const size_t first =
-        round_up(area(ranks_.back() + 1, Lane::kCollective), device_area_bytes_ > 0 ? kMaxPageBytes : 1);
+        round_up(area(ranks_.back() + 1, platform::Lane::kCollective), device_area_bytes_ > 0 ? kMaxPageBytes : 1);
     return {first + index_of(peer) * device_area_bytes_, device_area_bytes_};
   }
 
@@ -162,7 +164,7 @@ class Layout {
   static constexpr size_t kHeaderBytes = kAlignment;
   static constexpr size_t kLinkHeaderBytes = (sizeof(LinkHeader) / kAlignment + 1) * kAlignment;
 
-  size_t area(int peer, Lane lane) const {
+  size_t area(int peer, platform::Lane lane) const {
     const size_t index = index_of(peer) * lanes_ + static_cast<size_t>(lane);
     return kHeaderBytes + index * (kLinkHeaderBytes + pool_bytes_ + slot_bytes_);
   }

@@ -5,7 +5,7 @@
 
 namespace hccl::shm {
 
-ShmOutlet::ShmOutlet(std::vector<SendRing*> rings, Pool& pool, const Segment& own, SharedHeap::Index& heap,
+ShmOutlet::ShmOutlet(std::vector<SendRing*> rings, Pool& pool, const Segment& own, platform::SharedHeap::Index& heap,
                      const SendPolicy& policy)
     : rings_(std::move(rings)),
       pool_(pool),
@@ -43,7 +43,7 @@ std::byte* ShmOutlet::reserve(size_t bytes) noexcept {
   return segment_ + where_;
 }
 
-Outlet::ZeroCopy ShmOutlet::try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept {
+platform::Outlet::ZeroCopy ShmOutlet::try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept {
   // A fresh result is still in this core's cache, and a copy from there is cheap. After a zero-copy send, the next call
   // would have to fetch the buffer's lines back from the readers' caches.
   if (memory.size() < policy_.min_mapped_heap_bytes || hint == PayloadHint::kFreshResult) return ZeroCopy::kRefused;
@@ -60,8 +60,8 @@ Outlet::ZeroCopy ShmOutlet::try_zero_copy(std::span<const std::byte> memory, Pay
 }
 
 // Pages that the region fills only in part hold other data too, so they are not mapped.
-Outlet::ZeroCopy ShmOutlet::try_zero_copy_from(const ReadableRegion& region,
-                                               std::span<const std::byte> memory) noexcept {
+platform::Outlet::ZeroCopy ShmOutlet::try_zero_copy_from(const platform::ReadableRegion& region,
+                                                         std::span<const std::byte> memory) noexcept {
   if (memory.size() < policy_.min_mapped_heap_bytes || rings_.size() != 1) return ZeroCopy::kRefused;
   const std::optional<size_t> region_offset = heap_.offset_of(region.memory);
   if (!region_offset) return ZeroCopy::kRefused;
@@ -79,14 +79,14 @@ Outlet::ZeroCopy ShmOutlet::try_zero_copy_from(const ReadableRegion& region,
   return zero_copy;
 }
 
-inline Outlet::ZeroCopy ShmOutlet::prepare_zero_copy(std::span<const std::byte> memory) noexcept {
+inline platform::Outlet::ZeroCopy ShmOutlet::prepare_zero_copy(std::span<const std::byte> memory) noexcept {
   if (!std::ranges::all_of(rings_, &SendRing::accepts_zero_copy)) return ZeroCopy::kRefused;
   bytes_ = memory.size();
   buffer_ref_ = {.zero_copy_source = memory.data()};
   return has_capacity(1) ? ZeroCopy::kAccepted : ZeroCopy::kFull;
 }
 
-void ShmOutlet::commit(Label label) noexcept {
+void ShmOutlet::commit(platform::Label label) noexcept {
   const Cell::Head& first = rings_.front()->cell(0).head;
   for (SendRing* ring : rings_) {
     Cell::Head& head = ring->cell(0).head;
@@ -117,8 +117,8 @@ void ShmOutlet::abandon() noexcept {
   for (SendRing* ring : rings_) ring->cancel_zero_copy();
 }
 
-Progress ShmOutlet::flush() noexcept {
-  return flush_each(rings_, [&](const SendRing* late) { awaited_ = late->peer(); });
+platform::Progress ShmOutlet::flush() noexcept {
+  return platform::flush_each(rings_, [&](const SendRing* late) { awaited_ = late->peer(); });
 }
 
 }  // namespace hccl::shm

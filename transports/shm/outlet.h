@@ -17,16 +17,17 @@ struct SendPolicy {
 };
 
 // Writes a payload once, and a cell that points to it for each reader.
-class ShmOutlet final : public Outlet {
+class ShmOutlet final : public platform::Outlet {
  public:
-  ShmOutlet(std::vector<SendRing*> rings, Pool& pool, const Segment& own, SharedHeap::Index& heap,
+  ShmOutlet(std::vector<SendRing*> rings, Pool& pool, const Segment& own, platform::SharedHeap::Index& heap,
             const SendPolicy& policy);
 
   std::byte* reserve(size_t bytes) noexcept override;
   ZeroCopy try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept override;
-  ZeroCopy try_zero_copy_from(const ReadableRegion& region, std::span<const std::byte> memory) noexcept override;
-  void commit(Label label) noexcept override;
-  Progress flush() noexcept override;
+  ZeroCopy try_zero_copy_from(const platform::ReadableRegion& region,
+                              std::span<const std::byte> memory) noexcept override;
+  void commit(platform::Label label) noexcept override;
+  platform::Progress flush() noexcept override;
   void abandon() noexcept override;
   int awaited_peer() const noexcept override { return awaited_; }
 
@@ -38,7 +39,7 @@ class ShmOutlet final : public Outlet {
   std::vector<SendRing*> rings_;
   Pool& pool_;
   std::byte* segment_;
-  SharedHeap::Index& heap_;
+  platform::SharedHeap::Index& heap_;
   SendPolicy policy_;
   int awaited_;
 

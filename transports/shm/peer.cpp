@@ -12,7 +12,7 @@ Peer::Peer(int rank, Handles handles, const Layout& layout)
   for (Mapping& view : heap_views_) view = Mapping(handles.heap, 0, page_size(), Mapping::Owner::kPeer);
 }
 
-const std::byte* Peer::view_heap(Lane lane, size_t offset, size_t bytes) noexcept {
+const std::byte* Peer::view_heap(platform::Lane lane, size_t offset, size_t bytes) noexcept {
   constexpr size_t kGrowth = 256 << 20;
   Mapping& view = heap_views_[static_cast<size_t>(lane)];
   if (offset + bytes > view.size() && !view.grow(round_up(offset + bytes, kGrowth))) return nullptr;

@@ -33,12 +33,12 @@ class Peer {
     const uint32_t sleep_counter = header_.sleep_counter.load(std::memory_order_relaxed);
     if (sleep_counter % 2 == 1 && sleep_counter != last_woken_sleep_.load(std::memory_order_relaxed)) [[unlikely]] {
       last_woken_sleep_.store(sleep_counter, std::memory_order_relaxed);
-      Doorbell::ring(doorbell_);
+      platform::Doorbell::ring(doorbell_);
     }
   }
 
   // Null if the range cannot be mapped. A view moves when it grows, and each lane may hold a message, so each has one.
-  const std::byte* view_heap(Lane lane, size_t offset, size_t bytes) noexcept;
+  const std::byte* view_heap(platform::Lane lane, size_t offset, size_t bytes) noexcept;
 
   bool read_private(uint64_t address, std::span<std::byte> into) const noexcept {
     return cma_read(process_, header_, address, into);

@@ -4,7 +4,7 @@
 
 namespace hccl::shm {
 
-SendRing::SendRing(const Layout& layout, const Segment& own, int own_rank, Peer& peer, Lane lane)
+SendRing::SendRing(const Layout& layout, const Segment& own, int own_rank, Peer& peer, platform::Lane lane)
     : peer_(peer),
       zero_copy_cancelled_(own.header().zero_copy_cancelled),
       ours_(own.link_header(layout.link_header(peer.rank(), lane))),
@@ -21,10 +21,10 @@ std::optional<uint64_t> SendRing::oldest_ref_to(const Pool& pool) noexcept {
   return std::nullopt;
 }
 
-Progress SendRing::flush() noexcept {
+platform::Progress SendRing::flush() noexcept {
   const uint64_t before = consumed_;
-  if (before >= zero_copy_end_ || refresh() >= zero_copy_end_) return Progress::kDone;
-  return resend_refused() || consumed_ != before ? Progress::kMoved : Progress::kBlocked;
+  if (before >= zero_copy_end_ || refresh() >= zero_copy_end_) return platform::Progress::kDone;
+  return resend_refused() || consumed_ != before ? platform::Progress::kMoved : platform::Progress::kBlocked;
 }
 
 void SendRing::cancel_zero_copy() noexcept {

@@ -19,7 +19,7 @@ class SendRing {
     const std::byte* zero_copy_source = nullptr;
   };
 
-  SendRing(const Layout& layout, const Segment& own, int own_rank, Peer& peer, Lane lane);
+  SendRing(const Layout& layout, const Segment& own, int own_rank, Peer& peer, platform::Lane lane);
 
   int peer() const { return peer_.rank(); }
   Cell& cell(size_t ahead) { return ours_.cells[(written_ + ahead) % kCells]; }
@@ -45,7 +45,7 @@ class SendRing {
 
   // A receiver that could not read one zero-copy message gets no more of them.
   bool accepts_zero_copy() const noexcept { return theirs_.refused.load(std::memory_order_relaxed) == 0; }
-  Progress flush() noexcept;
+  platform::Progress flush() noexcept;
   // If a zero-copy message is outstanding, cancels zero-copy on this link for good.
   void cancel_zero_copy() noexcept;
 

@@ -26,14 +26,14 @@ SendPolicy choose_policy(Protocols protocols, SingleCopy single_copy, bool is_ov
 }  // namespace
 
 ShmTransport::ShmTransport(int rank, const Layout& layout, const Settings& settings, PoolUse pool_use,
-                           Doorbell& doorbell, HeapAccess heap_access)
+                           platform::Doorbell& doorbell, HeapAccess heap_access)
     : rank_(rank),
       layout_(layout),
       policy_(choose_policy(settings.protocols, settings.single_copy, pool_use.is_oversubscribed, heap_access)),
       pool_use_(pool_use),
       doorbell_(doorbell),
-      heap_(process_local<SharedHeap>()),
-      heap_indices_(layout.lanes(), SharedHeap::Index(heap_)),
+      heap_(process_local<platform::SharedHeap>()),
+      heap_indices_(layout.lanes(), platform::SharedHeap::Index(heap_)),
       empty_heap_(policy_.peers_have_heap ? Fd() : create_memory_file("hccl-empty", page_size())),
       file_(create_memory_file("hccl-segment", layout.segment_bytes())),
       segment_(Segment::create(file_, layout.segment_bytes())),
@@ -54,11 +54,11 @@ std::string_view ShmTransport::protocol_for(size_t bytes) const noexcept {
   return bytes >= policy_.min_pooled_bytes ? "simple" : bytes > kHeadPayload ? "ll128" : "ll";
 }
 
-Inlet& ShmTransport::inlet(int peer, Lane lane) {
+platform::Inlet& ShmTransport::inlet(int peer, platform::Lane lane) {
   return inlets_.try_emplace({peer, lane}, layout_, segment_, rank_, attached(peer), lane).first->second;
 }
 
-Outlet& ShmTransport::outlet(std::span<const int> peers, Lane lane) {
+platform::Outlet& ShmTransport::outlet(std::span<const int> peers, platform::Lane lane) {
   std::vector<SendRing*> rings;
   for (const int peer : peers) {
     rings.push_back(&rings_.try_emplace({peer, lane}, layout_, segment_, rank_, attached(peer), lane).first->second);
@@ -66,7 +66,7 @@ Outlet& ShmTransport::outlet(std::span<const int> peers, Lane lane) {
   const int reader = peers.size() > 1 ? rank_ : peers.front();  // one pool serves every set of peers
   const Extent ring{layout_.pool(reader, lane).offset, pool_use_.ring_bytes};
   Pool& pool = pools_.try_emplace({reader, lane}, segment_, ring, pool_use_.is_oversubscribed).first->second;
-  SharedHeap::Index& heap_index = heap_indices_[static_cast<size_t>(lane)];
+  platform::SharedHeap::Index& heap_index = heap_indices_[static_cast<size_t>(lane)];
   return outlets_
       .try_emplace({{peers.begin(), peers.end()}, lane}, std::move(rings), pool, segment_, heap_index, policy_)
       .first->second;

@@ -20,9 +20,9 @@ enum class HeapAccess : uint8_t {
 };
 
 // The intra-node transport. See layout.h for the protocol.
-class ShmTransport final : public Transport {
+class ShmTransport final : public platform::Transport {
  public:
-  ShmTransport(int rank, const Layout& layout, const Settings& settings, PoolUse pool_use, Doorbell& doorbell,
+  ShmTransport(int rank, const Layout& layout, const Settings& settings, PoolUse pool_use, platform::Doorbell& doorbell,
                HeapAccess heap_access = HeapAccess::kWholeHeap);
 
   // In the order of Handles.
@@ -45,13 +45,13 @@ class ShmTransport final : public Transport {
   std::string_view name() const noexcept override { return "shm"; }
   std::string_view protocol_for(size_t bytes) const noexcept override;
   Capabilities capabilities() const noexcept override { return {.fans_out = true}; }
-  Inlet& inlet(int peer, Lane lane) override;
-  Outlet& outlet(std::span<const int> peers, Lane lane) override;
+  platform::Inlet& inlet(int peer, platform::Lane lane) override;
+  platform::Outlet& outlet(std::span<const int> peers, platform::Lane lane) override;
   void cancel_zero_copy() noexcept override;
   bool is_zero_copy_valid(int peer) noexcept override { return attached(peer).zero_copy_valid(); }
 
  private:
-  using LinkKey = std::pair<int, Lane>;
+  using LinkKey = std::pair<int, platform::Lane>;
 
   Peer& attached(int peer) const { return *peers_[layout_.index_of(peer)]; }
 
@@ -59,17 +59,17 @@ class ShmTransport final : public Transport {
   Layout layout_;
   SendPolicy policy_;
   PoolUse pool_use_;
-  Doorbell& doorbell_;
-  SharedHeap& heap_;
-  std::vector<SharedHeap::Index> heap_indices_;  // by lane, since threads use several at once
-  Fd empty_heap_;                                // what peers are sent in place of a heap that they must not have
+  platform::Doorbell& doorbell_;
+  platform::SharedHeap& heap_;
+  std::vector<platform::SharedHeap::Index> heap_indices_;  // by lane, since threads use several at once
+  Fd empty_heap_;  // what peers are sent in place of a heap that they must not have
   Fd file_;
   Segment segment_;
   std::vector<std::unique_ptr<Peer>> peers_;
   std::map<LinkKey, ShmInlet> inlets_;
   std::map<LinkKey, SendRing> rings_;
   std::map<LinkKey, Pool> pools_;
-  std::map<std::pair<std::vector<int>, Lane>, ShmOutlet> outlets_;
+  std::map<std::pair<std::vector<int>, platform::Lane>, ShmOutlet> outlets_;
 };
 
 }  // namespace hccl::shm

@@ -16,7 +16,7 @@ TcpInlet::TcpInlet(std::span<Rail> rails, size_t max_message_bytes)
       max_message_bytes_(max_message_bytes),
       bounce_(std::make_unique_for_overwrite<std::byte[]>(max_message_bytes)) {}
 
-const Message* TcpInlet::peek(size_t expected_bytes, std::byte* destination) noexcept {
+const platform::Message* TcpInlet::peek(size_t expected_bytes, std::byte* destination) noexcept {
   if (stage_ <= Stage::kHeader) read_header(expected_bytes, destination);
   if (stage_ == Stage::kParts) read_parts();
   return stage_ == Stage::kWhole ? &message_ : nullptr;

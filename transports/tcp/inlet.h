@@ -10,11 +10,11 @@
 namespace hccl::tcp {
 
 // Reads one message at a time, straight to where it belongs. The kernel buffers the rest.
-class TcpInlet final : public Inlet {
+class TcpInlet final : public platform::Inlet {
  public:
   TcpInlet(std::span<Rail> rails, size_t max_message_bytes);
 
-  const Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
+  const platform::Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
   bool release() noexcept override;
   void abandon() noexcept override { stage_ = Stage::kIdle; }
   // If part of a message has been received into the caller's buffer, the link delivers nothing more.
@@ -46,7 +46,7 @@ class TcpInlet final : public Inlet {
   size_t header_bytes_ = 0;
   std::array<size_t, kMaxRails> received_{};
   std::byte* target_ = nullptr;
-  Message message_;
+  platform::Message message_;
 
   size_t late_bytes_ = 0;  // of this message, if it is being timed
   Time late_since_;

@@ -5,7 +5,7 @@
 
 namespace hccl::tcp {
 
-TcpOutlet::TcpOutlet(int peer, std::span<Rail> rails, const RailWeights& weights, size_t max_message_bytes)
+TcpOutlet::TcpOutlet(int peer, std::span<Rail> rails, const platform::RailWeights& weights, size_t max_message_bytes)
     : peer_(peer),
       rails_(rails),
       weights_(weights),
@@ -44,7 +44,7 @@ std::byte* TcpOutlet::reserve(size_t bytes) noexcept {
   return slot;
 }
 
-Outlet::ZeroCopy TcpOutlet::try_zero_copy(std::span<const std::byte> memory, PayloadHint /*cargo*/) noexcept {
+platform::Outlet::ZeroCopy TcpOutlet::try_zero_copy(std::span<const std::byte> memory, PayloadHint /*cargo*/) noexcept {
   if (!has_capacity()) return ZeroCopy::kFull;
   queue_[committed_ % kQueueLength].payload = memory;
   return ZeroCopy::kAccepted;
@@ -57,7 +57,7 @@ void TcpOutlet::stripe(Queued& message) const {
                  [&](size_t rail, size_t /*offset*/, size_t length) { parts[rail] = static_cast<uint32_t>(length); });
 }
 
-void TcpOutlet::commit(Label label) noexcept {
+void TcpOutlet::commit(platform::Label label) noexcept {
   Queued& message = queue_[committed_ % kQueueLength];
   message.header.label = label;
   stripe(message);
@@ -103,8 +103,10 @@ bool TcpOutlet::progress() noexcept {
   return has_moved;
 }
 
-Progress TcpOutlet::flush() noexcept {
-  return progress() ? Progress::kMoved : try_reset_queue(SIZE_MAX) ? Progress::kDone : Progress::kBlocked;
+platform::Progress TcpOutlet::flush() noexcept {
+  return progress()                  ? platform::Progress::kMoved
+         : try_reset_queue(SIZE_MAX) ? platform::Progress::kDone
+                                     : platform::Progress::kBlocked;
 }
 
 void TcpOutlet::close() noexcept {

@@ -10,14 +10,14 @@ namespace hccl::tcp {
 
 // Hands each message to the kernel at once, and queues what the kernel does not take. Flow control is TCP's own: when
 // the socket is full and kQueueLength messages are queued, the caller sees backpressure.
-class TcpOutlet final : public Outlet {
+class TcpOutlet final : public platform::Outlet {
  public:
-  TcpOutlet(int peer, std::span<Rail> rails, const RailWeights& weights, size_t max_message_bytes);
+  TcpOutlet(int peer, std::span<Rail> rails, const platform::RailWeights& weights, size_t max_message_bytes);
 
   std::byte* reserve(size_t bytes) noexcept override;
   ZeroCopy try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept override;
-  void commit(Label label) noexcept override;
-  Progress flush() noexcept override;
+  void commit(platform::Label label) noexcept override;
+  platform::Progress flush() noexcept override;
   bool progress() noexcept override;
   void abandon() noexcept override { close(); }
   int awaited_peer() const noexcept override { return peer_; }
@@ -53,7 +53,7 @@ class TcpOutlet final : public Outlet {
 
   int peer_;
   std::span<Rail> rails_;
-  const RailWeights& weights_;
+  const platform::RailWeights& weights_;
   size_t max_message_bytes_;
   std::unique_ptr<std::byte[]> slots_;  // one for each place in the queue; only a backlog touches more than the first
   std::array<Queued, kQueueLength> queue_{};

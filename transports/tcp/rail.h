@@ -9,7 +9,7 @@
 
 namespace hccl::tcp {
 
-constexpr size_t kMaxRails = RailWeights::kMaxRails;
+constexpr size_t kMaxRails = platform::RailWeights::kMaxRails;
 
 // A shorter message travels whole on the first rail: striping it would cost more system calls than it saves time.
 constexpr size_t kMinStripedBytes = 16 << 10;
@@ -17,7 +17,7 @@ constexpr size_t kMinStripedBytes = 16 << 10;
 // Precedes each message on the first rail. The message is its parts in order, one on each rail. The sender alone
 // decides how long they are.
 struct Header {
-  Label label;
+  platform::Label label;
   std::array<uint32_t, kMaxRails> part_bytes;
 };
 static_assert(sizeof(Header) == 48);

@@ -211,7 +211,7 @@ Duration ResumableSocket::since_last_heard() const noexcept {
   return net::SocketState(socket_).since_last_heard;
 }
 
-RailWeights::Sample ResumableSocket::sample() const noexcept {
+platform::RailWeights::Sample ResumableSocket::sample() const noexcept {
   const std::lock_guard lock(mutex_);
   if (!is_flowing()) return {replay_buffer_.begin(), 0};
   const net::SocketState socket(socket_);

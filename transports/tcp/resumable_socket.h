@@ -90,7 +90,7 @@ class ResumableSocket {
 
   Condition check_condition() noexcept;
   Duration since_last_heard() const noexcept;
-  RailWeights::Sample sample() const noexcept;
+  platform::RailWeights::Sample sample() const noexcept;
   Counts counts() noexcept;
   // Whether a direct socket has ended with a FIN. Unlike a reset, that can only come from the peer's own kernel.
   bool has_peer_closed() const;

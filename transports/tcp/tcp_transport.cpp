@@ -19,12 +19,12 @@ TcpTransport::Link::Link(int peer, std::vector<Rail> its_rails, size_t max_messa
       inlet(rails, max_message_bytes),
       outlet(peer, rails, weights, max_message_bytes) {}
 
-TcpTransport::TcpTransport(size_t max_message_bytes, Doorbell& doorbell, int dscp)
+TcpTransport::TcpTransport(size_t max_message_bytes, platform::Doorbell& doorbell, int dscp)
     : max_message_bytes_(max_message_bytes), dscp_(dscp) {
   doorbell.add_watch(*this);
 }
 
-void TcpTransport::attach(int peer, Lane lane, std::vector<Rail>&& rails) {
+void TcpTransport::attach(int peer, platform::Lane lane, std::vector<Rail>&& rails) {
   const std::lock_guard lock(mutex_);
   apply_qos(links_.try_emplace({peer, lane}, peer, std::move(rails), max_message_bytes_).first->second);
 }
@@ -42,7 +42,8 @@ void TcpTransport::keep_queues_short(bool is_wanted) {
 TcpTransport::PeerCounters TcpTransport::counters_of(int peer) {
   const std::lock_guard lock(mutex_);
   PeerCounters counters;
-  for (auto next = links_.lower_bound({peer, Lane{}}); next != links_.end() && next->first.first == peer; ++next) {
+  for (auto next = links_.lower_bound({peer, platform::Lane{}}); next != links_.end() && next->first.first == peer;
+       ++next) {
     const Link& link = next->second;
     for (const Rail& rail : link.rails) counters.retransmissions += rail->retransmissions();
     counters.slow_bytes += link.inlet.slow_bytes();
@@ -51,12 +52,12 @@ TcpTransport::PeerCounters TcpTransport::counters_of(int peer) {
   return counters;
 }
 
-bool TcpTransport::has(int peer, Lane lane) {
+bool TcpTransport::has(int peer, platform::Lane lane) {
   const std::lock_guard lock(mutex_);
   return links_.contains({peer, lane});
 }
 
-TcpTransport::Link& TcpTransport::link(int peer, Lane lane) {
+TcpTransport::Link& TcpTransport::link(int peer, platform::Lane lane) {
   const std::lock_guard lock(mutex_);
   return links_.at({peer, lane});
 }
@@ -65,7 +66,7 @@ void TcpTransport::update_rail_weights(Time now) {
   const std::lock_guard lock(mutex_);
   for (auto& [key, link] : links_) {
     if (link.rails.size() == 1) continue;
-    std::array<RailWeights::Sample, kMaxRails> samples{};
+    std::array<platform::RailWeights::Sample, kMaxRails> samples{};
     std::ranges::transform(link.rails, samples.begin(), &ResumableSocket::sample, &Rail::socket);
     link.weights.update(std::span(samples).first(link.rails.size()), now);
   }
@@ -90,15 +91,15 @@ void TcpTransport::cancel_zero_copy() noexcept {
 }
 
 // The failed call reports the loss, so destroy need not report the bytes that the peer never took.
-void TcpTransport::cancel_zero_copy_to(int peer, Lane lane) noexcept {
+void TcpTransport::cancel_zero_copy_to(int peer, platform::Lane lane) noexcept {
   for (const Rail& rail : link(peer, lane).rails) rail->confirm(rail->bytes_sent());
 }
 
-bool TcpTransport::may_still_deliver(int peer, Lane lane) noexcept {
+bool TcpTransport::may_still_deliver(int peer, platform::Lane lane) noexcept {
   return !std::ranges::all_of(link(peer, lane).rails, &ResumableSocket::has_hung_up, &Rail::socket);
 }
 
-std::optional<Transport::LinkError> TcpTransport::find_link_error() {
+std::optional<platform::Transport::LinkError> TcpTransport::find_link_error() {
   const std::lock_guard lock(mutex_);
   for (const auto& [key, link] : links_) {
     if (std::ranges::any_of(link.rails, &ResumableSocket::has_bad_address, &Rail::socket)) {

@@ -11,7 +11,7 @@
 namespace hccl::tcp {
 
 // The inter-node transport over TCP. Each lane to a peer has sockets of its own, so a full one holds up no other.
-class TcpTransport final : public Transport, Doorbell::Watch {
+class TcpTransport final : public platform::Transport, platform::Doorbell::Watch {
  public:
   // Sums over all lanes to one peer.
   struct PeerCounters {
@@ -20,12 +20,12 @@ class TcpTransport final : public Transport, Doorbell::Watch {
     uint64_t slow_ns = 0;
   };
 
-  TcpTransport(size_t max_message_bytes, Doorbell& doorbell, int dscp = 0);
+  TcpTransport(size_t max_message_bytes, platform::Doorbell& doorbell, int dscp = 0);
 
   // From any thread, once for each peer and lane, before its links are asked for. Both ends list the rails in the
   // same order.
-  void attach(int peer, Lane lane, std::vector<Rail>&& rails);
-  bool has(int peer, Lane lane);
+  void attach(int peer, platform::Lane lane, std::vector<Rail>&& rails);
+  bool has(int peer, platform::Lane lane);
 
   // On the control thread, a few times a second.
   void update_rail_weights(Time now);
@@ -42,11 +42,13 @@ class TcpTransport final : public Transport, Doorbell::Watch {
 
   std::string_view name() const noexcept override { return "tcp"; }
   Capabilities capabilities() const noexcept override { return {.queues_messages = true}; }
-  Inlet& inlet(int peer, Lane lane) override { return link(peer, lane).inlet; }
-  Outlet& outlet(std::span<const int> peers, Lane lane) override { return link(peers.front(), lane).outlet; }
+  platform::Inlet& inlet(int peer, platform::Lane lane) override { return link(peer, lane).inlet; }
+  platform::Outlet& outlet(std::span<const int> peers, platform::Lane lane) override {
+    return link(peers.front(), lane).outlet;
+  }
   void cancel_zero_copy() noexcept override;
-  void cancel_zero_copy_to(int peer, Lane lane) noexcept override;
-  bool may_still_deliver(int peer, Lane lane) noexcept override;
+  void cancel_zero_copy_to(int peer, platform::Lane lane) noexcept override;
+  bool may_still_deliver(int peer, platform::Lane lane) noexcept override;
   std::optional<LinkError> find_link_error() override;
 
  private:
@@ -54,12 +56,12 @@ class TcpTransport final : public Transport, Doorbell::Watch {
     Link(int peer, std::vector<Rail> its_rails, size_t max_message_bytes);
 
     std::vector<Rail> rails;
-    RailWeights weights;
+    platform::RailWeights weights;
     TcpInlet inlet;
     TcpOutlet outlet;
   };
 
-  Link& link(int peer, Lane lane);
+  Link& link(int peer, platform::Lane lane);
   void apply_qos(const Link& link) const;
   void add_events(std::pmr::vector<pollfd>& events) override;
 
@@ -67,7 +69,7 @@ class TcpTransport final : public Transport, Doorbell::Watch {
   int dscp_;
   std::atomic<bool> has_failed_{false};
   std::mutex mutex_;  // for the map, not for the links in it
-  std::map<std::pair<int, Lane>, Link> links_;
+  std::map<std::pair<int, platform::Lane>, Link> links_;
   bool keeps_queues_short_ = false;
 };
 

@@ -17,7 +17,7 @@ Connection::Connection(Ring ring, Mapping memory, Rails rails)
     : ring_(ring), memory_(std::move(memory)), rails_(std::move(rails)), weights_(speeds_of(rails_)) {}
 
 void Connection::update_rail_weights(Time now) {
-  std::array<RailWeights::Sample, kMaxRails> samples{};
+  std::array<platform::RailWeights::Sample, kMaxRails> samples{};
   std::ranges::transform(rails_, samples.begin(), &Rail::sample);
   weights_.update(std::span(samples).first(rails_.size()), now);
 }

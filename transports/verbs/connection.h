@@ -23,7 +23,7 @@ class Connection {
   std::byte* outgoing(uint64_t position) const { return incoming(position) + ring_.bytes(); }
   const Rails& rails() const { return rails_; }
 
-  const RailWeights& weights() const { return weights_; }
+  const platform::RailWeights& weights() const { return weights_; }
   void update_rail_weights(Time now);
   bool has_completed(const Tickets& tickets) const;
 
@@ -56,7 +56,7 @@ class Connection {
   Ring ring_;
   Mapping memory_;
   Rails rails_;
-  RailWeights weights_;
+  platform::RailWeights weights_;
 
   std::array<uint64_t, kMaxRails> arrivals_{};
   uint64_t released_by_peer_ = 0;

@@ -4,7 +4,7 @@
 
 namespace hccl::verbs {
 
-Failover::Failover(int peer, Lane lane, Connection connection, MrTable& mr_table)
+Failover::Failover(int peer, platform::Lane lane, Connection connection, MrTable& mr_table)
     : peer_(peer), lane_(lane), mr_table_(mr_table) {
   resume(std::move(connection));
 }
@@ -27,10 +27,10 @@ void Failover::drop_drained_path() {
   paths_.pop_front();
 }
 
-const Message* Failover::peek(size_t expected_bytes, std::byte* destination) noexcept {
+const platform::Message* Failover::peek(size_t expected_bytes, std::byte* destination) noexcept {
   const std::lock_guard lock(mutex_);
   const Path* const path = path_to_read();
-  const Message* const message = path ? path->inlet->peek(expected_bytes, destination) : nullptr;
+  const platform::Message* const message = path ? path->inlet->peek(expected_bytes, destination) : nullptr;
   if (message) peeked_ = path->inlet;
   return message;
 }
@@ -54,7 +54,7 @@ void Failover::abandon() noexcept {
 }
 
 bool Failover::post(Outgoing& message) noexcept {
-  Outlet& outlet = *paths_.back().outlet;
+  platform::Outlet& outlet = *paths_.back().outlet;
   const ZeroCopy answer =
       message.zero_copy ? outlet.try_zero_copy(message.payload, *message.zero_copy) : ZeroCopy::kRefused;
   if (answer == ZeroCopy::kFull) return false;
@@ -75,7 +75,7 @@ bool Failover::replay() noexcept {
   return posted_ == committed_;
 }
 
-Outlet* Failover::begin_send() noexcept {
+platform::Outlet* Failover::begin_send() noexcept {
   if (!replay()) return nullptr;
   pending_owner_ = paths_.back().rdma.get();
   return pending_outlet_ = paths_.back().outlet;
@@ -83,21 +83,21 @@ Outlet* Failover::begin_send() noexcept {
 
 std::byte* Failover::reserve(size_t bytes) noexcept {
   const std::lock_guard lock(mutex_);
-  Outlet* const outlet = begin_send();
+  platform::Outlet* const outlet = begin_send();
   std::byte* const slot = outlet ? outlet->reserve(bytes) : nullptr;
   if (slot) outgoing_[committed_ % outgoing_.size()] = {{slot, bytes}, std::nullopt};
   return slot;
 }
 
-Outlet::ZeroCopy Failover::try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept {
+platform::Outlet::ZeroCopy Failover::try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept {
   const std::lock_guard lock(mutex_);
-  Outlet* const outlet = begin_send();
+  platform::Outlet* const outlet = begin_send();
   const ZeroCopy answer = outlet ? outlet->try_zero_copy(memory, hint) : ZeroCopy::kFull;
   if (answer == ZeroCopy::kAccepted) outgoing_[committed_ % outgoing_.size()] = {memory, hint};
   return answer;
 }
 
-void Failover::commit(Label label) noexcept {
+void Failover::commit(platform::Label label) noexcept {
   const std::lock_guard lock(mutex_);
   outgoing_[committed_++ % outgoing_.size()].label = label;
   if (!pending_outlet_) return;
@@ -126,11 +126,12 @@ bool Failover::progress() noexcept {
   return has_moved;
 }
 
-Progress Failover::flush() noexcept {
-  if (progress()) return Progress::kMoved;
+platform::Progress Failover::flush() noexcept {
+  if (progress()) return platform::Progress::kMoved;
   const std::lock_guard lock(mutex_);
-  const Progress fallback_progress = fallback_outlet_ ? fallback_outlet_->flush() : Progress::kDone;
-  return fallback_progress == Progress::kDone && delivered() < committed_ ? Progress::kBlocked : fallback_progress;
+  const platform::Progress fallback_progress = fallback_outlet_ ? fallback_outlet_->flush() : platform::Progress::kDone;
+  return fallback_progress == platform::Progress::kDone && delivered() < committed_ ? platform::Progress::kBlocked
+                                                                                    : fallback_progress;
 }
 
 void Failover::cancel_zero_copy() noexcept {
@@ -222,7 +223,7 @@ void Failover::resync(ResumePoint theirs) {
   posted_ = std::max(posted_, theirs.taken);
 }
 
-void Failover::open(std::unique_ptr<Rdma> rdma, Inlet& inlet, Outlet& outlet) {
+void Failover::open(std::unique_ptr<Rdma> rdma, platform::Inlet& inlet, platform::Outlet& outlet) {
   paths_.push_back({std::move(rdma), &inlet, &outlet, paths_.empty() ? 0 : paths_.back().end});
   is_open_ = true;
   link_error_.reset();
@@ -235,7 +236,7 @@ void Failover::resume(Connection connection) {
   open(std::move(rdma), parts.inlet, parts.outlet);
 }
 
-void Failover::resume(Transport& fallback) {
+void Failover::resume(platform::Transport& fallback) {
   const std::lock_guard lock(mutex_);
   fallback_ = &fallback;
   fallback_outlet_ = &fallback.outlet({&peer_, 1}, lane_);

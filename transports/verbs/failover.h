@@ -29,23 +29,23 @@
 
 namespace hccl::verbs {
 
-class Failover final : public Inlet, public Outlet {
+class Failover final : public platform::Inlet, public platform::Outlet {
  public:
   struct ResumePoint {
     uint64_t delivered;  // of this end's messages, which the peer can still take from the old path
     uint64_t taken;      // of the peer's
   };
 
-  Failover(int peer, Lane lane, Connection connection, MrTable& mr_table);
+  Failover(int peer, platform::Lane lane, Connection connection, MrTable& mr_table);
 
-  const Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
+  const platform::Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
   bool release() noexcept override;
   void abandon() noexcept override;
 
   std::byte* reserve(size_t bytes) noexcept override;
   ZeroCopy try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept override;
-  void commit(Label label) noexcept override;
-  Progress flush() noexcept override;
+  void commit(platform::Label label) noexcept override;
+  platform::Progress flush() noexcept override;
   bool progress() noexcept override;
   size_t unflushed() const noexcept override;
   int awaited_peer() const noexcept override { return peer_; }
@@ -70,7 +70,7 @@ class Failover final : public Inlet, public Outlet {
   ResumePoint suspend();
   void resync(ResumePoint theirs);
   void resume(Connection connection);
-  void resume(Transport& fallback);
+  void resume(platform::Transport& fallback);
 
   void give_up(std::string reason);
   // For a peer that exits while the lane is suspended. No ResumePoint will come, and all that the peer sent is on the
@@ -91,8 +91,8 @@ class Failover final : public Inlet, public Outlet {
 
   struct Path {
     std::unique_ptr<Rdma> rdma;  // null for the fallback transport
-    Inlet* inlet;
-    Outlet* outlet;
+    platform::Inlet* inlet;
+    platform::Outlet* outlet;
     uint64_t begin;  // of the incoming messages that it carries
     uint64_t end = kEndless;
   };
@@ -100,35 +100,35 @@ class Failover final : public Inlet, public Outlet {
   struct Outgoing {
     std::span<const std::byte> payload;
     std::optional<PayloadHint> zero_copy;
-    Label label{};
+    platform::Label label{};
   };
 
-  void open(std::unique_ptr<Rdma> rdma, Inlet& inlet, Outlet& outlet);
+  void open(std::unique_ptr<Rdma> rdma, platform::Inlet& inlet, platform::Outlet& outlet);
   Rdma* open_connection() const { return is_open_ ? paths_.back().rdma.get() : nullptr; }
   const Path* path_to_read() const;
   uint64_t delivered() const;
   bool post(Outgoing& message) noexcept;
   bool replay() noexcept;
-  Outlet* begin_send() noexcept;
+  platform::Outlet* begin_send() noexcept;
   void drop_drained_path();
 
   int peer_;
-  Lane lane_;
+  platform::Lane lane_;
   MrTable& mr_table_;
 
   mutable std::mutex mutex_;
   std::deque<Path> paths_;
   bool is_open_ = false;  // the last of them
-  Transport* fallback_ = nullptr;
-  Outlet* fallback_outlet_ = nullptr;
+  platform::Transport* fallback_ = nullptr;
+  platform::Outlet* fallback_outlet_ = nullptr;
   std::optional<std::string> path_error_;
   std::optional<std::string> link_error_;
 
   uint64_t taken_ = 0;
-  Inlet* peeked_ = nullptr;  // the inlet whose message awaits release()
+  platform::Inlet* peeked_ = nullptr;  // the inlet whose message awaits release()
 
   std::array<Outgoing, kWindow + 1> outgoing_;  // the extra one is the message before its commit()
-  Outlet* pending_outlet_ = nullptr;            // null once its path has been suspended
+  platform::Outlet* pending_outlet_ = nullptr;  // null once its path has been suspended
   const Rdma* pending_owner_ = nullptr;
   uint64_t committed_ = 0;
   uint64_t posted_ = 0;

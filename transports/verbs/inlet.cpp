@@ -4,7 +4,7 @@
 
 namespace hccl::verbs {
 
-const Message* VerbsInlet::peek(size_t expected_bytes, std::byte* destination) noexcept {
+const platform::Message* VerbsInlet::peek(size_t expected_bytes, std::byte* destination) noexcept {
   if (advance(expected_bytes, destination)) return &message_;
   connection_.poll();
   if (advance(expected_bytes, destination)) return &message_;

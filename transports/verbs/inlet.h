@@ -5,11 +5,11 @@
 namespace hccl::verbs {
 
 // Hands out messages where they lie in the ring, and fetches rendezvous messages with RDMA reads.
-class VerbsInlet final : public Inlet {
+class VerbsInlet final : public platform::Inlet {
  public:
   VerbsInlet(Connection& connection, MrTable& mr_table) : connection_(connection), mr_table_(mr_table) {}
 
-  const Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
+  const platform::Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
   // Always true: the RDMA read of a cancelled zero-copy message fails, so whatever was peeked is valid.
   bool release() noexcept override;
 
@@ -30,7 +30,7 @@ class VerbsInlet final : public Inlet {
   MrTable& mr_table_;
 
   Stage stage_ = Stage::kHeader;
-  Message message_;
+  platform::Message message_;
   uint64_t position_ = 0;
   uint64_t headers_ = 0;  // how many have been read
   uint64_t striped_ = 0;  // of those

@@ -40,7 +40,7 @@ std::byte* VerbsOutlet::reserve(size_t bytes) noexcept {
 
 // A zero-copy message takes credit for its whole size too, since a receiver with no registered destination reads it
 // into the ring.
-Outlet::ZeroCopy VerbsOutlet::try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept {
+platform::Outlet::ZeroCopy VerbsOutlet::try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept {
   if (memory.size() < kMinStripedBytes) return ZeroCopy::kRefused;
   if (!has_credit(memory.size())) return ZeroCopy::kFull;
   pending_ = {memory, mr_table_.find_or_register(memory, MrTable::Access::kRead, connection_.rails()),
@@ -83,7 +83,7 @@ Connection::Tickets VerbsOutlet::write_payload(std::byte* slot, Delivery deliver
   return tickets;
 }
 
-void VerbsOutlet::commit(Label label) noexcept {
+void VerbsOutlet::commit(platform::Label label) noexcept {
   const size_t bytes = pending_.payload.size();
   const Delivery delivery = pending_.is_read_by_peer   ? Delivery::kZeroCopy
                             : bytes < kMinStripedBytes ? Delivery::kEager
@@ -102,13 +102,13 @@ void VerbsOutlet::commit(Label label) noexcept {
   for (const auto& rail : connection_.rails()) rail->flush();
 }
 
-Progress VerbsOutlet::flush() noexcept {
-  if (finished_ == committed_) return Progress::kDone;
+platform::Progress VerbsOutlet::flush() noexcept {
+  if (finished_ == committed_) return platform::Progress::kDone;
   connection_.poll();
   const bool has_moved = collect_finished();
-  if (finished_ == committed_) return Progress::kDone;
+  if (finished_ == committed_) return platform::Progress::kDone;
   connection_.mark_awaited();
-  return has_moved ? Progress::kMoved : Progress::kBlocked;
+  return has_moved ? platform::Progress::kMoved : platform::Progress::kBlocked;
 }
 
 // The queue pairs must be closed. Remote keys are reused, so deregistering alone would not stop a late RDMA read.

@@ -6,15 +6,15 @@ namespace hccl::verbs {
 
 // Writes each message to the peer's ring, from its own or from the caller's buffer. A registered payload that the peer
 // only stores goes by rendezvous instead: the peer reads it straight to its destination.
-class VerbsOutlet final : public Outlet {
+class VerbsOutlet final : public platform::Outlet {
  public:
   VerbsOutlet(int peer, Connection& connection, MrTable& mr_table)
       : peer_(peer), connection_(connection), mr_table_(mr_table) {}
 
   std::byte* reserve(size_t bytes) noexcept override;
   ZeroCopy try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept override;
-  void commit(Label label) noexcept override;
-  Progress flush() noexcept override;
+  void commit(platform::Label label) noexcept override;
+  platform::Progress flush() noexcept override;
   size_t unflushed() const noexcept override { return committed_ - finished_; }
   int awaited_peer() const noexcept override { return peer_; }
 

@@ -31,12 +31,12 @@
 
 namespace hccl::verbs {
 
-constexpr size_t kMaxRails = RailWeights::kMaxRails;
+constexpr size_t kMaxRails = platform::RailWeights::kMaxRails;
 constexpr size_t kMaxPacketBytes = 4096;
 
 // A shorter message travels whole on the first rail, and is copied.
 constexpr size_t kMinStripedBytes = 32 << 10;
-static_assert(kMinStripedBytes <= kMinGuaranteedZeroCopyBytes);
+static_assert(kMinStripedBytes <= platform::kMinGuaranteedZeroCopyBytes);
 
 // How many messages may be unreleased, as far as their sender knows.
 constexpr int kWindow = 16;
@@ -65,7 +65,7 @@ enum class Delivery : uint32_t { kEager, kStriped, kZeroCopy };
 
 // Precedes each message in the ring.
 struct alignas(32) Header {
-  Label label;
+  platform::Label label;
   uint32_t bytes;
   Delivery delivery;
 };

@@ -192,7 +192,7 @@ void Rail::post_receives() noexcept {
   }
 }
 
-RailWeights::Sample Rail::sample() const {
+platform::RailWeights::Sample Rail::sample() const {
   const uint64_t delivered = bytes_up_to_[completed_ % bytes_up_to_.size()];
   const uint64_t waiting = bytes_up_to_[queued_ % bytes_up_to_.size()] - delivered;
   return {delivered, waiting >= kMaxPacketBytes && !failure_ ? waiting : 0};

@@ -52,7 +52,7 @@ class Rail {
 
   bool has_completed(Ticket ticket) const { return completed_ >= ticket; }
   bool is_idle() const { return completed_ == queued_; }
-  RailWeights::Sample sample() const;
+  platform::RailWeights::Sample sample() const;
 
   // Whether nothing is in flight, and nothing has moved since this was last asked. What keepalive() sends does not
   // count.

@@ -16,7 +16,7 @@ constexpr Handshake::ProbeTimeouts kFailoverTimeouts{1s, 250ms};  // a call may 
 
 }  // namespace
 
-VerbsTransport::VerbsTransport(std::shared_ptr<Ports> ports, size_t max_message_bytes, Doorbell& doorbell)
+VerbsTransport::VerbsTransport(std::shared_ptr<Ports> ports, size_t max_message_bytes, platform::Doorbell& doorbell)
     : ports_(std::move(ports)),
       max_message_bytes_(max_message_bytes),
       channels_(std::make_unique<CompletionChannels>()) {
@@ -30,7 +30,7 @@ bool VerbsTransport::is_attached(Key key) {
   return links_.contains(key);
 }
 
-std::string VerbsTransport::offer(int peer, Lane lane) {
+std::string VerbsTransport::offer(int peer, platform::Lane lane) {
   std::vector<ibv_comp_channel*> channels;
   {
     const std::lock_guard lock(mutex_);
@@ -42,7 +42,7 @@ std::string VerbsTransport::offer(int peer, Lane lane) {
   return handshake->offer();
 }
 
-std::function<void()> VerbsTransport::make_accept_task(int peer, Lane lane, std::string peers_offer) {
+std::function<void()> VerbsTransport::make_accept_task(int peer, platform::Lane lane, std::string peers_offer) {
   return [&handshake = *handshakes_.at({peer, lane}), text = std::move(peers_offer)] { handshake.accept(text); };
 }
 
@@ -58,7 +58,7 @@ void VerbsTransport::report_rails(int peer, const Connection& connection, size_t
       nearest, peer, ports_of_peer, connection.rails().size(), names);
 }
 
-std::optional<Connection> VerbsTransport::probe(int peer, Lane lane) {
+std::optional<Connection> VerbsTransport::probe(int peer, platform::Lane lane) {
   Handshake& handshake = *handshakes_.at({peer, lane});
   std::optional<Connection> connection = handshake.probe(Clock::now());
   if (!connection) return std::nullopt;
@@ -67,21 +67,23 @@ std::optional<Connection> VerbsTransport::probe(int peer, Lane lane) {
   return connection;
 }
 
-void VerbsTransport::discard(int peer, Lane lane) noexcept { handshakes_.erase({peer, lane}); }
+void VerbsTransport::discard(int peer, platform::Lane lane) noexcept { handshakes_.erase({peer, lane}); }
 
-Failover& VerbsTransport::attach(int peer, Lane lane, Connection connection) {
+Failover& VerbsTransport::attach(int peer, platform::Lane lane, Connection connection) {
   const std::lock_guard lock(mutex_);
   return links_.try_emplace({peer, lane}, peer, lane, std::move(connection), mr_table_).first->second;
 }
 
-Failover& VerbsTransport::link(int peer, Lane lane) {
+Failover& VerbsTransport::link(int peer, platform::Lane lane) {
   const std::lock_guard lock(mutex_);
   return links_.at({peer, lane});
 }
 
-Inlet& VerbsTransport::inlet(int peer, Lane lane) { return link(peer, lane); }
+platform::Inlet& VerbsTransport::inlet(int peer, platform::Lane lane) { return link(peer, lane); }
 
-Outlet& VerbsTransport::outlet(std::span<const int> peers, Lane lane) { return link(peers.front(), lane); }
+platform::Outlet& VerbsTransport::outlet(std::span<const int> peers, platform::Lane lane) {
+  return link(peers.front(), lane);
+}
 
 void VerbsTransport::tick(Time now) {
   const std::lock_guard lock(mutex_);
@@ -100,7 +102,7 @@ void VerbsTransport::cancel_zero_copy() noexcept {
   for (auto& [key, link] : links_) link.cancel_zero_copy();
 }
 
-void VerbsTransport::cancel_zero_copy_to(int peer, Lane lane) noexcept {
+void VerbsTransport::cancel_zero_copy_to(int peer, platform::Lane lane) noexcept {
   const std::lock_guard lock(mutex_);
   if (const auto found = links_.find({peer, lane}); found != links_.end()) found->second.cancel_zero_copy();
 }
@@ -126,9 +128,11 @@ bool VerbsTransport::register_device_memory(std::span<std::byte> memory) {
   }
 }
 
-bool VerbsTransport::may_still_deliver(int peer, Lane lane) noexcept { return link(peer, lane).may_still_deliver(); }
+bool VerbsTransport::may_still_deliver(int peer, platform::Lane lane) noexcept {
+  return link(peer, lane).may_still_deliver();
+}
 
-std::optional<Transport::LinkError> VerbsTransport::find_link_error() {
+std::optional<platform::Transport::LinkError> VerbsTransport::find_link_error() {
   const std::lock_guard lock(mutex_);
   for (auto& [key, link] : links_) {
     if (auto reason = link.find_link_error(Clock::now())) return LinkError{key.first, std::move(*reason)};

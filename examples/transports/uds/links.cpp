@@ -33,7 +33,7 @@ bool SocketInlet::receive(std::span<std::byte> whole, size_t& filled) noexcept {
   return filled == whole.size();
 }
 
-const Message* SocketInlet::peek(size_t /*expected_bytes*/, std::byte* /*landing*/) noexcept {
+const platform::Message* SocketInlet::peek(size_t /*expected_bytes*/, std::byte* /*landing*/) noexcept {
   is_awaited_ = true;
   if (!receive(std::as_writable_bytes(std::span(&header_, 1)), header_filled_)) return nullptr;
   if (header_.bytes > max_message_bytes_) {
@@ -74,7 +74,7 @@ std::byte* SocketOutlet::reserve(size_t bytes) noexcept {
   return payload_of(committed_);
 }
 
-void SocketOutlet::commit(Label label) noexcept {
+void SocketOutlet::commit(platform::Label label) noexcept {
   const Header header{label, reserved_bytes_};
   std::memcpy(payload_of(committed_++) - sizeof header, &header, sizeof header);
   progress();
@@ -102,9 +102,9 @@ bool SocketOutlet::progress() noexcept {
   return has_moved;
 }
 
-Progress SocketOutlet::flush() noexcept {
+platform::Progress SocketOutlet::flush() noexcept {
   const bool has_moved = progress();
-  return is_empty() ? Progress::kDone : has_moved ? Progress::kMoved : Progress::kBlocked;
+  return is_empty() ? platform::Progress::kDone : has_moved ? platform::Progress::kMoved : platform::Progress::kBlocked;
 }
 
 std::optional<pollfd> SocketOutlet::awaited_event() const {

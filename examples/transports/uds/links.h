@@ -13,15 +13,15 @@
 namespace hccl::uds {
 
 struct Header {
-  Label label;
+  platform::Label label;
   uint64_t bytes;
 };
 
-class SocketInlet final : public Inlet {
+class SocketInlet final : public platform::Inlet {
  public:
   SocketInlet(Fd socket, size_t max_message_bytes);
 
-  const Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
+  const platform::Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
   bool release() noexcept override;
   void abandon() noexcept override { is_awaited_ = false; }
 
@@ -42,20 +42,20 @@ class SocketInlet final : public Inlet {
   Header header_{};
   size_t header_filled_ = 0;
   size_t payload_filled_ = 0;
-  Message message_;
+  platform::Message message_;
   bool is_awaited_ = false;
   bool is_quiescent_ = true;
   int error_number_ = 0;
 };
 
 // Messages wait in a ring of slots until the kernel takes them. A full ring is the link's backpressure.
-class SocketOutlet final : public Outlet {
+class SocketOutlet final : public platform::Outlet {
  public:
   SocketOutlet(int peer, Fd socket, size_t max_message_bytes, size_t slots);
 
   std::byte* reserve(size_t bytes) noexcept override;
-  void commit(Label label) noexcept override;
-  Progress flush() noexcept override;
+  void commit(platform::Label label) noexcept override;
+  platform::Progress flush() noexcept override;
   bool progress() noexcept override;
   void abandon() noexcept override { sent_ = committed_; }
   int awaited_peer() const noexcept override { return peer_; }

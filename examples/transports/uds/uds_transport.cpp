@@ -7,21 +7,21 @@
 
 namespace hccl::uds {
 
-std::unique_ptr<AddedTransport> open_transport(const AddedTransport::Setup& setup) {
+std::unique_ptr<platform::AddedTransport> open_transport(const platform::AddedTransport::Setup& setup) {
   return std::make_unique<UdsTransport>(setup);
 }
 
-std::string UdsTransport::offer(int peer, Lane lane) {
+std::string UdsTransport::offer(int peer, platform::Lane lane) {
   std::string address = fmt::format("hccl-uds-{:016x}", random_word());
   handshakes_[{peer, lane}].listener = listen_at(address);
   return address;
 }
 
-void UdsTransport::accept(int peer, Lane lane, std::string_view peers_offer) {
+void UdsTransport::accept(int peer, platform::Lane lane, std::string_view peers_offer) {
   handshakes_.at({peer, lane}).outgoing = connect_to(peers_offer);
 }
 
-bool UdsTransport::is_ready(int peer, Lane lane) {
+bool UdsTransport::is_ready(int peer, platform::Lane lane) {
   Handshake& handshake = handshakes_.at({peer, lane});
   Fd incoming = accept_connection(handshake.listener);
   if (!incoming) return false;
@@ -33,13 +33,13 @@ bool UdsTransport::is_ready(int peer, Lane lane) {
   return true;
 }
 
-void UdsTransport::discard(int peer, Lane lane) noexcept {
+void UdsTransport::discard(int peer, platform::Lane lane) noexcept {
   handshakes_.erase({peer, lane});
   const std::lock_guard lock(mutex_);
   links_.erase({peer, lane});
 }
 
-UdsTransport::Link& UdsTransport::link(int peer, Lane lane) {
+UdsTransport::Link& UdsTransport::link(int peer, platform::Lane lane) {
   const std::lock_guard lock(mutex_);
   return *links_.at({peer, lane});
 }
@@ -53,7 +53,7 @@ void UdsTransport::add_events(std::pmr::vector<pollfd>& events) {
   }
 }
 
-std::optional<Transport::LinkError> UdsTransport::find_link_error() {
+std::optional<platform::Transport::LinkError> UdsTransport::find_link_error() {
   const std::lock_guard lock(mutex_);
   for (const auto& [key, link] : links_) {
     for (const int error_number : {link->inlet.link_error(), link->outlet.link_error()}) {

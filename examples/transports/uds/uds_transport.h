@@ -9,19 +9,21 @@
 namespace hccl::uds {
 
 // Unix sockets, for ranks that count as being on different hosts but share a kernel and a network namespace.
-class UdsTransport : public AddedTransport {
+class UdsTransport : public platform::AddedTransport {
  public:
   explicit UdsTransport(const Setup& setup)
-      : AddedTransport(setup), max_message_bytes_(setup.max_message_bytes), slots_(2 * setup.slots) {}
+      : platform::AddedTransport(setup), max_message_bytes_(setup.max_message_bytes), slots_(2 * setup.slots) {}
 
-  std::string offer(int peer, Lane lane) override;
-  void accept(int peer, Lane lane, std::string_view peers_offer) override;
-  bool is_ready(int peer, Lane lane) override;
-  void discard(int peer, Lane lane) noexcept override;
+  std::string offer(int peer, platform::Lane lane) override;
+  void accept(int peer, platform::Lane lane, std::string_view peers_offer) override;
+  bool is_ready(int peer, platform::Lane lane) override;
+  void discard(int peer, platform::Lane lane) noexcept override;
 
   Capabilities capabilities() const noexcept override { return {.queues_messages = true}; }
-  Inlet& inlet(int peer, Lane lane) override { return link(peer, lane).inlet; }
-  Outlet& outlet(std::span<const int> peers, Lane lane) override { return link(peers.front(), lane).outlet; }
+  platform::Inlet& inlet(int peer, platform::Lane lane) override { return link(peer, lane).inlet; }
+  platform::Outlet& outlet(std::span<const int> peers, platform::Lane lane) override {
+    return link(peers.front(), lane).outlet;
+  }
   void cancel_zero_copy() noexcept override {}  // its links never use zero-copy
 
   void add_events(std::pmr::vector<pollfd>& events) override;
@@ -29,7 +31,7 @@ class UdsTransport : public AddedTransport {
   bool is_quiescent() noexcept override;
 
  private:
-  using Key = std::pair<int, Lane>;
+  using Key = std::pair<int, platform::Lane>;
   struct Handshake {
     Fd listener;
     Fd outgoing;
@@ -39,7 +41,7 @@ class UdsTransport : public AddedTransport {
     SocketOutlet outlet;
   };
 
-  Link& link(int peer, Lane lane);
+  Link& link(int peer, platform::Lane lane);
 
   size_t max_message_bytes_;
   size_t slots_;

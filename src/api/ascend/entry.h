@@ -44,10 +44,10 @@ HcclResult entry(const char* function, HcclComm comm, Body body) noexcept {
   try {
     return translate(body());
   } catch (const AscendError& refusal) {
-    report_current_error(function, static_cast<hcclComm_t>(comm));
+    api::report_current_error(function, static_cast<hcclComm_t>(comm));
     return refusal.result;
   } catch (...) {
-    return translate(report_current_error(function, static_cast<hcclComm_t>(comm)));
+    return translate(api::report_current_error(function, static_cast<hcclComm_t>(comm)));
   }
 }
 

@@ -31,7 +31,7 @@ class Buckets {
 
   std::mutex mutex_;
   std::vector<engine::Call> calls_;
-  RetainedMemory memory_;
+  platform::RetainedMemory memory_;
   size_t bytes_ = 0;
 };
 

@@ -17,9 +17,9 @@ class Windows::ProgressProbe {
   ProgressProbe(const rma::Worker& worker, int peer)
       : worker_(worker), peer_(peer), seen_(worker.progress_counter(peer)) {}
 
-  Progress progress() {
+  platform::Progress progress() {
     const uint64_t now = worker_.progress_counter(peer_);
-    return std::exchange(seen_, now) == now ? Progress::kBlocked : Progress::kMoved;
+    return std::exchange(seen_, now) == now ? platform::Progress::kBlocked : platform::Progress::kMoved;
   }
 
  private:
@@ -38,7 +38,7 @@ class Windows::Put final : public RmaRequest {
     const rma::MemoryRegion region{.memory = {const_cast<std::byte*>(call.input), bytes},
                                    .is_writable = false,
                                    .is_on_device = windows.comm_state_.on_device()};
-    const Doorbell& doorbell = windows.comm_state_.resources().doorbell;
+    const platform::Doorbell& doorbell = windows.comm_state_.resources().doorbell;
     rma::RegionRef region_ref(new rma::Registration(region), [end = end_, &doorbell](rma::Registration* own) {
       delete own;
       end->is_done = true;
@@ -53,10 +53,10 @@ class Windows::Put final : public RmaRequest {
     windows.worker_->submit(call.root, std::move(request));
   }
 
-  Progress advance() override {
+  platform::Progress advance() override {
     if (!end_->is_done) return progress_probe_.progress();
     if (end_->failure) throw cannot_finish(call_, *end_->failure);
-    return Progress::kDone;
+    return platform::Progress::kDone;
   }
 
   // The worker cannot cancel a single request, so this stops it. The communicator has failed anyway.
@@ -89,16 +89,16 @@ class Windows::PutToSelf final : public RmaRequest {
     }
   }
 
-  Progress advance() override {
-    if (queue_ && !queue_->is_idle()) return Progress::kBlocked;
+  platform::Progress advance() override {
+    if (queue_ && !queue_->is_idle()) return platform::Progress::kBlocked;
     ++signals_.arrived;
-    return Progress::kDone;
+    return platform::Progress::kDone;
   }
 
  private:
   Signals& signals_;
   rma::RegionRef window_;
-  DeviceQueue* queue_ = nullptr;
+  platform::DeviceQueue* queue_ = nullptr;
 };
 
 class Windows::Wait final : public RmaRequest {
@@ -109,11 +109,11 @@ class Windows::Wait final : public RmaRequest {
     if (call.root != windows.comm_state_.resources().rank) windows.session_->bus().connect(call.root);
   }
 
-  Progress advance() override {
+  platform::Progress advance() override {
     const bool has_ended = signals_.has_ended;  // read first: the last signals arrive before it is set
     if (signals_.arrived - signals_.taken >= call_.rma.number) {
       signals_.taken += call_.rma.number;
-      return Progress::kDone;
+      return platform::Progress::kDone;
     }
     if (has_ended) throw cannot_finish(call_, *signals_.end);
     return progress_probe_.progress();

@@ -20,8 +20,8 @@ Windows::Windows(Communicator& communicator)
                                                  parent.name().empty() ? "windows" : "windows of " + parent.name());
   request.job_place = parent.job_place();
   session_ = Session::establish(oob, request);
-  std::unique_ptr<Device> device;
-  if (comm_state_.on_device()) device = device_backend().open(communicator.device());
+  std::unique_ptr<platform::Device> device;
+  if (comm_state_.on_device()) device = platform::device_backend().open(communicator.device());
   worker_ = rma::Worker::open(session_->comm_state(), *this, registry_, rma_config_of(settings), std::move(device),
                               settings.transfer.threads);
 }
@@ -32,7 +32,7 @@ Communicator::Setup Windows::registration(Communicator& communicator, std::span<
   rma::MemoryRegion region = is_on_device ? rma::MemoryRegion{.memory = memory, .is_on_device = true}
                                           : rma::probe_host_memory({&memory, 1}).front();
   region.peers_may_write = region.is_writable;
-  RetainedMemory retained;  // until the registry has it
+  platform::RetainedMemory retained;  // until the registry has it
   retained.add(memory.data());
   return [region, retained, is_on_device, &handle](Communicator& its) {
     engine::CommState& comm_state = its.session().comm_state();

@@ -62,7 +62,9 @@ class Windows final : public engine::RmaBackend, rma::WorkerCallbacks {
   void on_peer_exit(int peer, const Error& why) noexcept override;
   void on_end(const Error& why) noexcept override;
   Duration timeout() const override { return watchdog_.timeout(); }
-  Transport* transport_for(int peer) override { return session_->transports().transport_for(peer, rma::kLane); }
+  platform::Transport* transport_for(int peer) override {
+    return session_->transports().transport_for(peer, rma::kLane);
+  }
   std::string describe(int peer) const override { return session_->peer_table().describe(peer); }
 
   // These two belong to the communicator's own session, not to `session_`.

@@ -134,7 +134,7 @@ PeerInfo PeerInfo::decode(std::string_view payload) {
                 reader.get<topology::Position>(),
                 reader.get<JobPlace>(),
                 {}};
-  info.device = reader.get<DeviceInfo>();
+  info.device = reader.get<platform::DeviceInfo>();
   // The load on the CPUs is divided by these.
   const double quota = info.budget.quota;
   if (info.budget.cpus.none() || (quota != 0 && (!std::isnormal(quota) || quota < 0))) throw Malformed();

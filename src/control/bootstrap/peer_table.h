@@ -52,7 +52,7 @@ struct PeerInfo {
   topology::Position position;
   JobPlace job_place;
   std::vector<SharedSetting> shared;
-  DeviceInfo device{};
+  platform::DeviceInfo device{};
 };
 
 // Every rank's PeerInfo and PeerAddress. All ranks hold the same table, so a choice that is derived from it needs no

@@ -30,7 +30,7 @@ struct ShmHello {
 }  // namespace
 
 ControlBus::ControlBus(int rank, const PeerTable& peer_table, const Settings& settings, Listeners listeners,
-                       TransportTable& transports, const Doorbell& engine)
+                       TransportTable& transports, const platform::Doorbell& engine)
     : rank_(rank),
       peer_table_(peer_table),
       transports_(transports),
@@ -94,7 +94,7 @@ void ControlBus::stop(Duration max_relay_time) noexcept {
 }
 
 void ControlBus::request_connect(ConnectRequest request) {
-  const auto bit = static_cast<uint8_t>(1U << (request.lane ? static_cast<size_t>(*request.lane) : kLanes));
+  const auto bit = static_cast<uint8_t>(1U << (request.lane ? static_cast<size_t>(*request.lane) : platform::kLanes));
   std::atomic<uint8_t>& requested = requested_[static_cast<size_t>(request.peer)];
   if ((requested & bit) != 0) return;
   const std::lock_guard lock(mutex_);
@@ -103,8 +103,8 @@ void ControlBus::request_connect(ConnectRequest request) {
   wake_.ring();
 }
 
-Transport* ControlBus::reach(int peer, Lane lane) {
-  Transport* const transport = transports_.transport_for(peer, lane);
+platform::Transport* ControlBus::reach(int peer, platform::Lane lane) {
+  platform::Transport* const transport = transports_.transport_for(peer, lane);
   if (!transport) request_connect({peer, lane});
   return transport;
 }
@@ -441,7 +441,8 @@ bool ControlBus::handle_hello(Connection& connection, net::Packet& packet) {
   dialing_.erase(peer);
   transports_.shm().attach(peer, {std::move(packet.descriptors[0]), std::move(packet.descriptors[1]),
                                   std::move(packet.descriptors[2]), net::peer_process(connection.control.socket())});
-  for (size_t lane = 0; lane < kLanes; ++lane) transports_.assign(peer, static_cast<Lane>(lane), transports_.shm());
+  for (size_t lane = 0; lane < platform::kLanes; ++lane)
+    transports_.assign(peer, static_cast<platform::Lane>(lane), transports_.shm());
   has_connected_[static_cast<size_t>(peer)] = true;
   engine_.ring();
   return true;

@@ -47,7 +47,7 @@ namespace hccl::control {
 // Locking. mutex_ guards the members from connections_ to drained_, including each connection's send side, so any
 // thread may send. The members after those belong to the control thread. Observers are called without mutex_, and may
 // call the bus while they hold their own locks.
-class ControlBus final : public Connector, TcpReconnector::Observer {
+class ControlBus final : public platform::Connector, TcpReconnector::Observer {
  public:
   // Called on the control thread. Each observer gets every event, and ignores those that do not concern it.
   class Observer {
@@ -66,7 +66,7 @@ class ControlBus final : public Connector, TcpReconnector::Observer {
   };
 
   ControlBus(int rank, const PeerTable& peer_table, const Settings& settings, Listeners listeners,
-             TransportTable& transports, const Doorbell& engine);
+             TransportTable& transports, const platform::Doorbell& engine);
   ~ControlBus() override { stop({}); }
   ControlBus(const ControlBus&) = delete;
   ControlBus& operator=(const ControlBus&) = delete;
@@ -80,8 +80,10 @@ class ControlBus final : public Connector, TcpReconnector::Observer {
   // Waits for a drain that has begun, and for up to `max_relay_time` while others need this rank as a relay.
   void stop(Duration max_relay_time) noexcept;
 
-  Transport* reach(int peer, Lane lane) override;
-  Outlet& outlet(std::span<const int> peers, Lane lane) override { return transports_.outlet(peers, lane); }
+  platform::Transport* reach(int peer, platform::Lane lane) override;
+  platform::Outlet& outlet(std::span<const int> peers, platform::Lane lane) override {
+    return transports_.outlet(peers, lane);
+  }
   // Requests the control connection, without any data link. Returns false until it has been established.
   bool connect(int peer);
   // Whether the control connection has ever been established.
@@ -123,7 +125,7 @@ class ControlBus final : public Connector, TcpReconnector::Observer {
   };
   struct ConnectRequest {
     int peer;
-    std::optional<Lane> lane;
+    std::optional<platform::Lane> lane;
   };
   using Connections = std::list<Connection>;
   static constexpr int kUnknown = -1;
@@ -178,9 +180,9 @@ class ControlBus final : public Connector, TcpReconnector::Observer {
   int rank_;
   const PeerTable& peer_table_;
   TransportTable& transports_;
-  const Doorbell& engine_;
+  const platform::Doorbell& engine_;
   std::vector<Observer*> observers_;
-  Doorbell wake_;
+  platform::Doorbell wake_;
   Fd endpoint_;
   PeerRoutes peer_routes_;
   net::Acceptor acceptor_;

@@ -3,11 +3,11 @@
 namespace hccl::control {
 
 // The two builds may list them differently, so the leader's order counts.
-std::list<AddedTransport*> AddedNegotiator::in_common_with(int peer) const {
+std::list<platform::AddedTransport*> AddedNegotiator::in_common_with(int peer) const {
   const int rank = peer_routes_.rank();
   const auto& leaders = peer_routes_.peer_table().address_of(peer_routes_.leads(peer) ? rank : peer).added_transports;
   const auto& followers = peer_routes_.peer_table().address_of(peer_routes_.leads(peer) ? peer : rank).added_transports;
-  std::list<AddedTransport*> common;
+  std::list<platform::AddedTransport*> common;
   for (const std::string& name : leaders) {
     if (std::ranges::count(followers, name) > 0) common.push_back(&transports_.added(name));
   }
@@ -24,8 +24,8 @@ void AddedNegotiator::try_candidate(LaneKey key, Negotiation& negotiation) {
   negotiation.peer_is_ready = false;
   attempt(key, negotiation, [&] {
     const std::string offer = negotiation.candidate().offer(key.first, key.second);
-    if (offer.size() > AddedTransport::kMaxOfferBytes) {
-      throw Error(hcclInternalError, "its offer has more than {} bytes", AddedTransport::kMaxOfferBytes);
+    if (offer.size() > platform::AddedTransport::kMaxOfferBytes) {
+      throw Error(hcclInternalError, "its offer has more than {} bytes", platform::AddedTransport::kMaxOfferBytes);
     }
     send_(key.first, encode(MessageType::kAddedOffer, key.second, offer));
   });

@@ -25,7 +25,7 @@ class AddedNegotiator {
   class Observer {
    public:
     virtual ~Observer() = default;
-    virtual void on_agreed(LaneKey key, Transport& transport) = 0;
+    virtual void on_agreed(LaneKey key, platform::Transport& transport) = 0;
     // `refusals` says why each was declined, and is empty if there was none to try.
     virtual void on_none_agreed(LaneKey key, std::span<const std::string> refusals) = 0;
   };
@@ -46,15 +46,15 @@ class AddedNegotiator {
   enum class Stage : uint8_t { kOffered, kAccepted, kReady, kDeclined, kOver };
 
   struct Negotiation {
-    AddedTransport& candidate() const { return *candidates.front(); }
+    platform::AddedTransport& candidate() const { return *candidates.front(); }
 
-    std::list<AddedTransport*> candidates;
+    std::list<platform::AddedTransport*> candidates;
     std::vector<std::string> refusals{};
     Stage stage = Stage::kOver;
     bool peer_is_ready = false;
   };
 
-  std::list<AddedTransport*> in_common_with(int peer) const;
+  std::list<platform::AddedTransport*> in_common_with(int peer) const;
   void try_candidate(LaneKey key, Negotiation& negotiation);
   // Runs one of the candidate's steps, which may decline.
   void attempt(LaneKey key, Negotiation& negotiation, const std::function<void()>& step);

@@ -20,8 +20,8 @@ LinkNegotiator::LinkNegotiator(const PeerRoutes& peer_routes, const Settings& se
 
 void LinkNegotiator::on_connected(int peer) {
   connected_.insert(peer);
-  for (size_t lane = 0; lane < kLanes; ++lane) {
-    if (const LaneKey key{peer, static_cast<Lane>(lane)}; requested_.erase(key) > 0) added_.start(key);
+  for (size_t lane = 0; lane < platform::kLanes; ++lane) {
+    if (const LaneKey key{peer, static_cast<platform::Lane>(lane)}; requested_.erase(key) > 0) added_.start(key);
   }
 }
 
@@ -32,7 +32,7 @@ void LinkNegotiator::on_peer_exit(int peer) {
   failover_.on_peer_exit(peer);
 }
 
-void LinkNegotiator::request(int peer, Lane lane) {
+void LinkNegotiator::request(int peer, platform::Lane lane) {
   if (transports_.transport_for(peer, lane)) return;
   connected_.contains(peer) ? added_.start({peer, lane}) : static_cast<void>(requested_.emplace(peer, lane));
 }
@@ -118,15 +118,15 @@ void LinkNegotiator::attach_rails(LaneKey key, std::span<const net::Route> route
   if (!failover_.is_watching(key)) finish(key, transports_.tcp(), how);
 }
 
-void LinkNegotiator::finish(LaneKey key, Transport& transport, std::string_view how) {
+void LinkNegotiator::finish(LaneKey key, platform::Transport& transport, std::string_view how) {
   log({LogLevel::kInfo, kLogInit | kLogP2p | kLogShm | kLogNet}, "rank {} reaches rank {} over {}", peer_routes_.rank(),
       key.first, how);
   transports_.assign(key.first, key.second, transport);
 }
 
 void LinkNegotiator::on_message(int peer, MessageType kind, Reader message) {
-  const LaneKey key{peer, message.get<Lane>()};
-  if (static_cast<size_t>(key.second) >= kLanes) throw Malformed();
+  const LaneKey key{peer, message.get<platform::Lane>()};
+  if (static_cast<size_t>(key.second) >= platform::kLanes) throw Malformed();
   if (kind == MessageType::kTcpRequest) return set_up_tcp_rails(key);
   if (kind == MessageType::kTcpRails) return accept_tcp_rails(key, message);
   if (AddedNegotiator::handles(kind)) return added_.on_message(key, kind, message);

@@ -30,7 +30,7 @@ class LinkNegotiator final : AddedNegotiator::Observer, VerbsNegotiator::Observe
   void on_connected(int peer);
   void on_peer_exit(int peer);
   // May be called before the peer is connected.
-  void request(int peer, Lane lane);
+  void request(int peer, platform::Lane lane);
 
   static bool handles(MessageType kind) { return kind >= MessageType::kTcpRequest; }
   void on_message(int peer, MessageType kind, Reader message);
@@ -39,7 +39,7 @@ class LinkNegotiator final : AddedNegotiator::Observer, VerbsNegotiator::Observe
   void advance();
 
  private:
-  void on_agreed(LaneKey key, Transport& transport) override { finish(key, transport, transport.name()); }
+  void on_agreed(LaneKey key, platform::Transport& transport) override { finish(key, transport, transport.name()); }
   void on_none_agreed(LaneKey key, std::span<const std::string> refusals) override;
   void on_verbs_connected(LaneKey key, verbs::Connection connection) override;
   void on_verbs_failed(LaneKey key, const Error& reason) override;
@@ -47,7 +47,7 @@ class LinkNegotiator final : AddedNegotiator::Observer, VerbsNegotiator::Observe
   void set_up_tcp_rails(LaneKey key);
   void accept_tcp_rails(LaneKey key, Reader& message);
   void attach_rails(LaneKey key, std::span<const net::Route> routes);
-  void finish(LaneKey key, Transport& transport, std::string_view how);
+  void finish(LaneKey key, platform::Transport& transport, std::string_view how);
   void warn_once(const std::string& topic, const std::string& text);
 
   const PeerRoutes& peer_routes_;

@@ -23,7 +23,7 @@ uint64_t next_generation(uint64_t latest, bool leads) { return (latest / 2 + 1) 
 }  // namespace
 
 TcpReconnector::TcpReconnector(const PeerRoutes& peer_routes, Duration host_timeout, Observer& observer,
-                               const Doorbell& own, const Doorbell& engine)
+                               const platform::Doorbell& own, const platform::Doorbell& engine)
     : peer_routes_(peer_routes), host_timeout_(host_timeout), observer_(observer), own_(own), engine_(engine) {}
 
 std::shared_ptr<tcp::ResumableSocket> TcpReconnector::open(int peer, int index,

@@ -61,8 +61,8 @@ class TcpReconnector {
     virtual void on_failure(const Error& error) noexcept = 0;
   };
 
-  TcpReconnector(const PeerRoutes& peer_routes, Duration host_timeout, Observer& observer, const Doorbell& own,
-                 const Doorbell& engine);
+  TcpReconnector(const PeerRoutes& peer_routes, Duration host_timeout, Observer& observer,
+                 const platform::Doorbell& own, const platform::Doorbell& engine);
 
   // Both ends must call this. `primary_path` is the preferred route, if the connection has one.
   std::shared_ptr<tcp::ResumableSocket> open(int peer, int index,
@@ -140,8 +140,8 @@ class TcpReconnector {
   const PeerRoutes& peer_routes_;
   Duration host_timeout_;
   Observer& observer_;
-  const Doorbell& own_;
-  const Doorbell& engine_;
+  const platform::Doorbell& own_;
+  const platform::Doorbell& engine_;
 
   std::map<Key, Entry> entries_;
   std::map<int, PeerExit> gone_;

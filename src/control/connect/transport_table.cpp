@@ -15,8 +15,8 @@ shm::PoolUse pool_use_of(int rank, const PeerTable& peer_table, const algo::JobI
 }  // namespace
 
 TransportTable::TransportTable(int rank, const PeerTable& peer_table, const algo::JobInfo& job_info,
-                               const Settings& settings, std::shared_ptr<verbs::Ports> rdma_ports, Doorbell& doorbell,
-                               size_t channels, shm::HeapAccess heap_access)
+                               const Settings& settings, std::shared_ptr<verbs::Ports> rdma_ports,
+                               platform::Doorbell& doorbell, size_t channels, shm::HeapAccess heap_access)
     : limits_(topology::link_buffer_sizes(*job_info.graph, settings)),
       doorbell_(doorbell),
       qos_class_(settings.priority, *job_info.graph),
@@ -25,25 +25,25 @@ TransportTable::TransportTable(int rank, const PeerTable& peer_table, const algo
             job_info.is_on_devices ? pcie::device_area_bytes(inbox_layout(job_info)) : 0, channels},
            settings, pool_use_of(rank, peer_table, job_info, limits_), doorbell, heap_access),
       tcp_(network_slot_bytes(job_info), doorbell, settings.dscp),
-      assigned_(static_cast<size_t>(peer_table.size()) * kLanes) {
+      assigned_(static_cast<size_t>(peer_table.size()) * platform::kLanes) {
   tcp_.keep_queues_short(qos_class_.should_yield());
   if (rdma_ports) verbs_.emplace(std::move(rdma_ports), network_slot_bytes(job_info), doorbell);
   for (const std::string& name : peer_table.address_of(rank).added_transports) {
-    added_[name] =
-        open_added_transport({name, rank, network_slot_bytes(job_info), topology::kLinkSlots, settings, doorbell});
+    added_[name] = platform::open_added_transport(
+        {name, rank, network_slot_bytes(job_info), topology::kLinkSlots, settings, doorbell});
   }
 }
 
-void TransportTable::assign(int peer, Lane lane, Transport& transport) {
+void TransportTable::assign(int peer, platform::Lane lane, platform::Transport& transport) {
   assigned_[index_of(peer, lane)] = &transport;
   wake_engine();
 }
 
-Outlet& TransportTable::outlet(std::span<const int> peers, Lane lane) {
-  std::vector<Outlet*> outlets;
-  std::map<Transport*, std::vector<int>> destinations_by_transport;
+platform::Outlet& TransportTable::outlet(std::span<const int> peers, platform::Lane lane) {
+  std::vector<platform::Outlet*> outlets;
+  std::map<platform::Transport*, std::vector<int>> destinations_by_transport;
   for (const int& peer : peers) {
-    Transport* transport = transport_for(peer, lane);
+    platform::Transport* transport = transport_for(peer, lane);
     if (transport->capabilities().fans_out) {
       destinations_by_transport[transport].push_back(peer);
     } else {

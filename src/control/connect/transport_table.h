@@ -14,7 +14,7 @@
 
 namespace hccl::control {
 
-using LaneKey = std::pair<int, Lane>;
+using LaneKey = std::pair<int, platform::Lane>;
 
 inline pcie::InboxLayout inbox_layout(const algo::JobInfo& job_info) {
   return {static_cast<uint32_t>(job_info.device_channels), job_info.max_message_bytes};
@@ -24,7 +24,7 @@ inline pcie::InboxLayout inbox_layout(const algo::JobInfo& job_info) {
 class TransportTable {
  public:
   TransportTable(int rank, const PeerTable& peer_table, const algo::JobInfo& job_info, const Settings& settings,
-                 std::shared_ptr<verbs::Ports> rdma_ports, Doorbell& doorbell, size_t channels,
+                 std::shared_ptr<verbs::Ports> rdma_ports, platform::Doorbell& doorbell, size_t channels,
                  shm::HeapAccess heap_access);
 
   engine::QosClass& qos_class() { return qos_class_; }
@@ -33,12 +33,12 @@ class TransportTable {
   // Null without a usable device.
   verbs::VerbsTransport* verbs() { return verbs_ ? &*verbs_ : nullptr; }
   // `name` is one of the added transports in this rank's PeerAddress.
-  AddedTransport& added(const std::string& name) { return *added_.at(name); }
+  platform::AddedTransport& added(const std::string& name) { return *added_.at(name); }
 
   // From any thread. Null until the lane has been assigned.
-  Transport* transport_for(int peer, Lane lane) const { return assigned_[index_of(peer, lane)]; }
+  platform::Transport* transport_for(int peer, platform::Lane lane) const { return assigned_[index_of(peer, lane)]; }
   // On the control thread, once the transport has the links.
-  void assign(int peer, Lane lane, Transport& transport);
+  void assign(int peer, platform::Lane lane, platform::Transport& transport);
   void tick(Time now) {
     tcp_.update_rail_weights(now);
     qos_class_.expire_critical_work(now);
@@ -55,11 +55,11 @@ class TransportTable {
     return tcp_.is_quiescent() && all_are;
   }
 
-  Outlet& outlet(std::span<const int> peers, Lane lane);
+  platform::Outlet& outlet(std::span<const int> peers, platform::Lane lane);
 
  private:
-  static size_t index_of(int peer, Lane lane) {
-    return static_cast<size_t>(peer) * kLanes + static_cast<size_t>(lane_of_first_channel(lane));
+  static size_t index_of(int peer, platform::Lane lane) {
+    return static_cast<size_t>(peer) * platform::kLanes + static_cast<size_t>(platform::lane_of_first_channel(lane));
   }
   // A network carries a device's messages too.
   size_t network_slot_bytes(const algo::JobInfo& job_info) const {
@@ -67,14 +67,14 @@ class TransportTable {
   }
 
   topology::LinkBufferSizes limits_;
-  const Doorbell& doorbell_;
+  const platform::Doorbell& doorbell_;
   engine::QosClass qos_class_;
   shm::ShmTransport shm_;
   tcp::TcpTransport tcp_;
   std::optional<verbs::VerbsTransport> verbs_;
-  std::map<std::string, std::unique_ptr<AddedTransport>> added_;
-  std::vector<std::atomic<Transport*>> assigned_;
-  std::map<std::pair<std::vector<int>, Lane>, FanOutOutlet> fan_outs_;
+  std::map<std::string, std::unique_ptr<platform::AddedTransport>> added_;
+  std::vector<std::atomic<platform::Transport*>> assigned_;
+  std::map<std::pair<std::vector<int>, platform::Lane>, platform::FanOutOutlet> fan_outs_;
 };
 
 }  // namespace hccl::control

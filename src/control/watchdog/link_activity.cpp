@@ -14,8 +14,8 @@ bool LinkActivity::poll() {
 
 bool LinkActivity::uses_added_transport() const {
   for (int peer = 0; peer < ranks_; ++peer) {
-    for (size_t lane = 0; lane < kLanes; ++lane) {
-      const Transport* const transport = transports_.transport_for(peer, static_cast<Lane>(lane));
+    for (size_t lane = 0; lane < platform::kLanes; ++lane) {
+      const platform::Transport* const transport = transports_.transport_for(peer, static_cast<platform::Lane>(lane));
       if (transport && transport != &transports_.shm() && transport != &transports_.tcp() &&
           transport != transports_.verbs()) {
         return true;

@@ -31,7 +31,7 @@ Error mismatch_of(int rank, engine::Signature ours, int peer, engine::Signature 
 }  // namespace
 
 Watchdog::Watchdog(int rank, int next_rank, const PeerTable& peer_table, const Settings& settings, ControlBus& bus,
-                   const Doorbell& engine)
+                   const platform::Doorbell& engine)
     : rank_(rank),
       next_rank_(next_rank),
       peer_table_(peer_table),
@@ -229,7 +229,7 @@ void Watchdog::report_peer_gone(int peer, engine::Signature call) {
   throw engine::PeerLoss(peer, absence);
 }
 
-void Watchdog::report_link_error(const Transport::LinkError& link, engine::Signature call) {
+void Watchdog::report_link_error(const platform::Transport::LinkError& link, engine::Signature call) {
   if (link.is_callers_fault) {
     return fail(Error(hcclInvalidUsage, "{} cannot finish: {}; check the pointers and counts of this rank's calls",
                       call.describe(), link.reason));

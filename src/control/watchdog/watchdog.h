@@ -33,7 +33,7 @@ namespace hccl::control {
 class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer {
  public:
   Watchdog(int rank, int next_rank, const PeerTable& peer_table, const Settings& settings, ControlBus& bus,
-           const Doorbell& engine);
+           const platform::Doorbell& engine);
   ~Watchdog() override;
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
@@ -78,7 +78,7 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
   bool has_died(int peer) const noexcept override;
   void fail(const Error& error) noexcept override;
   void report_peer_gone(int peer, engine::Signature call) override;
-  void report_link_error(const Transport::LinkError& link, engine::Signature call) override;
+  void report_link_error(const platform::Transport::LinkError& link, engine::Signature call) override;
   void report_mismatch(int peer, engine::Signature ours, engine::Signature theirs) override;
   void report_stall(const engine::Stall& stall) override;
 
@@ -124,7 +124,7 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
   Duration default_timeout_;
   std::atomic<Duration> timeout_;
   ControlBus& bus_;
-  const Doorbell& engine_;
+  const platform::Doorbell& engine_;
 
   LinkActivity link_activity_;
 

@@ -20,9 +20,9 @@ class Inspection final : public ProgressHook {
 
   std::future<std::vector<PendingOpGroup>> result() { return task_.get_future(); }
 
-  Progress advance() noexcept override {
+  platform::Progress advance() noexcept override {
     task_();
-    return Progress::kDone;
+    return platform::Progress::kDone;
   }
   void on_tick(Time /*now*/) noexcept override {}
   PollMode poll_mode() noexcept override { return PollMode::kOnDoorbell; }

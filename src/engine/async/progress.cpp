@@ -199,7 +199,7 @@ bool ProgressEngine::await_pass(std::optional<Duration> max_wait) noexcept {
 void ProgressEngine::serve() {
   constexpr unsigned kPassesBetweenClockReads = 256;
   is_progress_thread = true;
-  Backoff backoff(false);  // it shares its CPUs with the application
+  platform::Backoff backoff(false);  // it shares its CPUs with the application
   std::optional<Time> idle_since;
   for (unsigned pass = 0;; ++pass) {
     bool moved = advance_all();
@@ -240,15 +240,15 @@ bool ProgressEngine::advance_all() {
   const uint64_t pass = moved ? take_new_work() : 0;
   for (auto next = hooks_.begin(); next != hooks_.end();) {
     const auto hook = next++;
-    const Progress progress = (*hook)->advance();
-    moved |= progress != Progress::kBlocked;
-    if (progress == Progress::kDone) ended_hooks_.splice(ended_hooks_.end(), hooks_, hook);
+    const platform::Progress progress = (*hook)->advance();
+    moved |= progress != platform::Progress::kBlocked;
+    if (progress == platform::Progress::kDone) ended_hooks_.splice(ended_hooks_.end(), hooks_, hook);
   }
   for (auto next = running_.begin(); next != running_.end();) {
     const auto task = next++;
-    const Progress progress = (*task)->op_group->advance();
-    moved |= progress != Progress::kBlocked;
-    if (progress == Progress::kDone) ended_.splice(ended_.end(), running_, task);
+    const platform::Progress progress = (*task)->op_group->advance();
+    moved |= progress != platform::Progress::kBlocked;
+    if (progress == platform::Progress::kDone) ended_.splice(ended_.end(), running_, task);
     if ((*task)->op_group->is_parked()) parked_.splice(parked_.end(), running_, task);
   }
   if (pass > 0) {
@@ -316,7 +316,7 @@ Duration ProgressEngine::max_sleep(Time idle_since) const {
       max_wait = std::min(max_wait, ProgressHook::kPeriodicPollInterval);
     }
     if (mode == ProgressHook::PollMode::kBusyPoll) {
-      max_wait = std::min(max_wait, poll_period(Clock::now() - idle_since));
+      max_wait = std::min(max_wait, platform::poll_period(Clock::now() - idle_since));
     }
   }
   return max_wait;
@@ -333,14 +333,14 @@ bool ProgressEngine::sleep(Time idle_since) {
   bool moved = false;
   set_asleep(true);
   try {
-    SmallVector<Doorbell*> doorbells;
+    SmallVector<platform::Doorbell*> doorbells;
     doorbells.items.push_back(&*doorbell_);
     for (const auto& task : running_) task->op_group->add_doorbells(doorbells.items);
     for (const auto& hook : hooks_) {
-      Doorbell* const doorbell = hook->doorbell();
+      platform::Doorbell* const doorbell = hook->doorbell();
       if (doorbell && hook->poll_mode() != ProgressHook::PollMode::kPeriodicPoll) doorbells.items.push_back(doorbell);
     }
-    sleep_unless_ready(doorbells.items, max_wait, [&] { return moved = advance_all(); });
+    platform::sleep_unless_ready(doorbells.items, max_wait, [&] { return moved = advance_all(); });
   } catch (const std::bad_alloc&) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));  // poll until there is memory to sleep properly
   }

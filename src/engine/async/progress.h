@@ -141,7 +141,7 @@ class ProgressEngine {
   const char* thread_name_ = "hccl-progress";
   std::mutex mutex_;
   std::condition_variable task_ended_;
-  std::optional<Doorbell> doorbell_;
+  std::optional<platform::Doorbell> doorbell_;
   bool has_thread_ = false;
   bool asleep_ = false;
   Task::List waiting_;

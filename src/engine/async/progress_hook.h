@@ -20,11 +20,11 @@ class ProgressHook {
 
   virtual ~ProgressHook() = default;
 
-  virtual Progress advance() noexcept = 0;
+  virtual platform::Progress advance() noexcept = 0;
   // About every kWatchdogPeriod.
   virtual void on_tick(Time now) noexcept = 0;
   virtual PollMode poll_mode() noexcept = 0;
-  virtual Doorbell* doorbell() noexcept { return nullptr; }
+  virtual platform::Doorbell* doorbell() noexcept { return nullptr; }
   // After it is done, once the thread has let go of its doorbell.
   virtual void on_release() noexcept {}
 };

@@ -13,15 +13,16 @@ namespace hccl::engine {
 class RetainedBuffers {
  public:
   RetainedBuffers(const CommState& comm_state, const Call& call) {
-    auto& allocations = process_local<Allocations>();
+    auto& allocations = process_local<platform::Allocations>();
     for_each_access(call, comm_state.resources().rank, comm_state.ranks(), [&](const BufferAccess& access) {
       if (!blocks_.items.empty() && blocks_.items.back()->contains(access.begin)) return;
-      if (Allocations::Reference block = allocations.retain(access.begin)) blocks_.items.push_back(std::move(block));
+      if (platform::Allocations::Reference block = allocations.retain(access.begin))
+        blocks_.items.push_back(std::move(block));
     });
   }
 
  private:
-  SmallVector<Allocations::Reference> blocks_;
+  SmallVector<platform::Allocations::Reference> blocks_;
 };
 
 }  // namespace hccl::engine

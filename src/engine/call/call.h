@@ -55,7 +55,7 @@ struct Call {
   Scalar scalar{};
   Envelope envelope{};
   RmaArgs rma{};
-  std::optional<Axpby> axpby{};  // what AllReduceAdd does to the sum
+  std::optional<platform::Axpby> axpby{};  // what AllReduceAdd does to the sum
 };
 
 // A call's collective, operator and type as one mixed-radix number, for signatures and plan keys. Three bit fields of

@@ -20,9 +20,10 @@ uint64_t Signature::count_of_pieces(std::span<const size_t> counts) {
   return (total << kHashBits | hash >> (64 - kHashBits)) % kPackedBit;
 }
 
-Signature Signature::on_lane(Lane lane) const {
-  const auto index = static_cast<uint64_t>(std::ranges::find(kCollectiveLanes, lane) - kCollectiveLanes.begin());
-  static_assert(kCollectiveLanes.size() <= 1 << (64 - kLaneShift));
+Signature Signature::on_lane(platform::Lane lane) const {
+  const auto index =
+      static_cast<uint64_t>(std::ranges::find(platform::kCollectiveLanes, lane) - platform::kCollectiveLanes.begin());
+  static_assert(platform::kCollectiveLanes.size() <= 1 << (64 - kLaneShift));
   return Signature({label_.low | index << kLaneShift, label_.high});
 }
 

@@ -36,7 +36,7 @@ class Signature {
   }
 
   Signature() = default;
-  explicit Signature(Label label) : label_(label) {}
+  explicit Signature(platform::Label label) : label_(label) {}
   // Calls are numbered from 1 in their lane. Both ends of a transfer sign it as a Send.
   Signature(const Call& call, uint64_t seq, uint64_t count) {
     const bool is_p2p = is_point_to_point(call.collective);
@@ -57,12 +57,12 @@ class Signature {
     return signature;
   }
 
-  Signature on_lane(Lane lane) const;
+  Signature on_lane(platform::Lane lane) const;
   Signature with_seq(uint32_t seq) const {
     return Signature({label_.low, uint64_t{seq} << 32 | (label_.high & UINT32_MAX)});
   }
 
-  Label label() const { return label_; }
+  platform::Label label() const { return label_; }
   uint32_t seq() const { return static_cast<uint32_t>(label_.high >> 32); }
   Collective collective() const { return opcode().collective(); }
   DataType type() const { return opcode().type(); }
@@ -93,7 +93,7 @@ class Signature {
 
   Opcode opcode() const { return {label_.high % (uint64_t{1} << Opcode::kBits)}; }
 
-  Label label_;
+  platform::Label label_;
 };
 
 // A communicator's latest collectives. One thread records; any may read.

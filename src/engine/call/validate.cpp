@@ -76,10 +76,10 @@ void check_uneven_buffers(Call& call, int rank, int ranks) {
   }
 }
 
-Axpby checked_axpby(const Call& call, const void* other, double alpha, double beta) {
+platform::Axpby checked_axpby(const Call& call, const void* other, double alpha, double beta) {
   if (!info(call.type).is_float) reject("it needs a floating-point type, not {}", info(call.type).name);
   if (beta == 0) return {nullptr, alpha, beta};
-  const Axpby axpby{static_cast<const std::byte*>(other), alpha, beta};
+  const platform::Axpby axpby{static_cast<const std::byte*>(other), alpha, beta};
   const size_t bytes = checked_bytes(call.count, info(call.type).size);
   const ByteRange output = ByteRange::of(call.output, "recvbuff", 0, bytes);
   if (ByteRange::of(axpby.other, "other", 0, bytes).overlaps(output) && axpby.other != call.output) {

@@ -75,7 +75,7 @@ template <Collective kCollective>
 }
 
 // Validates AllReduceAdd's further arguments.
-Axpby checked_axpby(const Call& call, const void* other, double alpha, double beta);
+platform::Axpby checked_axpby(const Call& call, const void* other, double alpha, double beta);
 
 // A receive must not write what a send beside it reads.
 void check_no_overlap(const Call& send, const Call& receive);

@@ -72,7 +72,7 @@ void DeviceExecutor::add_call(Program& program, Launch& launch, Call call) {
     return program.count_task(TaskWriter::write_empty(index, program.tasks()));
   }
   entry.plan = &comm_state_.plan_for(call);
-  if (call.axpby) entry.plan = &comm_state_.variant_of(*entry.plan, Lane::kCollective, true);
+  if (call.axpby) entry.plan = &comm_state_.variant_of(*entry.plan, platform::Lane::kCollective, true);
   if (entry.plan->scratch_bytes > resources_.scratch.size() / channels()) {
     throw Error(hcclInternalError, "{} needs more scratch memory than was set aside",
                 algo::describe(entry.plan->shape.choice));

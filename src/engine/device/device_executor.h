@@ -61,9 +61,9 @@ class DeviceExecutor {
 
   CommState& comm_state_;
   const DeviceResources& resources_;
-  std::shared_ptr<KernelLauncher> launcher_;
+  std::shared_ptr<platform::KernelLauncher> launcher_;
   std::shared_ptr<PinnedPool> pool_;
-  DeviceMemory state_;  // a DeviceCommState, the states of the other sequences, and saved cursors
+  platform::DeviceMemory state_;  // a DeviceCommState, the states of the other sequences, and saved cursors
   std::shared_ptr<DeviceMonitor> monitor_;
   std::atomic<bool> is_failure_reported_{false};
 };

@@ -17,7 +17,7 @@ struct Launch {
   uint32_t collective_count = 0;
   std::vector<CounterIncrement> increments;
   Batch window_calls;  // which the host runs when the kernel asks
-  PinnedMemory program;
+  platform::PinnedMemory program;
   bool is_in_graph = false;
   bool is_critical = false;
 };

@@ -20,7 +20,7 @@ uint32_t check_word(int sender, size_t index) {
 // Pinned memory with a row for what this rank sends, and one for what each peer does.
 class CheckMessages {
  public:
-  CheckMessages(Device& device, int rank, std::span<const int> peers)
+  CheckMessages(platform::Device& device, int rank, std::span<const int> peers)
       : rank_(rank),
         peers_(peers),
         counts_(kCheckCounts.data(), kCheckCounts.size() - (peers.size() > kMaxPeersForLongCheck ? 1 : 0)),
@@ -64,7 +64,7 @@ class CheckMessages {
   std::span<const int> peers_;
   std::span<const size_t> counts_;
   size_t row_words_;
-  PinnedMemory memory_;
+  platform::PinnedMemory memory_;
 };
 
 }  // namespace
@@ -76,11 +76,11 @@ void DeviceExecutor::run_unmonitored(Batch& batch, const std::function<void(int)
   Program program;
   add_comm(program, batch, 0, false);
   gpu::Arguments arguments{};
-  const PinnedMemory pinned = program.finish(arguments, *pool_);
+  const platform::PinnedMemory pinned = program.finish(arguments, *pool_);
   arguments.is_cut = true;
   arguments.max_idle_passes = kCheckIdlePasses;
   gpu::Status& status = monitor_->status();
-  const auto has_completed = [&] { return load_pinned(status.completions[1].words[0]) != 0; };
+  const auto has_completed = [&] { return platform::load_pinned(status.completions[1].words[0]) != 0; };
   for (; !has_completed(); arguments.resumes = true) {
     launcher_->launch(launcher_->own_stream(), arguments, blocks_for(arguments, launcher_->max_blocks(1)));
     while (launcher_->is_own_stream_busy()) on_wait(rank);
@@ -100,7 +100,7 @@ void DeviceExecutor::run_unmonitored(Batch& batch, const std::function<void(int)
 
 void DeviceExecutor::check_links(std::span<const int> peers, const std::function<void(int)>& on_wait) {
   const int rank = comm_state_.resources().rank;
-  DeviceQueue& queue = resources_.device.queue();
+  platform::DeviceQueue& queue = resources_.device.queue();
   const auto await_queue = [&] {
     while (!queue.is_idle()) {
       queue.throw_if_failed();
@@ -111,8 +111,8 @@ void DeviceExecutor::check_links(std::span<const int> peers, const std::function
   if (peers.empty()) return;
   // If a peer in this process gives up, its zero-copy buffers must not be freed under this rank's kernel.
   launcher_->set_in_use(true);
-  const auto end_use = [](KernelLauncher* launcher) { launcher->set_in_use(false); };
-  const std::unique_ptr<KernelLauncher, decltype(end_use)> use(launcher_.get(), end_use);
+  const auto end_use = [](platform::KernelLauncher* launcher) { launcher->set_in_use(false); };
+  const std::unique_ptr<platform::KernelLauncher, decltype(end_use)> use(launcher_.get(), end_use);
   const CheckMessages messages(resources_.device, rank, peers);
   Batch batch = messages.transfers(comm_state_);
   run_unmonitored(batch, on_wait);

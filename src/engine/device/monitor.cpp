@@ -11,7 +11,7 @@ using gpu::high_of;
 using gpu::low_of;
 
 DeviceMonitor::DeviceMonitor(CommState& comm_state, const DeviceResources& resources,
-                             const std::shared_ptr<KernelLauncher>& launcher)
+                             const std::shared_ptr<platform::KernelLauncher>& launcher)
     : comm_state_(comm_state),
       resources_(resources),
       engine_doorbell_(comm_state.resources().doorbell),
@@ -100,7 +100,7 @@ void DeviceMonitor::take_completions() {
   for (;;) {
     const Completion& completion = status().completions[(completions_ + 1) % gpu::Status::kCompletions];
     std::array<uint64_t, Completion::kWords> words{};
-    std::ranges::transform(completion.words, words.begin(), load_pinned<uint64_t>);
+    std::ranges::transform(completion.words, words.begin(), platform::load_pinned<uint64_t>);
     const uint32_t serial = high_of(words.front());
     const bool is_whole = std::ranges::all_of(words, [&](uint64_t word) { return high_of(word) == serial; });
     if (!is_whole || static_cast<int32_t>(serial - completions_) <= 0) break;
@@ -128,11 +128,11 @@ bool DeviceMonitor::serve_window_calls() {
   if (window_task_) {
     if (!window_task_->done || window_task_->failure) return false;
     window_task_.reset();
-    store_pinned(status().served_serial, served_serial_);
+    platform::store_pinned(status().served_serial, served_serial_);
     ring_doorbell();
     return true;
   }
-  const uint64_t request = load_pinned(status().serial_and_launch_for_host);
+  const uint64_t request = platform::load_pinned(status().serial_and_launch_for_host);
   if (high_of(request) == served_serial_) return false;
   served_serial_ = high_of(request);
   const std::shared_ptr<const Launch> launch = find(low_of(request));
@@ -141,11 +141,11 @@ bool DeviceMonitor::serve_window_calls() {
 }
 
 void DeviceMonitor::ring_doorbell() const {
-  if (resources_.doorbell) store_pinned(*resources_.doorbell, 1);
+  if (resources_.doorbell) platform::store_pinned(*resources_.doorbell, 1);
 }
 
 void DeviceMonitor::post(gpu::Command command) const {
-  store_pinned(status().command, static_cast<uint32_t>(command));
+  platform::store_pinned(status().command, static_cast<uint32_t>(command));
   ring_doorbell();
 }
 
@@ -153,7 +153,7 @@ void DeviceMonitor::post(gpu::Command command) const {
 void DeviceMonitor::start_epoch() {
   epoch_ = std::max(epoch_ + 1, 1U);
   stall_id_ = 0;
-  store_pinned(status().epoch, epoch_);
+  platform::store_pinned(status().epoch, epoch_);
   ring_doorbell();
 }
 
@@ -173,7 +173,7 @@ bool DeviceMonitor::stop_watching() {
   return true;
 }
 
-Progress DeviceMonitor::advance() noexcept {
+platform::Progress DeviceMonitor::advance() noexcept {
   bool has_moved = false;
   try {
     // The doorbell is rung on every pass, since each launch of a cut program consumes one ring.
@@ -185,12 +185,14 @@ Progress DeviceMonitor::advance() noexcept {
       has_moved = has_changed_ = true;
       ring_doorbell();
     }
-    const bool has_mismatch = load_pinned(status().mismatch.is_set) != 0;
+    const bool has_mismatch = platform::load_pinned(status().mismatch.is_set) != 0;
     if (has_launches_ && (health_monitor().needs_slow_path() || has_mismatch)) inspect(Clock::now(), false);
   } catch (...) {
     health_monitor().fail(current_error());
   }
-  return stop_watching() ? Progress::kDone : has_moved ? Progress::kMoved : Progress::kBlocked;
+  return stop_watching() ? platform::Progress::kDone
+         : has_moved     ? platform::Progress::kMoved
+                         : platform::Progress::kBlocked;
 }
 
 void DeviceMonitor::on_tick(Time now) noexcept {

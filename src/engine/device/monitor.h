@@ -25,7 +25,7 @@ class DeviceMonitor final : public ProgressHook, public std::enable_shared_from_
   enum class Shutdown : uint8_t { kNone, kHealthy, kFailed };
 
   DeviceMonitor(CommState& comm_state, const DeviceResources& resources,
-                const std::shared_ptr<KernelLauncher>& launcher);
+                const std::shared_ptr<platform::KernelLauncher>& launcher);
 
   // Fills in the device addresses of the status block and the waits.
   void set_status_pointers(gpu::DeviceComm& comm) const;
@@ -46,10 +46,12 @@ class DeviceMonitor final : public ProgressHook, public std::enable_shared_from_
   void shut_down(Shutdown how) noexcept;
   DeviceStats& stats() { return stats_; }
 
-  Progress advance() noexcept override;
+  platform::Progress advance() noexcept override;
   void on_tick(Time now) noexcept override;
   PollMode poll_mode() noexcept override;
-  Doorbell* doorbell() noexcept override { return resources_.links.has_proxies() ? &engine_doorbell_ : nullptr; }
+  platform::Doorbell* doorbell() noexcept override {
+    return resources_.links.has_proxies() ? &engine_doorbell_ : nullptr;
+  }
   void on_release() noexcept override { released_owner_.reset(); }
 
  private:
@@ -89,10 +91,10 @@ class DeviceMonitor final : public ProgressHook, public std::enable_shared_from_
   // All three belong to `owner_`.
   CommState& comm_state_;
   const DeviceResources& resources_;
-  Doorbell& engine_doorbell_;
-  std::weak_ptr<KernelLauncher> launcher_;
+  platform::Doorbell& engine_doorbell_;
+  std::weak_ptr<platform::KernelLauncher> launcher_;
   std::shared_ptr<DeviceWatchdog> watchdog_;
-  PinnedMemory memory_;
+  platform::PinnedMemory memory_;
   std::atomic<Shutdown> shutdown_{Shutdown::kNone};
   uint32_t latest_id_ = 0;
 

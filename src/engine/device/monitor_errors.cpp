@@ -12,12 +12,12 @@ Signature signature_in(const uint32_t (&words)[4]) {
 }  // namespace
 
 DeviceMonitor::Report DeviceMonitor::read_report() const {
-  if (load_pinned(status().blocked_epoch) != epoch_) return {};
-  const uint64_t blocked = load_pinned(status().blocked_launch_and_collectives);
+  if (platform::load_pinned(status().blocked_epoch) != epoch_) return {};
+  const uint64_t blocked = platform::load_pinned(status().blocked_launch_and_collectives);
   Report report{true, gpu::high_of(blocked), gpu::low_of(blocked), {}};
   for (int peer = 0; const gpu::Wait& wait : waits()) {
-    if (load_pinned(wait.epoch) == epoch_) {
-      const uint64_t word = load_pinned(wait.call_and_number);
+    if (platform::load_pinned(wait.epoch) == epoch_) {
+      const uint64_t word = platform::load_pinned(wait.call_and_number);
       report.blocked_calls.push_back({peer, gpu::high_of(word), gpu::low_of(word)});
     }
     ++peer;
@@ -42,7 +42,7 @@ void DeviceMonitor::inspect(Time now, bool is_tick) {
   const Report report = read_report();
   has_changed_ |= find_gone_peers();
   if (has_launches_ && !health_monitor().failure()) has_changed_ |= resources_.links.progress_proxies();
-  const uint32_t heartbeat = load_pinned(status().heartbeat);
+  const uint32_t heartbeat = platform::load_pinned(status().heartbeat);
   has_changed_ |= std::exchange(heartbeat_, heartbeat) != heartbeat;
   take_completions();
 
@@ -74,7 +74,7 @@ void DeviceMonitor::report_blocking_peers(const Report& report, Time now, bool i
     stats_.log_collectives(*launch, report.earlier_collectives, blocked_call.call + 1);
   }
 
-  if (const gpu::Mismatch& mismatch = status().mismatch; load_pinned(mismatch.is_set) != 0) {
+  if (const gpu::Mismatch& mismatch = status().mismatch; platform::load_pinned(mismatch.is_set) != 0) {
     return health_monitor().report_mismatch(static_cast<int>(mismatch.peer),
                                             stats_.renumbered(signature_in(mismatch.ours)),
                                             stats_.renumbered(signature_in(mismatch.theirs)));
@@ -87,7 +87,7 @@ void DeviceMonitor::report_blocking_peers(const Report& report, Time now, bool i
   if (!is_tick) return;
 
   // A proxy also listens on links that no call needs, and their end is no fault.
-  if (const std::optional<Transport::LinkError> broken = resources_.links.find_link_error()) {
+  if (const std::optional<platform::Transport::LinkError> broken = resources_.links.find_link_error()) {
     const auto awaited = std::ranges::find(report.blocked_calls, broken->peer, &BlockedCall::peer);
     if (awaited != report.blocked_calls.end()) return health_monitor().report_link_error(*broken, call_of(*awaited));
   }

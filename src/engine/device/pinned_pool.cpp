@@ -10,7 +10,7 @@ constexpr size_t kMinBlockBytes = 4 << 10;
 
 }  // namespace
 
-PinnedPool::PinnedPool(Device& device) : device_(device), chunks_{device.allocate_pinned(kMinChunkBytes)} {}
+PinnedPool::PinnedPool(platform::Device& device) : device_(device), chunks_{device.allocate_pinned(kMinChunkBytes)} {}
 
 PinnedPool::Block PinnedPool::take(size_t size_class) {
   if (const std::lock_guard lock(mutex_); !free_[size_class].empty()) {
@@ -29,7 +29,7 @@ PinnedPool::Block PinnedPool::take(size_t size_class) {
   return {chunks_.back().on_host.get() + offset, chunks_.back().on_device + offset};
 }
 
-PinnedMemory PinnedPool::allocate(size_t bytes) {
+platform::PinnedMemory PinnedPool::allocate(size_t bytes) {
   const auto size_class = static_cast<size_t>(std::bit_width(std::max(bytes, kMinBlockBytes) - 1));
   const Block block = take(size_class);
   const auto free_block = [pool = shared_from_this(), size_class, block](std::byte* /*same*/) noexcept {

@@ -12,10 +12,10 @@ namespace hccl::engine {
 // driver while it lives, since that would wait for the device.
 class PinnedPool : public std::enable_shared_from_this<PinnedPool> {
  public:
-  explicit PinnedPool(Device& device);
+  explicit PinnedPool(platform::Device& device);
 
   // For the thread that holds the communicator. Any thread may drop the result.
-  PinnedMemory allocate(size_t bytes);
+  platform::PinnedMemory allocate(size_t bytes);
 
  private:
   static constexpr size_t kMinChunkBytes = 1 << 20;
@@ -27,8 +27,8 @@ class PinnedPool : public std::enable_shared_from_this<PinnedPool> {
 
   Block take(size_t size_class);
 
-  Device& device_;
-  std::vector<PinnedMemory> chunks_;
+  platform::Device& device_;
+  std::vector<platform::PinnedMemory> chunks_;
   size_t used_ = 0;  // of the latest chunk
   size_t capacity_ = kMinChunkBytes;
 

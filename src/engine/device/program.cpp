@@ -22,7 +22,7 @@ void Program::count_task(const TaskWriter::Summary& task) {
   waits_ += task.waits;
 }
 
-PinnedMemory Program::finish(gpu::Arguments& arguments, PinnedPool& pool) {
+platform::PinnedMemory Program::finish(gpu::Arguments& arguments, PinnedPool& pool) {
   const std::array sections{std::as_bytes(std::span(sequences_)), std::as_bytes(std::span(comms_)),
                             std::as_bytes(tasks_.chunks())};
   const auto first_comm = static_cast<uint32_t>(sections[0].size());
@@ -37,7 +37,8 @@ PinnedMemory Program::finish(gpu::Arguments& arguments, PinnedPool& pool) {
   }
 
   const uint32_t bytes = first_task + tasks_.bytes();
-  PinnedMemory pinned = bytes > gpu::Arguments::kMaxProgramBytes ? pool.allocate(bytes) : PinnedMemory();
+  platform::PinnedMemory pinned =
+      bytes > gpu::Arguments::kMaxProgramBytes ? pool.allocate(bytes) : platform::PinnedMemory();
   std::byte* target = pinned.on_host ? pinned.on_host.get() : reinterpret_cast<std::byte*>(arguments.program);
   for (const std::span<const std::byte> section : sections) target = std::ranges::copy(section, target).out;
   arguments.pinned_program = reinterpret_cast<const gpu::Chunk*>(pinned.on_device);

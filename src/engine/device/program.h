@@ -20,7 +20,7 @@ class Program {
   uint32_t waits() const { return waits_; }
 
   // Nothing may be added afterwards. The result is null, or must outlive all launches with `arguments`.
-  PinnedMemory finish(gpu::Arguments& arguments, PinnedPool& pool);
+  platform::PinnedMemory finish(gpu::Arguments& arguments, PinnedPool& pool);
 
  private:
   std::vector<gpu::DeviceComm> comms_;

@@ -9,8 +9,8 @@ namespace hccl::engine {
 // The further resources that the engine uses for a communicator on a device.
 struct DeviceResources {
   int ordinal;
-  Device& device;
-  DeviceLinks& links;
+  platform::Device& device;
+  platform::DeviceLinks& links;
   std::span<std::byte> scratch;  // an equal part for each channel
   // A pinned word for the streams of cut programs to wait on, as each side addresses it. Null if none is cut.
   uint32_t* doorbell;

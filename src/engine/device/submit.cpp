@@ -10,7 +10,7 @@ namespace {
 constexpr uint32_t kMaxCuts = 128;
 
 // A pointer that the call does not use may have any value.
-void check_pointers(const Call& call, int rank, const Device& device) {
+void check_pointers(const Call& call, int rank, const platform::Device& device) {
   if (call.count == 0 || only_synchronises(call.collective)) return;
   const auto check = [&](const void* address, const char* name) {
     if (address && !device.is_device_accessible(address)) {
@@ -30,9 +30,9 @@ void check_pointers(const Call& call, int rank, const Device& device) {
 // need not run at the same time, so they are one program.
 class DeviceExecutor::Kernel {
  public:
-  Kernel(DeviceExecutor& first, KernelLauncher::Capture capture) : first_(first), capture_(capture) {}
+  Kernel(DeviceExecutor& first, platform::KernelLauncher::Capture capture) : first_(first), capture_(capture) {}
 
-  bool accepts(const DeviceExecutor& executor, KernelLauncher::Capture capture) const {
+  bool accepts(const DeviceExecutor& executor, platform::KernelLauncher::Capture capture) const {
     return executor.resources_.ordinal == first_.resources_.ordinal && capture.graph == capture_.graph;
   }
   void add(DeviceExecutor& executor, Submission& submission);
@@ -55,12 +55,12 @@ class DeviceExecutor::Kernel {
     bool blocks;
   };
 
-  const KernelLauncher& launcher() const { return *first_.launcher_; }
+  const platform::KernelLauncher& launcher() const { return *first_.launcher_; }
   void* stream() const { return streams_.front(); }
   void enqueue(gpu::Arguments& arguments) const;
 
   DeviceExecutor& first_;
-  KernelLauncher::Capture capture_;
+  platform::KernelLauncher::Capture capture_;
   Program program_;
   std::vector<Member> members_;
   std::vector<void*> streams_;  // the first runs it, and the others wait for that one
@@ -103,7 +103,7 @@ void DeviceExecutor::Kernel::enqueue(gpu::Arguments& arguments) const {
 
 void DeviceExecutor::Kernel::start() {
   gpu::Arguments arguments{};
-  const PinnedMemory pinned = program_.finish(arguments, *first_.pool_);
+  const platform::PinnedMemory pinned = program_.finish(arguments, *first_.pool_);
   for (const auto& [executor, id, launch, blocks] : members_) {
     launch->program = pinned;
     executor->monitor_->register_launch(id, launch);
@@ -160,7 +160,7 @@ void DeviceExecutor::submit(std::span<Submission> submissions) {
   for (Submission& submission : submissions) {
     DeviceExecutor& executor = *submission.comm_state->device_executor();
     executor.check(submission);
-    const KernelLauncher::Capture capture = executor.launcher_->capture_of(submission.streams.front());
+    const platform::KernelLauncher::Capture capture = executor.launcher_->capture_of(submission.streams.front());
     for (void* const stream : std::span(submission.streams).subspan(1)) {
       if (executor.launcher_->capture_of(stream).graph == capture.graph) continue;
       throw Error(hcclInvalidUsage, "a group's streams must all be in the same graph capture, or all in none");

@@ -128,7 +128,7 @@ void TaskWriter::add_step(const PlanStep& step) {
     records_.add(port);
   }
   for (const int peer : step.to) {
-    const DeviceLinks::Link& link = site_.links.link(peer, plan_.shape.lane);
+    const platform::DeviceLinks::Link& link = site_.links.link(peer, plan_.shape.lane);
     gpu::Port port = link.output;
     port.allows_zero_copy &= may_zero_copy(step);
     flat.rings_doorbells |= port.doorbell != nullptr;

@@ -43,7 +43,7 @@ struct CounterIncrement {
 class TaskWriter {
  public:
   struct Site {
-    DeviceLinks& links;
+    platform::DeviceLinks& links;
     std::byte* scratch;  // the first channel's
     uint32_t channels;
   };
@@ -76,7 +76,7 @@ class TaskWriter {
 
   Plan& plan_;
   const Call& call_;
-  Label label_;
+  platform::Label label_;
   const Site& site_;
   Records& records_;
   SlicedView view_;

@@ -5,7 +5,7 @@
 
 namespace hccl::engine {
 
-std::shared_ptr<DeviceWatchdog> DeviceWatchdog::start(const std::shared_ptr<KernelLauncher>& launcher) {
+std::shared_ptr<DeviceWatchdog> DeviceWatchdog::start(const std::shared_ptr<platform::KernelLauncher>& launcher) {
   struct Thread {
     ProgressEngine engine{"hccl-watchdog"};
   };
@@ -17,7 +17,7 @@ std::shared_ptr<DeviceWatchdog> DeviceWatchdog::start(const std::shared_ptr<Kern
 void DeviceWatchdog::on_tick(Time /*now*/) noexcept {
   if (!is_armed_ || has_failed_) return;
   try {
-    if (const std::shared_ptr<KernelLauncher> launcher = launcher_.lock()) launcher->throw_if_device_failed();
+    if (const std::shared_ptr<platform::KernelLauncher> launcher = launcher_.lock()) launcher->throw_if_device_failed();
   } catch (...) {
     failure_ = current_error();
     has_failed_ = true;

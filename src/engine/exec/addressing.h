@@ -18,19 +18,19 @@ class HostView {
  public:
   HostView(const Plan& plan, const Call& call) : plan_(plan), call_(call) {}
 
-  void copy(std::byte* target, const std::byte* source, size_t bytes, StoreMode store) const {
+  void copy(std::byte* target, const std::byte* source, size_t bytes, platform::StoreMode store) const {
     plan_.copy(target, source, bytes, store);
   }
-  static void reduce(const PlanStep& step, std::byte* target, size_t count, StoreMode store) {
+  static void reduce(const PlanStep& step, std::byte* target, size_t count, platform::StoreMode store) {
     step.reduce(step.reduction, target, count, store);
   }
-  void axpby(std::byte* target, const std::byte* sum, size_t count, StoreMode store) const {
+  void axpby(std::byte* target, const std::byte* sum, size_t count, platform::StoreMode store) const {
     plan_.axpby(axpby_for(target), target, sum, count, store);
   }
 
  protected:
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only such calls get an axpby plan
-  Axpby axpby_for(const std::byte* target) const { return call_.axpby->from(target - call_.output); }
+  platform::Axpby axpby_for(const std::byte* target) const { return call_.axpby->from(target - call_.output); }
 
   const Plan& plan_;
   const Call& call_;
@@ -65,10 +65,10 @@ class SlicedView : public HostView {
   static std::span<const algo::Part> parts(const PlanStep& step) { return step.parts; }
   // A result that replaces its input goes to lines that have just been fetched, so non-temporal stores would save
   // nothing.
-  StoreMode output_store() const {
+  platform::StoreMode output_store() const {
     const bool is_non_temporal =
         call_.count >= plan_.min_non_temporal_count && !(call_.in_place && replaces_input(call_.collective));
-    return is_non_temporal ? StoreMode::kNonTemporal : StoreMode::kCached;
+    return is_non_temporal ? platform::StoreMode::kNonTemporal : platform::StoreMode::kCached;
   }
 
   size_t piece_length(const algo::Part& part) const {
@@ -116,7 +116,7 @@ class SingleSliceView : public HostView {
   static std::span<const algo::Part, 1> parts(const PlanStep& step) {
     return std::span<const algo::Part, 1>(step.parts.data(), 1);
   }
-  static StoreMode output_store() { return StoreMode::kCached; }
+  static platform::StoreMode output_store() { return platform::StoreMode::kCached; }
   size_t length(const algo::Part& /*part*/) const { return call_.count; }
   std::byte* address(algo::Buffer buffer, const algo::Part& part) const {
     return user_buffer(call_, buffer) + static_cast<size_t>(part.piece) * call_.count * plan_.piece_stride(buffer);

@@ -7,7 +7,7 @@
 namespace hccl::engine {
 namespace {
 
-static_assert(lanes_for(kMaxThreads) <= UINT8_MAX, "a lane is one byte");
+static_assert(platform::lanes_for(kMaxThreads) <= UINT8_MAX, "a lane is one byte");
 
 // Ranges are whole pairs of cache lines, so that no two threads write the same line.
 Range range_of_channel(const Plan& plan, const Call& call, size_t channel, size_t channels) {
@@ -64,7 +64,7 @@ Channels::Channels(CommState& comm_state)
 void Channels::start(Plan& plan, const Call& call, Signature signature, size_t count) {
   unfinished_.clear();
   for (size_t index = 0; index < count; ++index) {
-    const Lane lane = lane_of_channel(plan.shape.lane, index);
+    const platform::Lane lane = platform::lane_of_channel(plan.shape.lane, index);
     Plan& its_plan = index == 0 ? plan : comm_state_.variant_of(plan, lane, plan.shape.applies_axpby);
     if (!its_plan.connected && its_plan.connect(comm_state_.resources().connector)) {
       throw Error(hcclInternalError, "channel {} cannot reach a peer that channel 0 has reached", index);
@@ -82,18 +82,18 @@ void Channels::start(Plan& plan, const Call& call, Signature signature, size_t c
   has_fault_ = false;
 }
 
-Progress Channels::advance(size_t slices, unsigned polls) noexcept {
+platform::Progress Channels::advance(size_t slices, unsigned polls) noexcept {
   may_spin_ = budget_.may_spin && polls > 1;
   for (Channel* channel : unfinished_) {
     channel->slices_left = slices;
     channel->allow_slice_if_due();
   }
-  if (is_blocked_ && !probe()) return Progress::kBlocked;
+  if (is_blocked_ && !probe()) return platform::Progress::kBlocked;
   run_threads();
   // A later channel may have met a message of the peer's next call. The first shows how this call differs.
   if (Channel& first = *unfinished_.front(); has_fault_ && !first.is_parked()) advance_slice(first, 1);
   std::erase_if(unfinished_, [](const Channel* channel) { return channel->is_done; });
-  return unfinished_.empty() ? Progress::kDone : Progress::kMoved;
+  return unfinished_.empty() ? platform::Progress::kDone : platform::Progress::kMoved;
 }
 
 const Executor& Channels::lead_executor() const noexcept {
@@ -109,11 +109,11 @@ bool Channels::is_starved(size_t step, size_t input) const noexcept {
 }
 
 bool Channels::advance_slice(Channel& channel, unsigned polls) noexcept {
-  const Progress progress = channel.executor->advance(polls);
-  channel.is_done = progress == Progress::kDone;
+  const platform::Progress progress = channel.executor->advance(polls);
+  channel.is_done = progress == platform::Progress::kDone;
   if (channel.has_fault()) has_fault_ = true;
   channel.allow_slice_if_due();
-  return progress != Progress::kBlocked;
+  return progress != platform::Progress::kBlocked;
 }
 
 // Polls the channels on the driving thread alone, so that workers sleep through a long wait.
@@ -143,16 +143,16 @@ void Channels::work(size_t thread) noexcept {
   Channel& own = *unfinished_[thread % unfinished_.size()];
   bool holds_own = false;
   BusyMark busy(busy_threads_);
-  for (Backoff backoff(may_spin_); !must_stop();) {
+  for (platform::Backoff backoff(may_spin_); !must_stop();) {
     if (!holds_own) holds_own = own.try_acquire();
     const bool has_moved = holds_own && advance_slice(own, backoff.polls());
     if (holds_own && own.is_parked()) {
       own.release();
       holds_own = false;
     }
-    const Progress progress = has_moved ? Progress::kMoved : help_others(thread, backoff.polls());
-    if (progress == Progress::kDone && own.state.load(std::memory_order_relaxed) == State::kParked) break;
-    if (progress == Progress::kMoved) {
+    const platform::Progress progress = has_moved ? platform::Progress::kMoved : help_others(thread, backoff.polls());
+    if (progress == platform::Progress::kDone && own.state.load(std::memory_order_relaxed) == State::kParked) break;
+    if (progress == platform::Progress::kMoved) {
       backoff.reset();
       busy.set(true);
       continue;
@@ -164,15 +164,15 @@ void Channels::work(size_t thread) noexcept {
 }
 
 // Returns kDone if no other channel is free.
-Progress Channels::help_others(size_t thread, unsigned polls) noexcept {
+platform::Progress Channels::help_others(size_t thread, unsigned polls) noexcept {
   const size_t count = unfinished_.size();
-  Progress progress = Progress::kDone;
-  for (size_t offset = 1; offset < count && progress != Progress::kMoved; ++offset) {
+  platform::Progress progress = platform::Progress::kDone;
+  for (size_t offset = 1; offset < count && progress != platform::Progress::kMoved; ++offset) {
     Channel& channel = *unfinished_[(thread + offset) % count];
     if (!channel.try_acquire()) continue;
     const bool has_moved = advance_slice(channel, std::max(1U, polls / static_cast<unsigned>(count)));
     channel.release();
-    progress = has_moved ? Progress::kMoved : Progress::kBlocked;
+    progress = has_moved ? platform::Progress::kMoved : platform::Progress::kBlocked;
   }
   return progress;
 }

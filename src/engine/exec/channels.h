@@ -32,7 +32,7 @@ class Channels {
 
   // Each channel begins at most `slices` slices. kBlocked means that every unfinished channel awaits a peer. If `polls`
   // is 1, the driving thread has other work, maybe that of the awaited rank, so no thread spins.
-  Progress advance(size_t slices, unsigned polls) noexcept;
+  platform::Progress advance(size_t slices, unsigned polls) noexcept;
 
   // The executor that represents the call: the first with a fault, or else the first unfinished one. All ranks use that
   // order, so their waits form a cycle only if those of one channel do.
@@ -66,7 +66,7 @@ class Channels {
 
   void run_threads() noexcept;
   void work(size_t thread) noexcept;
-  Progress help_others(size_t thread, unsigned polls) noexcept;
+  platform::Progress help_others(size_t thread, unsigned polls) noexcept;
   bool must_stop() const noexcept;
 
   CommState& comm_state_;

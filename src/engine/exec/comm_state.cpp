@@ -31,14 +31,14 @@ CommState::CommState(const CommResources& resources)
 
 CommState::~CommState() { *is_retired = true; }
 
-bool CommState::is_gone(Connector& connector, int peer, Lane lane) const {
+bool CommState::is_gone(platform::Connector& connector, int peer, platform::Lane lane) const {
   if (!resources_.health_monitor.has_left(peer)) return false;
   if (is_disconnected_[static_cast<size_t>(peer)]) return true;
-  Transport* transport = connector.reach(peer, lane);
+  platform::Transport* transport = connector.reach(peer, lane);
   return !transport || !transport->may_still_deliver(peer, lane);
 }
 
-Channels& CommState::channels_of(Lane lane) {
+Channels& CommState::channels_of(platform::Lane lane) {
   std::unique_ptr<Channels>& channels = channels_[static_cast<size_t>(lane)];
   if (!channels) channels = std::make_unique<Channels>(*this);
   return *channels;
@@ -119,7 +119,7 @@ Plan& CommState::plan_for(const Call& call, const algo::Choice& choice) {
   return compile(shape_of(call, choice), true);
 }
 
-Plan& CommState::variant_of(const Plan& plan, Lane lane, bool applies_axpby) {
+Plan& CommState::variant_of(const Plan& plan, platform::Lane lane, bool applies_axpby) {
   Plan::Shape shape = plan.shape;
   shape.lane = lane;
   shape.applies_axpby = applies_axpby;
@@ -133,7 +133,8 @@ Plan& CommState::host_plan_for(const Call& call, const algo::Choice& choice) {
 }
 
 Plan::Shape CommState::shape_of(const Call& call, const algo::Choice& choice) {
-  const Lane lane = is_point_to_point(call.collective) ? Lane::kPointToPoint : Lane::kCollective;
+  const platform::Lane lane =
+      is_point_to_point(call.collective) ? platform::Lane::kPointToPoint : platform::Lane::kCollective;
   return {call.collective, call.type, call.op, call.root, choice, lane, false};
 }
 

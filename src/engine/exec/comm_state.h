@@ -39,10 +39,10 @@ struct OrderedQueue {
 struct CommResources {
   int rank;
   const algo::Tuner& tuner;
-  const HostKernels& host_kernels;
-  Connector& connector;
+  const platform::HostKernels& host_kernels;
+  platform::Connector& connector;
   HealthMonitor& health_monitor;
-  Doorbell& doorbell;
+  platform::Doorbell& doorbell;
   QosClass& qos_class;
   FusionVoteState& vote_state;
   Fusion fusion;
@@ -85,7 +85,7 @@ class CommState {
   }
 
   // Whether a peer has left, and all that it sent has arrived. The news of its exit can overtake its last messages.
-  bool is_gone(Connector& connector, int peer, Lane lane) const;
+  bool is_gone(platform::Connector& connector, int peer, platform::Lane lane) const;
   // For a peer that has left, and whose link has broken.
   void mark_disconnected(int peer) { is_disconnected_[static_cast<size_t>(peer)] = true; }
 
@@ -100,7 +100,7 @@ class CommState {
   Plan& plan_for(const Call& call);
   Plan& plan_for(const Call& call, const algo::Choice& choice);
   // plan_for() gives plans for the main lane, without axpby. This gives the other variants.
-  Plan& variant_of(const Plan& plan, Lane lane, bool applies_axpby);
+  Plan& variant_of(const Plan& plan, platform::Lane lane, bool applies_axpby);
   // For buffers of the library's own.
   Plan& host_plan_for(const Call& call, const algo::Choice& choice);
 
@@ -138,7 +138,7 @@ class CommState {
 
   size_t channels_for(const Call& call) const { return resources_.channels.channels_for(call, ranks()); }
   // For a collective that runs on several channels.
-  Channels& channels_of(Lane lane);
+  Channels& channels_of(platform::Lane lane);
 
   Stats& stats() { return stats_; }
   TraceRing& trace_ring() { return *trace_ring_; }
@@ -195,9 +195,9 @@ class CommState {
   PlanEpoch plan_epoch_;
   std::shared_ptr<const algo::Tuner> new_tuner_;
   uint64_t epoch_ = 0;
-  std::array<std::vector<std::byte>, kLanes> scratches_;
-  std::array<std::vector<std::byte>, kLanes> stagings_;
-  std::array<std::unique_ptr<Channels>, kLanes> channels_;
+  std::array<std::vector<std::byte>, platform::kLanes> scratches_;
+  std::array<std::vector<std::byte>, platform::kLanes> stagings_;
+  std::array<std::unique_ptr<Channels>, platform::kLanes> channels_;
   Stats stats_;
   std::shared_ptr<TraceRing> trace_ring_ = std::make_shared<TraceRing>();
   uint64_t stalls_ = 0;

@@ -9,13 +9,13 @@ size_t message_length(const PlanStep& step, const auto& slice) {
   return length;
 }
 
-StoreMode store_for(algo::Buffer buffer, const auto& slice) {
-  return buffer == algo::Buffer::kOutput ? slice.output_store() : StoreMode::kCached;
+platform::StoreMode store_for(algo::Buffer buffer, const auto& slice) {
+  return buffer == algo::Buffer::kOutput ? slice.output_store() : platform::StoreMode::kCached;
 }
 
-Outlet::PayloadHint payload_hint_of(const PlanStep& step) {
-  if (!step.reduction.finishes) return Outlet::PayloadHint::kOperand;
-  return step.reduce ? Outlet::PayloadHint::kFreshResult : Outlet::PayloadHint::kResult;
+platform::Outlet::PayloadHint payload_hint_of(const PlanStep& step) {
+  if (!step.reduction.finishes) return platform::Outlet::PayloadHint::kOperand;
+  return step.reduce ? platform::Outlet::PayloadHint::kFreshResult : platform::Outlet::PayloadHint::kResult;
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ bool Executor::is_starved(size_t index, const PlanStep::Input& input) const noex
   return moves_data(step, slice) && !input.inlet->peek(0, nullptr);
 }
 
-Transport::Buffers Executor::buffers() const noexcept {
+platform::Transport::Buffers Executor::buffers() const noexcept {
   const SlicedView slice(plan_, call_, scratch_);
   const auto extent_of = [&](algo::Buffer buffer) {
     std::byte* begin = nullptr;
@@ -65,7 +65,7 @@ bool Executor::receive(PlanStep& step, const auto& slice, size_t length) noexcep
   std::byte* const destination = step.stores_message && length > 0 ? slice.address(part.write, part) : nullptr;
   for (const PlanStep::Input& input : step.inputs) {
     const size_t bytes = length * input.width;
-    const Message* message = nullptr;
+    const platform::Message* message = nullptr;
     for (unsigned attempt = 0; !message && attempt < polls_; ++attempt) message = input.inlet->peek(bytes, destination);
     if (!message) return block_on(input.peer);
     if (message->label != expected_ || message->bytes != bytes) [[unlikely]] {
@@ -88,14 +88,15 @@ inline bool Executor::release(const PlanStep& step) noexcept {
 
 // Reduces or copies each part into `slot`. With no slot it writes to the part's own destination, which a zero-copy send
 // may then read.
-void Executor::produce(PlanStep& step, const auto& slice, std::byte* slot, std::optional<StoreMode> forced) noexcept {
+void Executor::produce(PlanStep& step, const auto& slice, std::byte* slot,
+                       std::optional<platform::StoreMode> forced) noexcept {
   const auto parts = slice.parts(step);
   for (const algo::Part& part : parts) {
     const size_t length = slice.length(part);
     if (length == 0 || (!slot && part.write == algo::Buffer::kNone)) continue;
     if (part.read != algo::Buffer::kNone) step.operands[step.own_operand].data = slice.address(part.read, part);
     std::byte* const target = slot ? slot : slice.address(part.write, part);
-    const StoreMode store = forced.value_or(store_for(part.write, slice));
+    const platform::StoreMode store = forced.value_or(store_for(part.write, slice));
     if (step.reduce) {
       step.reduction.scalar = call_.scalar.address();
       slice.reduce(step, target, length, store);
@@ -120,14 +121,15 @@ void Executor::copy_from_slot(const PlanStep& step, const auto& slice, const std
   }
 }
 
-void Executor::fill(PlanStep& step, const auto& slice, std::byte* slot, size_t bytes, StoreMode store) noexcept {
+void Executor::fill(PlanStep& step, const auto& slice, std::byte* slot, size_t bytes,
+                    platform::StoreMode store) noexcept {
   const algo::Part& part = step.parts.front();
   const bool keeps_product = step.writes && (step.reduce || !step.inputs.empty());
   // A result that this rank keeps is made in its own memory and then copied: a bulk copy claims a peer's cache lines
   // much faster.
   if (keeps_product && step.parts.size() == 1 &&
-      (slice.output_store() == StoreMode::kCached || store == StoreMode::kNonTemporal)) {
-    produce(step, slice, nullptr, StoreMode::kCached);
+      (slice.output_store() == platform::StoreMode::kCached || store == platform::StoreMode::kNonTemporal)) {
+    produce(step, slice, nullptr, platform::StoreMode::kCached);
     return slice.copy(slot, slice.address(part.write, part), bytes, store);
   }
   produce(step, slice, slot, store);
@@ -135,31 +137,32 @@ void Executor::fill(PlanStep& step, const auto& slice, std::byte* slot, size_t b
 }
 
 inline bool Executor::may_zero_copy(const PlanStep& step, const auto& slice, size_t bytes) const noexcept {
-  if (bytes < kMinZeroCopyBytes) return false;
+  if (bytes < platform::kMinZeroCopyBytes) return false;
   // A result written with non-temporal stores is not in the caches, so a copy serves shared-memory readers better.
   if (step.zero_copy.buffer == algo::Buffer::kOutput) {
-    return slice.output_store() == StoreMode::kCached || step.sends_over_network;
+    return slice.output_store() == platform::StoreMode::kCached || step.sends_over_network;
   }
   return step.zero_copy.buffer == algo::Buffer::kInput && (step.zero_copy.safe_in_place || !call_.in_place);
 }
 
 bool Executor::send(PlanStep& step, const auto& slice, size_t bytes) noexcept {
   const algo::Part& part = step.parts.front();
-  Outlet::ZeroCopy zero_copy = Outlet::ZeroCopy::kRefused;
+  platform::Outlet::ZeroCopy zero_copy = platform::Outlet::ZeroCopy::kRefused;
   if (may_zero_copy(step, slice, bytes)) {
     zero_copy = step.outlet->try_zero_copy({slice.address(step.zero_copy.buffer, part), bytes}, payload_hint_of(step));
   }
-  std::byte* const slot = zero_copy == Outlet::ZeroCopy::kRefused ? step.outlet->reserve(bytes) : nullptr;
-  if (!slot && zero_copy != Outlet::ZeroCopy::kAccepted) return block_on(step.outlet->awaited_peer());
+  std::byte* const slot = zero_copy == platform::Outlet::ZeroCopy::kRefused ? step.outlet->reserve(bytes) : nullptr;
+  if (!slot && zero_copy != platform::Outlet::ZeroCopy::kAccepted) return block_on(step.outlet->awaited_peer());
   needs_flush_ |= !slot;
 
   if (!slot) {
-    const StoreMode store = step.sends_over_network ? StoreMode::kCached : StoreMode::kShared;
+    const platform::StoreMode store =
+        step.sends_over_network ? platform::StoreMode::kCached : platform::StoreMode::kShared;
     if (step.zero_copy.buffer == algo::Buffer::kOutput) produce(step, slice, nullptr, store);
-  } else if (bytes < StoreModeTuner::kMinMessageBytes || step.sends_over_network) {
-    fill(step, slice, slot, bytes, StoreMode::kShared);
+  } else if (bytes < platform::StoreModeTuner::kMinMessageBytes || step.sends_over_network) {
+    fill(step, slice, slot, bytes, platform::StoreMode::kShared);
   } else {
-    step.store_mode_tuner.run(bytes, [&](StoreMode store) { fill(step, slice, slot, bytes, store); });
+    step.store_mode_tuner.run(bytes, [&](platform::StoreMode store) { fill(step, slice, slot, bytes, store); });
   }
   if (!release(step)) return false;
   step.outlet->commit(expected_);
@@ -178,23 +181,23 @@ bool Executor::run(PlanStep& step, const auto& slice) noexcept {
   return true;
 }
 
-[[gnu::noinline]] Progress Executor::flush_outlets() noexcept {
-  return flush_each(plan_.outlets, [&](const Outlet* late) { peer_ = late->awaited_peer(); });
+[[gnu::noinline]] platform::Progress Executor::flush_outlets() noexcept {
+  return platform::flush_each(plan_.outlets, [&](const platform::Outlet* late) { peer_ = late->awaited_peer(); });
 }
 
-[[gnu::noinline]] bool Executor::progress_outlets() const noexcept { return progress_each(plan_.outlets); }
+[[gnu::noinline]] bool Executor::progress_outlets() const noexcept { return platform::progress_each(plan_.outlets); }
 
-inline Progress Executor::pause(bool moved) noexcept {
+inline platform::Progress Executor::pause(bool moved) noexcept {
   if (needs_flush_ && fault_ == Fault::kNone) moved |= progress_outlets();
-  return moved ? Progress::kMoved : Progress::kBlocked;
+  return moved ? platform::Progress::kMoved : platform::Progress::kBlocked;
 }
 
-inline Progress Executor::finish(bool moved) noexcept {
-  const Progress flush = needs_flush_ ? flush_outlets() : Progress::kDone;
-  return flush == Progress::kBlocked && moved ? Progress::kMoved : flush;
+inline platform::Progress Executor::finish(bool moved) noexcept {
+  const platform::Progress flush = needs_flush_ ? flush_outlets() : platform::Progress::kDone;
+  return flush == platform::Progress::kBlocked && moved ? platform::Progress::kMoved : flush;
 }
 
-inline Progress Executor::advance_single_slice() noexcept {
+inline platform::Progress Executor::advance_single_slice() noexcept {
   const SingleSliceView whole(plan_, call_);
   const size_t first_step = step_;
   for (const size_t steps = plan_.steps.size(); step_ < steps; ++step_) {
@@ -204,7 +207,7 @@ inline Progress Executor::advance_single_slice() noexcept {
 }
 
 // At each tick a step works on the slice that is its lag behind.
-[[gnu::flatten, gnu::noinline]] Progress Executor::advance_sliced() noexcept {
+[[gnu::flatten, gnu::noinline]] platform::Progress Executor::advance_sliced() noexcept {
   SlicedView slice(plan_, call_, scratch_, range_);
   const size_t slices = slice.count();
   bool moved = false;
@@ -228,15 +231,15 @@ inline Progress Executor::advance_single_slice() noexcept {
 }
 
 // Queued messages need progress between polls, and a poll may be a system call.
-[[gnu::noinline]] Progress Executor::advance_over_network(unsigned polls) noexcept {
+[[gnu::noinline]] platform::Progress Executor::advance_over_network(unsigned polls) noexcept {
   constexpr unsigned kNetworkPollCost = 64;
   for (unsigned spent = kNetworkPollCost;; spent += kNetworkPollCost) {
-    const Progress progress = advance_sliced();
-    if (progress != Progress::kBlocked || fault_ != Fault::kNone || spent >= polls) return progress;
+    const platform::Progress progress = advance_sliced();
+    if (progress != platform::Progress::kBlocked || fault_ != Fault::kNone || spent >= polls) return progress;
   }
 }
 
-[[gnu::flatten]] Progress Executor::advance(unsigned polls) noexcept {
+[[gnu::flatten]] platform::Progress Executor::advance(unsigned polls) noexcept {
   if (plan_.capabilities.queues_messages) return advance_over_network(polls);
   polls_ = polls;
   return is_single_slice() ? advance_single_slice() : advance_sliced();

@@ -42,7 +42,7 @@ class Executor {
         peer_(plan.own_rank) {}
 
   // Polls up to `polls` times for a message before it returns. It is never done after a fault.
-  Progress advance(unsigned polls) noexcept;
+  platform::Progress advance(unsigned polls) noexcept;
 
   // For QosThrottle and Channels, before the first advance(). The executor then stops before each new slice, and must
   // not be advanced while it awaits allow_slice().
@@ -58,7 +58,7 @@ class Executor {
   bool is_starved(size_t index, const PlanStep::Input& input) const noexcept;
 
   // The extent that the call uses of its input and of its output, from the lowest address to the highest.
-  Transport::Buffers buffers() const noexcept;
+  platform::Transport::Buffers buffers() const noexcept;
 
   Plan& plan() const { return plan_; }
 
@@ -73,12 +73,12 @@ class Executor {
   bool is_single_slice() const {
     return !plan_.capabilities.queues_messages && call_.count < plan_.min_sliced_count && range_.is_whole();
   }
-  Progress advance_single_slice() noexcept;
-  Progress advance_sliced() noexcept;
-  Progress advance_over_network(unsigned polls) noexcept;
-  Progress pause(bool moved) noexcept;
-  Progress finish(bool moved) noexcept;
-  Progress flush_outlets() noexcept;
+  platform::Progress advance_single_slice() noexcept;
+  platform::Progress advance_sliced() noexcept;
+  platform::Progress advance_over_network(unsigned polls) noexcept;
+  platform::Progress pause(bool moved) noexcept;
+  platform::Progress finish(bool moved) noexcept;
+  platform::Progress flush_outlets() noexcept;
 
   // Each returns false if the step must wait or has a fault. A step that must wait can safely be repeated.
   bool run(PlanStep& step, const auto& slice) noexcept;
@@ -87,8 +87,9 @@ class Executor {
   bool release(const PlanStep& step) noexcept;
   bool block_on(int peer, Fault fault = Fault::kNone) noexcept;
 
-  void produce(PlanStep& step, const auto& slice, std::byte* slot, std::optional<StoreMode> forced = {}) noexcept;
-  void fill(PlanStep& step, const auto& slice, std::byte* slot, size_t bytes, StoreMode store) noexcept;
+  void produce(PlanStep& step, const auto& slice, std::byte* slot,
+               std::optional<platform::StoreMode> forced = {}) noexcept;
+  void fill(PlanStep& step, const auto& slice, std::byte* slot, size_t bytes, platform::StoreMode store) noexcept;
   void copy_from_slot(const PlanStep& step, const auto& slice, const std::byte* slot) noexcept;
   bool moves_data(const PlanStep& step, const SlicedView& slice) const noexcept;
   bool may_zero_copy(const PlanStep& step, const auto& slice, size_t bytes) const noexcept;
@@ -97,8 +98,8 @@ class Executor {
   const Call& call_;
   std::byte* scratch_;
   Range range_;
-  Label expected_;
-  Label received_;
+  platform::Label expected_;
+  platform::Label received_;
   bool needs_flush_;  // its outlets may hold zero-copy sends or queued messages
   size_t tick_ = 0;
   size_t step_ = 0;

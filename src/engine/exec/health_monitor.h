@@ -53,7 +53,7 @@ class HealthMonitor {
   // for that, so repeat it until there is a failure.
   virtual void fail(const Error& error) noexcept = 0;
   virtual void report_peer_gone(int peer, Signature call) = 0;
-  virtual void report_link_error(const Transport::LinkError& link, Signature call) = 0;
+  virtual void report_link_error(const platform::Transport::LinkError& link, Signature call) = 0;
   virtual void report_mismatch(int peer, Signature ours, Signature theirs) = 0;
 
   // Called about every kWatchdogPeriod, each time after a poll that made no progress. May fail the communicator.

@@ -67,14 +67,14 @@ bool OpGroup::has_parked(const Operation& operation) const {
   return operation.is_parked() || (turn_queue && turn_queue->contains(operation, *operation.queue_, operation.turn_));
 }
 
-Progress OpGroup::advance(unsigned polls) noexcept {
+platform::Progress OpGroup::advance(unsigned polls) noexcept {
   bool moved = false;
   activate_resumed();
   for (Operation** link = &active_; *link;) {
     Operation& operation = **link;
-    const Progress progress = operation.advance(active_->next_active_ ? 1 : polls);
-    moved |= progress != Progress::kBlocked;
-    if (progress == Progress::kDone) {
+    const platform::Progress progress = operation.advance(active_->next_active_ ? 1 : polls);
+    moved |= progress != platform::Progress::kBlocked;
+    if (progress == platform::Progress::kDone) {
       if (!failure_) failure_ = operation.failure();
       if (turn_queue) turn_queue->resume_due(*operation.queue_);
       replace(operation, link);
@@ -86,7 +86,9 @@ Progress OpGroup::advance(unsigned polls) noexcept {
     }
   }
   activate_resumed();
-  return !active_ && parked_ == 0 ? Progress::kDone : moved ? Progress::kMoved : Progress::kBlocked;
+  return !active_ && parked_ == 0 ? platform::Progress::kDone
+         : moved                  ? platform::Progress::kMoved
+                                  : platform::Progress::kBlocked;
 }
 
 void OpGroup::check_stalls(Time now) noexcept {
@@ -95,9 +97,9 @@ void OpGroup::check_stalls(Time now) noexcept {
   }
 }
 
-void OpGroup::add_doorbells(std::pmr::vector<Doorbell*>& doorbells) const {
+void OpGroup::add_doorbells(std::pmr::vector<platform::Doorbell*>& doorbells) const {
   for (const Operation* operation = active_; operation; operation = operation->next_active_) {
-    Doorbell* doorbell = &operation->comm_state().resources().doorbell;
+    platform::Doorbell* doorbell = &operation->comm_state().resources().doorbell;
     if (std::ranges::count(doorbells, doorbell) == 0) doorbells.push_back(doorbell);
   }
 }
@@ -121,21 +123,22 @@ Duration OpGroup::max_sleep() const noexcept {
 
 void OpGroup::run() noexcept {
   if (!active_) return;
-  Backoff backoff(active_->comm_state().may_spin());
+  platform::Backoff backoff(active_->comm_state().may_spin());
   Time next_tick;
   std::optional<BlockedCaller> blocked;
-  for (Progress progress = advance(backoff.polls()); progress != Progress::kDone;) {
-    if (progress == Progress::kMoved) backoff.reset();
+  for (platform::Progress progress = advance(backoff.polls()); progress != platform::Progress::kDone;) {
+    if (progress == platform::Progress::kMoved) backoff.reset();
     if (prefers_sleep()) {
-      if (progress == Progress::kMoved) sched_yield();  // between slices
-      progress = progress == Progress::kMoved ? advance() : sleep(next_tick, blocked);
+      if (progress == platform::Progress::kMoved) sched_yield();  // between slices
+      progress = progress == platform::Progress::kMoved ? advance() : sleep(next_tick, blocked);
     } else {
-      progress = progress == Progress::kMoved || backoff.pause() ? advance(backoff.polls()) : sleep(next_tick, blocked);
+      progress = progress == platform::Progress::kMoved || backoff.pause() ? advance(backoff.polls())
+                                                                           : sleep(next_tick, blocked);
     }
   }
 }
 
-[[gnu::noinline]] Progress OpGroup::sleep(Time& next_tick, std::optional<BlockedCaller>& blocked) noexcept {
+[[gnu::noinline]] platform::Progress OpGroup::sleep(Time& next_tick, std::optional<BlockedCaller>& blocked) noexcept {
   if (const Time now = Clock::now(); now >= next_tick) {
     check_stalls(now);
     // The first tick publishes nothing, because a short wait reaches it too.
@@ -145,15 +148,16 @@ void OpGroup::run() noexcept {
     }
     next_tick = now + kWatchdogPeriod;
   }
-  Progress progress = Progress::kBlocked;
+  platform::Progress progress = platform::Progress::kBlocked;
   try {
-    SmallVector<Doorbell*> doorbells;
+    SmallVector<platform::Doorbell*> doorbells;
     add_doorbells(doorbells.items);
-    sleep_unless_ready(doorbells.items, max_sleep(), [&] { return (progress = advance()) != Progress::kBlocked; });
+    platform::sleep_unless_ready(doorbells.items, max_sleep(),
+                                 [&] { return (progress = advance()) != platform::Progress::kBlocked; });
   } catch (...) {
     active_->comm_state().resources().health_monitor.fail(current_error());
   }
-  return progress == Progress::kBlocked ? advance() : progress;
+  return progress == platform::Progress::kBlocked ? advance() : progress;
 }
 
 }  // namespace hccl::engine

@@ -24,10 +24,10 @@ class OpGroup {
 
   // Makes one pass over the active operations. A lone operation polls up to `polls` times for a message, several poll
   // once.
-  Progress advance(unsigned polls = 1) noexcept;
+  platform::Progress advance(unsigned polls = 1) noexcept;
   void check_stalls(Time now) noexcept;
   std::vector<PendingCall> pending_calls() const;
-  void add_doorbells(std::pmr::vector<Doorbell*>& doorbells) const;
+  void add_doorbells(std::pmr::vector<platform::Doorbell*>& doorbells) const;
   bool prefers_sleep() const noexcept;
   Duration max_sleep() const noexcept;
 
@@ -52,7 +52,7 @@ class OpGroup {
   void activate_resumed() noexcept;
   bool park_until_turn(Operation& operation) noexcept;
   bool has_parked(const Operation& operation) const;
-  Progress sleep(Time& next_tick, std::optional<BlockedCaller>& blocked) noexcept;
+  platform::Progress sleep(Time& next_tick, std::optional<BlockedCaller>& blocked) noexcept;
 
   std::span<const Operation> operations_;
   Operation* active_ = nullptr;

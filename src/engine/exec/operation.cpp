@@ -50,21 +50,21 @@ inline Plan& Operation::choose_plan() {
 }
 
 // Sets the plan if the TagMatcher has a step for this receive.
-[[gnu::noinline]] Progress Operation::take_recv_step() {
+[[gnu::noinline]] platform::Progress Operation::take_recv_step() {
   const auto [recv_step, has_moved] = comm_state_->tag_matcher().next_step(*tagged_recv_);
   signature_ = recv_step ? recv_step->signature : Signature::of_tagged(tagged_recv_->call());
   if (is_parked()) timer_.before_pause(comm_state_->stats(), awaited_peer());
-  if (!recv_step) return has_moved ? Progress::kMoved : Progress::kBlocked;
+  if (!recv_step) return has_moved ? platform::Progress::kMoved : platform::Progress::kBlocked;
   call_ = &recv_step->call;
   plan_ = &comm_state_->plan_for(*call_);
   Call from_sender = *call_;
   from_sender.root = recv_step->sender;
   timer_.set_plan(comm_state_->plan_for(from_sender));
-  return Progress::kMoved;
+  return platform::Progress::kMoved;
 }
 
-[[gnu::noinline]] Progress Operation::run_rma() {
-  if (comm_state_->resources().health_monitor.failure()) return Progress::kBlocked;
+[[gnu::noinline]] platform::Progress Operation::run_rma() {
+  if (comm_state_->resources().health_monitor.failure()) return platform::Progress::kBlocked;
   if (!rma_request_) {
     signature_ = Signature::of_rma(*call_);
     unconnected_peer_ = call_->root;
@@ -82,7 +82,7 @@ inline Signature Operation::make_signature() const {
   const Signature signature(*call_, seq_,
                             role_.fusion_buffer ? role_.fusion_buffer->signed_count()
                                                 : Signature::agreed_count(*call_, comm_state_->ranks()));
-  return role_.lane == Lane::kCollective ? signature : signature.on_lane(role_.lane);
+  return role_.lane == platform::Lane::kCollective ? signature : signature.on_lane(role_.lane);
 }
 
 // Returns false while the PlanEpoch holds the call. An empty collective needs no plan.
@@ -103,7 +103,7 @@ inline bool Operation::sign_and_plan() {
   stage_ = Stage::kPlanned;
   if (call_->count == 0 && !sends_empty_messages(call_->collective)) return true;
   plan_ = &choose_plan();
-  if (role_.lane != Lane::kCollective || call_->axpby) {
+  if (role_.lane != platform::Lane::kCollective || call_->axpby) {
     plan_ = &comm_state_->variant_of(*plan_, role_.lane, call_->axpby.has_value());
     plan_valid_until_ = 0;
   }
@@ -139,19 +139,19 @@ inline bool Operation::try_begin() {
 }
 
 // Returns kMoved once there is an executor.
-inline Progress Operation::start() {
+inline platform::Progress Operation::start() {
   if (is_rma(*call_)) return run_rma();
   if (tagged_recv_) {
-    const Progress progress = plan_ ? Progress::kMoved : take_recv_step();
+    const platform::Progress progress = plan_ ? platform::Progress::kMoved : take_recv_step();
     if (!plan_) return progress;
   } else if (stage_ == Stage::kIssued && !sign_and_plan()) {
-    return Progress::kBlocked;
+    return platform::Progress::kBlocked;
   }
-  if (!plan_) return Progress::kDone;
+  if (!plan_) return platform::Progress::kDone;
   if (!plan_->connected) [[unlikely]] {
     if (const std::optional<int> missing = plan_->connect(comm_state_->resources().connector)) {
       unconnected_peer_ = *missing;
-      return Progress::kBlocked;
+      return platform::Progress::kBlocked;
     }
   }
   std::byte* const scratch = comm_state_->scratch_of(*plan_);
@@ -174,42 +174,43 @@ inline Progress Operation::start() {
   prefers_sleep_ = bytes_ >= kMinBulkBytes && plan_->capabilities.queues_messages &&
                    (comm_state_->queued > 0 || comm_state_->resources().qos_class.should_yield());
   if (plan_->capabilities.registers_buffers) {
-    for (Transport* transport : plan_->transports) transport->register_buffers(executor_->buffers());
+    for (platform::Transport* transport : plan_->transports) transport->register_buffers(executor_->buffers());
   }
-  return Progress::kMoved;
+  return platform::Progress::kMoved;
 }
 
-[[gnu::noinline]] Progress Operation::run_channels(unsigned polls) {
-  const Progress progress = channels_->advance(throttle_.slices_per_quantum(), polls);
+[[gnu::noinline]] platform::Progress Operation::run_channels(unsigned polls) {
+  const platform::Progress progress = channels_->advance(throttle_.slices_per_quantum(), polls);
   executor_.emplace(channels_->lead_executor());
   return progress;
 }
 
-Progress Operation::run_executor(unsigned polls) {
-  if (!throttle_.may_advance(*executor_)) return executor_->progress_outlets() ? Progress::kMoved : Progress::kBlocked;
-  const Progress progress = channels_ ? run_channels(polls) : executor_->advance(polls);
-  if (progress != Progress::kDone || !role_.fusion_buffer) return progress;
+platform::Progress Operation::run_executor(unsigned polls) {
+  if (!throttle_.may_advance(*executor_))
+    return executor_->progress_outlets() ? platform::Progress::kMoved : platform::Progress::kBlocked;
+  const platform::Progress progress = channels_ ? run_channels(polls) : executor_->advance(polls);
+  if (progress != platform::Progress::kDone || !role_.fusion_buffer) return progress;
   role_.fusion_buffer->unpack();
   role_.fusion_buffer = nullptr;
-  return Progress::kDone;
+  return platform::Progress::kDone;
 }
 
-Progress Operation::advance(unsigned polls) noexcept {
+platform::Progress Operation::advance(unsigned polls) noexcept {
   HealthMonitor& health_monitor = comm_state_->resources().health_monitor;
   try {
-    if (!is_running_ && !try_begin()) return Progress::kBlocked;
+    if (!is_running_ && !try_begin()) return platform::Progress::kBlocked;
     timer_.before_poll(comm_state_->stats());
-    Progress progress = Progress::kMoved;
+    platform::Progress progress = platform::Progress::kMoved;
     if (!executor_) {
       progress = start();
       if (health_monitor.needs_slow_path() && !may_start()) return finish();
       if (executor_ && role_.fusion_buffer) role_.fusion_buffer->pack();
     }
     if (is_vote_cancelled()) return end_vote(false);
-    if (executor_) progress = has_fault() ? Progress::kBlocked : run_executor(polls);
-    if (progress == Progress::kDone) return complete();
+    if (executor_) progress = has_fault() ? platform::Progress::kBlocked : run_executor(polls);
+    if (progress == platform::Progress::kDone) return complete();
     if (health_monitor.needs_slow_path() || has_fault()) progress = handle_errors(progress);
-    if (progress == Progress::kBlocked && !throttle_.is_throttled()) {
+    if (progress == platform::Progress::kBlocked && !throttle_.is_throttled()) {
       timer_.after_idle_poll(awaited_peer());
     } else {
       timer_.after_progress();
@@ -228,13 +229,13 @@ Progress Operation::advance(unsigned polls) noexcept {
 
 // After a round of online tuning the operation goes on, to agree on the round's times. That AllReduce keeps the user's
 // signature, so it takes no sequence number, and ranks whose calls differ see the same mismatch as without tuning.
-Progress Operation::complete() {
+platform::Progress Operation::complete() {
   if (role_.vote) return end_vote(true);
   if (tagged_recv_) {
     end_executor();
     plan_ = nullptr;
     stall_id_ = 0;
-    return comm_state_->tag_matcher().end_step(*tagged_recv_) ? finish() : Progress::kMoved;
+    return comm_state_->tag_matcher().end_step(*tagged_recv_) ? finish() : platform::Progress::kMoved;
   }
   if (!search_) return finish();
   const Call* const agreement = comm_state_->online_tuner()->continue_after(*call_, *search_, seq_);
@@ -243,12 +244,12 @@ Progress Operation::complete() {
   call_ = agreement;
   plan_ = &comm_state_->host_plan_for(*call_, comm_state_->online_tuner()->agreement_choice());
   stall_id_ = 0;
-  return Progress::kMoved;
+  return platform::Progress::kMoved;
 }
 
 FusionVoteState::Proposal Operation::proposal() const { return {first_seq(), role_.vote->digest()}; }
 
-Progress Operation::end_vote(bool has_passed) {
+platform::Progress Operation::end_vote(bool has_passed) {
   if (has_passed) comm_state_->resources().vote_state.end_vote();
   if (!has_passed && executor_) abandon_links();
   end_executor();
@@ -256,27 +257,27 @@ Progress Operation::end_vote(bool has_passed) {
   timer_.after_progress();
   continuation_.front().timer_ = timer_;  // a late rank shows in the vote
   stage_ = Stage::kEnded;
-  return Progress::kDone;
+  return platform::Progress::kDone;
 }
 
 void Operation::abandon_links() noexcept {
   for (const PlanStep& step : plan_->steps) {
     for (const PlanStep::Input& input : step.inputs) input.inlet->abandon();
   }
-  for (Outlet* outlet : plan_->outlets) outlet->abandon();
+  for (platform::Outlet* outlet : plan_->outlets) outlet->abandon();
 }
 
 void Operation::end_executor() noexcept {
   if (executor_ && plan_->capabilities.registers_buffers) {
-    for (Transport* transport : plan_->transports) transport->deregister_buffers(executor_->buffers());
+    for (platform::Transport* transport : plan_->transports) transport->deregister_buffers(executor_->buffers());
   }
   executor_.reset();
   channels_ = nullptr;
   throttle_.end();
 }
 
-Progress Operation::finish() noexcept {
-  if (rma_request_ && !rma_request_->cancel()) return Progress::kBlocked;  // the next advance() retries
+platform::Progress Operation::finish() noexcept {
+  if (rma_request_ && !rma_request_->cancel()) return platform::Progress::kBlocked;  // the next advance() retries
   if (failure_ && plan_ && !own_failure_) plan_->cancel_zero_copy();
   // The calls of an OpGroup may end out of order, so they all count as failed.
   if (failure_ && turn_ < queue_->first_failed) queue_->first_failed = turn_ + 1;
@@ -292,7 +293,7 @@ Progress Operation::finish() noexcept {
   if (tagged_recv_) comm_state_->tag_matcher().cancel(*tagged_recv_);
   stage_ = Stage::kEnded;
   queue_->finished += calls_;
-  return Progress::kDone;
+  return platform::Progress::kDone;
 }
 
 }  // namespace hccl::engine

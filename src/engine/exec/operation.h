@@ -42,7 +42,7 @@ class Operation {
   // Its part in a batch.
   struct Role {
     FusionBuffer* fusion_buffer = nullptr;  // set if it runs this buffer's fused call
-    Lane lane = Lane::kCollective;
+    platform::Lane lane = platform::Lane::kCollective;
     std::span<const Operation* const> prerequisites{};
     bool is_critical = false;
     FusionVote* vote = nullptr;  // set if it runs this vote's barrier
@@ -58,7 +58,7 @@ class Operation {
   const Call& call() const { return *call_; }
 
   // A failed operation is done too.
-  Progress advance(unsigned polls) noexcept;
+  platform::Progress advance(unsigned polls) noexcept;
   const Error* failure() const { return failure_; }
 
   // Runs on each watchdog tick. Reports a stall if there has been no progress since the last tick.
@@ -79,30 +79,30 @@ class Operation {
   uint64_t first_seq() const { return seq_ - calls_ + 1; }
   Signature make_signature() const;
   bool sign_and_plan();
-  Progress start();
-  Progress run_executor(unsigned polls);
-  Progress run_channels(unsigned polls);
-  Progress take_recv_step();
-  Progress run_rma();
+  platform::Progress start();
+  platform::Progress run_executor(unsigned polls);
+  platform::Progress run_channels(unsigned polls);
+  platform::Progress take_recv_step();
+  platform::Progress run_rma();
   Plan& choose_plan();
-  Progress complete();
+  platform::Progress complete();
   bool may_start();
   void end_executor() noexcept;
   bool has_fault() const { return executor_ && executor_->fault() != Executor::Fault::kNone; }
   bool is_gone(int peer) const;
   void report_missing_peer(int peer);
-  Progress check_for_gone_peers();
-  Progress handle_errors(Progress progress);
-  Progress handle_peer_loss(const PeerLoss& loss) noexcept;
+  platform::Progress check_for_gone_peers();
+  platform::Progress handle_errors(platform::Progress progress);
+  platform::Progress handle_peer_loss(const PeerLoss& loss) noexcept;
   void abandon_links() noexcept;
-  Progress finish() noexcept;
+  platform::Progress finish() noexcept;
   void report_stall(Duration waited);
   bool is_stalled_on_peer() const;
   FusionVoteState::Proposal proposal() const;
   bool is_vote_cancelled() const {
     return role_.vote && comm_state_->resources().vote_state.is_disabled_at(first_seq());
   }
-  Progress end_vote(bool has_passed);
+  platform::Progress end_vote(bool has_passed);
   int awaited_peer() const {
     return executor_      ? executor_->peer()
            : tagged_recv_ ? comm_state_->tag_matcher().awaited_peer(*tagged_recv_)

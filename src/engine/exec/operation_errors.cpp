@@ -48,14 +48,15 @@ void Operation::report_missing_peer(int peer) {
 }
 
 // A peer that has left is reported only once its last message has been consumed.
-Progress Operation::check_for_gone_peers() {
+platform::Progress Operation::check_for_gone_peers() {
   const int peer = awaited_peer();
   if (is_gone(peer)) {
     // Poll once more: the peer's last message or connection may have come after our poll, and before the news of its
     // exit.
-    if (!executor_ && comm_state_->resources().connector.reach(peer, plan_->shape.lane)) return Progress::kMoved;
-    const Progress progress = executor_ ? run_executor(1) : Progress::kBlocked;
-    if (progress == Progress::kBlocked && awaited_peer() == peer && !has_fault()) report_missing_peer(peer);
+    if (!executor_ && comm_state_->resources().connector.reach(peer, plan_->shape.lane))
+      return platform::Progress::kMoved;
+    const platform::Progress progress = executor_ ? run_executor(1) : platform::Progress::kBlocked;
+    if (progress == platform::Progress::kBlocked && awaited_peer() == peer && !has_fault()) report_missing_peer(peer);
     return progress;
   }
   // A late peer must not hide a dead one.
@@ -68,14 +69,14 @@ Progress Operation::check_for_gone_peers() {
       if (is_starved) report_missing_peer(inputs[input].peer);
     }
   }
-  return Progress::kBlocked;
+  return platform::Progress::kBlocked;
 }
 
-Progress Operation::handle_errors(Progress progress) {
+platform::Progress Operation::handle_errors(platform::Progress progress) {
   HealthMonitor& health_monitor = comm_state_->resources().health_monitor;
-  const bool awaits_peer = progress == Progress::kBlocked && plan_ && !throttle_.is_throttled();
+  const bool awaits_peer = progress == platform::Progress::kBlocked && plan_ && !throttle_.is_throttled();
   if (awaits_peer && !health_monitor.failure() && !has_fault()) progress = check_for_gone_peers();
-  if (progress == Progress::kDone) return complete();
+  if (progress == platform::Progress::kDone) return complete();
   if (has_fault() && role_.vote) {
     comm_state_->resources().vote_state.disable_from(first_seq(), executor_->peer());
   } else if (has_fault() && executor_->fault() == Executor::Fault::kMismatch) {
@@ -88,16 +89,17 @@ Progress Operation::handle_errors(Progress progress) {
 }
 
 // Cancels zero-copy sends only on the link to the lost peer, so the other transfers go on.
-Progress Operation::handle_peer_loss(const PeerLoss& loss) noexcept {
+platform::Progress Operation::handle_peer_loss(const PeerLoss& loss) noexcept {
   if (executor_) {
     abandon_links();
-    for (Transport* transport : plan_->transports) transport->cancel_zero_copy_to(loss.peer, plan_->shape.lane);
+    for (platform::Transport* transport : plan_->transports)
+      transport->cancel_zero_copy_to(loss.peer, plan_->shape.lane);
   }
   comm_state_->tag_matcher().mark_loss_reported(loss.peer);
   if (tagged_recv_ && comm_state_->tag_matcher().abandon_step(*tagged_recv_)) {
     end_executor();
     plan_ = nullptr;
-    return Progress::kMoved;
+    return platform::Progress::kMoved;
   }
   own_failure_.emplace(loss);
   failure_ = &*own_failure_;
@@ -123,12 +125,12 @@ void Operation::check_stall(Time now) noexcept {
 
 void Operation::report_stall(Duration waited) {
   HealthMonitor& health_monitor = comm_state_->resources().health_monitor;
-  std::vector<Transport*> transports;
+  std::vector<platform::Transport*> transports;
   if (plan_) transports = plan_->transports;
   if (!plan_ && tagged_recv_) {
-    transports = {comm_state_->resources().connector.reach(awaited_peer(), Lane::kPointToPoint)};
+    transports = {comm_state_->resources().connector.reach(awaited_peer(), platform::Lane::kPointToPoint)};
   }
-  for (Transport* transport : transports) {
+  for (platform::Transport* transport : transports) {
     if (!transport) continue;
     try {
       if (const auto broken = transport->find_link_error()) health_monitor.report_link_error(*broken, signature_);
@@ -152,9 +154,10 @@ bool Operation::is_stalled_on_peer() const {
   for (int peer = 0; peer < comm_state_->ranks(); ++peer) {
     if (peer == resources.rank || (peer != receive.root && !receive.envelope.is_from_any_peer)) continue;
     if (!health_monitor.has_left(peer)) {
-      if (!resources.connector.reach(peer, Lane::kPointToPoint)) return false;
+      if (!resources.connector.reach(peer, platform::Lane::kPointToPoint)) return false;
       has_sender = true;
-    } else if (health_monitor.has_died(peer) || !comm_state_->is_gone(resources.connector, peer, Lane::kPointToPoint)) {
+    } else if (health_monitor.has_died(peer) ||
+               !comm_state_->is_gone(resources.connector, peer, platform::Lane::kPointToPoint)) {
       return false;
     }
   }

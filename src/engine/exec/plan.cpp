@@ -15,7 +15,7 @@ PlanStep compile_copy(const algo::Step& step, DataType type) {
 }
 
 PlanStep compile_reduction(const algo::Step& step, DataType type, ReduceOp op, int rank,
-                           const HostKernels& host_kernels) {
+                           const platform::HostKernels& host_kernels) {
   // PreMulSum scales an input before it leaves its rank, which makes it a partial sum.
   const bool scales = op == ReduceOp::kPreMulSum;
   const auto as_sent = [&](algo::ValueKind form) {
@@ -51,7 +51,7 @@ PlanStep compile_reduction(const algo::Step& step, DataType type, ReduceOp op, i
 }  // namespace
 
 Plan::Plan(const algo::Schedule& schedule, const Shape& its_shape, int rank, const algo::JobInfo& job_info,
-           const HostKernels& host_kernels)
+           const platform::HostKernels& host_kernels)
     : bytes_per_count(hccl::algo::bytes_per_count(its_shape.collective, its_shape.type, job_info.ranks)),
       slicing(schedule, its_shape.collective, its_shape.type, job_info.max_message_bytes),
       element_bytes(info(its_shape.type).size),
@@ -132,11 +132,11 @@ void Plan::add_axpby_steps(const algo::Schedule& schedule) {
   axpby_staging = algo::ScratchMap(schedule, algo::Buffer::kOutput);
 }
 
-std::optional<int> Plan::connect(Connector& connector) {
-  const Lane lane = shape.lane;
+std::optional<int> Plan::connect(platform::Connector& connector) {
+  const platform::Lane lane = shape.lane;
   std::optional<int> missing;
   const auto reach = [&](int peer) {
-    Transport* transport = connector.reach(peer, lane);
+    platform::Transport* transport = connector.reach(peer, lane);
     if (!transport && !missing) missing = peer;
     if (!transport || std::ranges::count(transports, transport) > 0) return;
     transports.push_back(transport);
@@ -164,7 +164,7 @@ std::optional<int> Plan::connect(Connector& connector) {
 }
 
 void Plan::cancel_zero_copy() const noexcept {
-  for (Transport* transport : transports) transport->cancel_zero_copy();
+  for (platform::Transport* transport : transports) transport->cancel_zero_copy();
 }
 
 }  // namespace hccl::engine

@@ -20,18 +20,18 @@ struct PlanStep {
     int peer;
     size_t width;  // of an element, in bytes
     size_t operand;
-    Inlet* inlet = nullptr;
+    platform::Inlet* inlet = nullptr;
   };
 
   std::vector<algo::Part> parts;
   std::vector<Input> inputs;
-  Outlet* outlet = nullptr;
+  platform::Outlet* outlet = nullptr;
   size_t lag = 0;
-  size_t width = 0;               // of an element that it writes or sends
-  ReduceKernel reduce = nullptr;  // the host's; null for a copy
-  std::vector<Operand> operands;  // in rank order; the executor fills in the addresses
+  size_t width = 0;                         // of an element that it writes or sends
+  platform::ReduceKernel reduce = nullptr;  // the host's; null for a copy
+  std::vector<platform::Operand> operands;  // in rank order; the executor fills in the addresses
   size_t own_operand = 0;
-  Reduction reduction;
+  platform::Reduction reduction;
   bool writes = false;
   bool sends_over_network = false;
   bool stores_message = false;  // it stores its input unchanged, in one place
@@ -39,7 +39,7 @@ struct PlanStep {
   Counter elements;             // of all its messages so far, with any one peer
   algo::ZeroCopyOption zero_copy;
   std::vector<int> to;
-  StoreModeTuner store_mode_tuner;
+  platform::StoreModeTuner store_mode_tuner;
 };
 
 // A schedule compiled for one type and operator. Counts and addresses bind when it runs.
@@ -50,17 +50,17 @@ struct Plan {
     ReduceOp op;
     int root;
     algo::Choice choice;
-    Lane lane;
+    platform::Lane lane;
     bool applies_axpby;
 
     auto operator<=>(const Shape&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
   };
 
   Plan(const algo::Schedule& schedule, const Shape& its_shape, int rank, const algo::JobInfo& job_info,
-       const HostKernels& host_kernels);
+       const platform::HostKernels& host_kernels);
 
   // Starts connecting to all peers at once. Returns one that is not connected yet, or nothing when the plan can run.
-  std::optional<int> connect(Connector& connector);
+  std::optional<int> connect(platform::Connector& connector);
 
   void cancel_zero_copy() const noexcept;
 
@@ -84,12 +84,12 @@ struct Plan {
   size_t output_stride;
   size_t min_sliced_count = 0;  // shorter calls can run as a SingleSliceView
   bool sends_empty_messages;    // so that a count of 0 is checked against the peer's too
-  CopyKernel copy;
+  platform::CopyKernel copy;
   size_t min_non_temporal_count;  // results use non-temporal stores from this count on
   algo::ScratchMap scratch;
   size_t scratch_stride = 0;
   size_t scratch_bytes = 0;
-  AxpbyKernel axpby = nullptr;
+  platform::AxpbyKernel axpby = nullptr;
   algo::ScratchMap axpby_staging;  // staging for axpby; its slots follow those of `scratch`
 
   bool is_on_device = false;  // then it is flattened for each call, and never connects
@@ -98,9 +98,9 @@ struct Plan {
   Shape shape;
   uint64_t epoch = 0;  // how many times the PlanEpoch had changed tuners when it was compiled
   bool connected = false;
-  std::vector<Transport*> transports;
-  std::vector<Outlet*> outlets;
-  Transport::Capabilities capabilities;  // of any of its transports
+  std::vector<platform::Transport*> transports;
+  std::vector<platform::Outlet*> outlets;
+  platform::Transport::Capabilities capabilities;  // of any of its transports
 
  private:
   void add_axpby_steps(const algo::Schedule& schedule);

@@ -57,7 +57,7 @@ inline void run_ready(CommState& comm_state, const Call& call, Plan& plan, CallT
   const Signature signature(call, queue.issued + 1, call.count);
   if (!is_point_to_point(call.collective)) comm_state.resources().health_monitor.call_log().record(signature);
   Executor executor(plan, call, signature, comm_state.scratch());
-  if (executor.advance(Backoff(comm_state.may_spin()).polls()) != Progress::kDone) {
+  if (executor.advance(platform::Backoff(comm_state.may_spin()).polls()) != platform::Progress::kDone) {
     return run_from(comm_state, call, executor, timer);
   }
   queue.finished = ++queue.issued;

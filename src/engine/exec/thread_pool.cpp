@@ -109,7 +109,7 @@ void ThreadPool::Worker::cancel_or_join() {
   constexpr Duration kJoinPeriod = std::chrono::microseconds(50);
   State offered = State::kOffered;
   if (state_.compare_exchange_strong(offered, State::kIdle, std::memory_order_acquire)) return;
-  for (Backoff backoff(false); state_.load(std::memory_order_acquire) != State::kIdle;) {
+  for (platform::Backoff backoff(false); state_.load(std::memory_order_acquire) != State::kIdle;) {
     if (!backoff.pause()) std::this_thread::sleep_for(kJoinPeriod);
   }
 }

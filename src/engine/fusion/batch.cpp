@@ -171,7 +171,7 @@ void Batch::add_vote(const FusionPlan::PerComm& per_comm) {
   FusionVote& vote = votes_.emplace_back(*per_comm.comm_state, per_comm.digest, entries_,
                                          std::span(fused_).subspan(earlier_ops), is_critical_);
   operations_.emplace_back(*per_comm.comm_state, vote.barrier(),
-                           Operation::Role{.lane = Lane::kVote, .is_critical = is_critical_, .vote = &vote});
+                           Operation::Role{.lane = platform::Lane::kVote, .is_critical = is_critical_, .vote = &vote});
 }
 
 bool Batch::has_hazard(const CommState* comm_state) const {

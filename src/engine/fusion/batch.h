@@ -51,7 +51,7 @@ class Batch {
   std::vector<BoundCall> entries_;
   std::vector<size_t> unpaired_;  // the entries that are transfers to self
   std::vector<Hazard> hazards_;   // between communicators, in the order of their later calls
-  RetainedMemory memory_;
+  platform::RetainedMemory memory_;
   bool is_critical_ = false;
   bool is_graph_ = false;
 

@@ -61,7 +61,7 @@ void FusionBuffer::pack() const noexcept {
 void FusionBuffer::unpack_member(const Call& member, const std::byte* results) const noexcept {
   if (member.axpby && member.count > 0) {
     return host_kernels_->axpby_kernel(member.type)(*member.axpby, member.output, results, member.count,
-                                                    StoreMode::kCached);
+                                                    platform::StoreMode::kCached);
   }
   const size_t bytes = member.count * info(member.type).size;
   if (keeps_own_piece()) copy_own_piece(member);

@@ -38,7 +38,7 @@ class FusionBuffer {
   size_t rank_ = 0;
   size_t ranks_ = 0;
   size_t row_bytes_ = 0;  // of one rank's piece of all members
-  const HostKernels* host_kernels_ = nullptr;
+  const platform::HostKernels* host_kernels_ = nullptr;
 };
 
 }  // namespace hccl::engine

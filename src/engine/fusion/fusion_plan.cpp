@@ -194,7 +194,7 @@ void FusionPlan::choose_lanes(std::span<const BoundCall> calls) {
     if (is_point_to_point(call.collective)) continue;
     PerComm& per_comm = per_comm_of(comm_state);
     const size_t lane = per_comm.take_lane(call, fused_op.bytes);
-    fused_op.lane = kCollectiveLanes[lane];
+    fused_op.lane = platform::kCollectiveLanes[lane];
     ++per_comm.fused_ops;
     per_comm.digest = digest_with(digest_with(per_comm.digest, fused_op.digest), lane);
   }

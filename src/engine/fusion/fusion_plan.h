@@ -24,7 +24,7 @@ class FusionPlan {
     size_t calls = 0;
     size_t bytes = 0;
     uint64_t digest = 0;  // of its calls' counts, and their places among their communicator's collectives
-    Lane lane = Lane::kCollective;
+    platform::Lane lane = platform::Lane::kCollective;
   };
 
   struct Dependency {
@@ -47,8 +47,8 @@ class FusionPlan {
     size_t large_ops = 0;
     bool uses_side_lane = false;
     uint64_t digest = 0;  // of its fused ops
-    std::array<size_t, kCollectiveLanes.size()> loads{};
-    std::array<const Call*, kCollectiveLanes.size()> long_calls{};  // the latest on each lane
+    std::array<size_t, platform::kCollectiveLanes.size()> loads{};
+    std::array<const Call*, platform::kCollectiveLanes.size()> long_calls{};  // the latest on each lane
   };
 
   // What one rank knows of a collective in a graph. The ranks merge these by taking the maximum of each word, so

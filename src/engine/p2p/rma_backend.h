@@ -15,7 +15,7 @@ class RmaBackend {
   class RmaRequest {
    public:
     virtual ~RmaRequest() = default;
-    virtual Progress advance() = 0;
+    virtual platform::Progress advance() = 0;
     // Cancels what is left, without waiting. Returns true once nothing touches the call's buffer, so that the request
     // may be destroyed.
     virtual bool cancel() noexcept { return true; }

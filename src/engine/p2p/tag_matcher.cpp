@@ -87,17 +87,19 @@ TagMatcher::Poll TagMatcher::next_step(TaggedRecv& receive) {
 }
 
 // Null if the link is empty or busy.
-const Message* TagMatcher::peek_link(int peer) {
+const platform::Message* TagMatcher::peek_link(int peer) {
   const auto index = static_cast<size_t>(peer);
   if (links_[index].is_busy || peer_exits_[index].is_drained) return nullptr;
-  Connector& connector = comm_state_.resources().connector;
+  platform::Connector& connector = comm_state_.resources().connector;
   // This comes before the peek, so that a peer's last message is not missed.
-  const bool is_gone = comm_state_.is_gone(connector, peer, Lane::kPointToPoint);
-  Transport* const transport = connector.reach(peer, Lane::kPointToPoint);
-  const Message* const next = transport ? transport->inlet(peer, Lane::kPointToPoint).peek(0, nullptr) : nullptr;
+  const bool is_gone = comm_state_.is_gone(connector, peer, platform::Lane::kPointToPoint);
+  platform::Transport* const transport = connector.reach(peer, platform::Lane::kPointToPoint);
+  const platform::Message* const next =
+      transport ? transport->inlet(peer, platform::Lane::kPointToPoint).peek(0, nullptr) : nullptr;
   if (next || !is_gone) return next;
   peer_exits_[index].is_drained = true;
-  if (transport) transport->inlet(peer, Lane::kPointToPoint).abandon();  // or other receives would see a broken link
+  if (transport)
+    transport->inlet(peer, platform::Lane::kPointToPoint).abandon();  // or other receives would see a broken link
   return nullptr;
 }
 
@@ -110,7 +112,7 @@ TagMatcher::Poll TagMatcher::poll_links(TaggedRecv& receive) {
   std::optional<int> dead_peer;
   for (int peer = std::max(source, 0); peer < end; ++peer) {
     if (peer == resources.rank) continue;
-    const Message* const next = peek_link(peer);
+    const platform::Message* const next = peek_link(peer);
     if (next) dispatch(receive, peer, Signature(next->label));
     if (receive.link_) return step_of(receive);
     has_moved |= next != nullptr;

@@ -110,7 +110,7 @@ class TagMatcher {
   Queue& queue_of(const TaggedRecv& receive);
   void stop_waiting(TaggedRecv& receive) noexcept;
   static void resume(TaggedRecv& receive) noexcept;
-  const Message* peek_link(int peer);
+  const platform::Message* peek_link(int peer);
   Poll poll_links(TaggedRecv& receive);
   void dispatch(TaggedRecv& poller, int peer, Signature message);
   std::shared_ptr<UnexpectedMessage> make_unexpected(int peer, Signature message);

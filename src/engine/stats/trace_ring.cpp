@@ -6,7 +6,7 @@ void TraceRing::turn_on() {
   if (!doorbell_) {
     memory_ = std::make_unique_for_overwrite<std::byte[]>(kCapacity * sizeof(Entry));
     entries_ = reinterpret_cast<Entry*>(memory_.get());
-    doorbell_ = std::make_unique<Doorbell>();
+    doorbell_ = std::make_unique<platform::Doorbell>();
   }
   is_on_ = true;
 }

@@ -52,7 +52,7 @@ class TraceRing {
   void turn_on();
   void turn_off() noexcept { is_on_ = false; }
   // The doorbell rings well before the buffer is full. It exists from the first turn_on().
-  Doorbell& doorbell() { return *doorbell_; }
+  platform::Doorbell& doorbell() { return *doorbell_; }
   template <class Take>
   void take_entries(Take take) {
     for (uint64_t next = taken_, end = added_.load(std::memory_order_acquire); next < end;) {
@@ -71,7 +71,7 @@ class TraceRing {
   std::atomic<bool> is_on_{false};
   std::unique_ptr<std::byte[]> memory_;  // untouched pages cost nothing
   Entry* entries_ = nullptr;
-  std::unique_ptr<Doorbell> doorbell_;
+  std::unique_ptr<platform::Doorbell> doorbell_;
   std::atomic<uint64_t> added_{0};  // each side's release pairs with the other's acquire
   std::atomic<uint64_t> taken_{0};
   std::atomic<uint64_t> dropped_{0};

@@ -9,7 +9,7 @@
 namespace hccl::cuda {
 namespace {
 
-class CudaAddressSpace final : public DeviceAddressSpace {
+class CudaAddressSpace final : public platform::DeviceAddressSpace {
  public:
   explicit CudaAddressSpace(const Context& context) : context_(context) {}
 
@@ -18,23 +18,25 @@ class CudaAddressSpace final : public DeviceAddressSpace {
     const ContextGuard guard(context_);
     return is_on_device(context_, address);
   }
-  DeviceMemory allocation_around(std::span<const std::byte> memory) const override {
+  platform::DeviceMemory allocation_around(std::span<const std::byte> memory) const override {
     return cuda::allocation_around(context_, memory);
   }
-  Device::IpcKey share(const DeviceMemory& allocation) const override { return cuda::share(context_, allocation); }
+  platform::Device::IpcKey share(const platform::DeviceMemory& allocation) const override {
+    return cuda::share(context_, allocation);
+  }
 
  private:
   Context context_;
 };
 
-class CudaBackend final : public DeviceBackend {
+class CudaBackend final : public platform::DeviceBackend {
  public:
   int count() const override { return device_count(); }
 
   int current() const override { return current_device(); }
-  DeviceInfo describe(int ordinal) const override { return device_info(ordinal); }
-  std::unique_ptr<Device> open(int ordinal) const override { return std::make_unique<CudaDevice>(ordinal); }
-  std::unique_ptr<DeviceAddressSpace> address_space(int ordinal) const override {
+  platform::DeviceInfo describe(int ordinal) const override { return device_info(ordinal); }
+  std::unique_ptr<platform::Device> open(int ordinal) const override { return std::make_unique<CudaDevice>(ordinal); }
+  std::unique_ptr<platform::DeviceAddressSpace> address_space(int ordinal) const override {
     return std::make_unique<CudaAddressSpace>(Context::of_device(ordinal));
   }
   size_t hardware_queue_count() const override { return cuda::hardware_queue_count(); }
@@ -47,7 +49,7 @@ class CudaBackend final : public DeviceBackend {
 
 }  // namespace
 
-const DeviceBackend& backend() {
+const platform::DeviceBackend& backend() {
   static constexpr CudaBackend kBackend{};
   return kBackend;
 }

@@ -4,6 +4,6 @@
 
 namespace hccl::cuda {
 
-const DeviceBackend& backend();
+const platform::DeviceBackend& backend();
 
 }  // namespace hccl::cuda

@@ -6,25 +6,25 @@
 
 namespace hccl::cuda {
 
-class CudaDevice final : public Device {
+class CudaDevice final : public platform::Device {
  public:
   explicit CudaDevice(int ordinal)
       : context_(Context::of_device(ordinal)),
         stream_(create_high_priority_stream(context_)),
         queue_(context_, stream_) {}
 
-  DeviceQueue& queue() override { return queue_; }
-  std::shared_ptr<KernelLauncher> make_launcher() override {
+  platform::DeviceQueue& queue() override { return queue_; }
+  std::shared_ptr<platform::KernelLauncher> make_launcher() override {
     return std::make_shared<CudaKernelLauncher>(context_, stream_);
   }
 
-  DeviceMemory allocate(size_t bytes) override { return cuda::allocate(context_, bytes); }
-  PinnedMemory allocate_pinned(size_t bytes) override { return cuda::allocate_pinned(context_, bytes); }
-  PinnedMemory pin(const std::shared_ptr<std::byte>& memory, size_t bytes) override {
+  platform::DeviceMemory allocate(size_t bytes) override { return cuda::allocate(context_, bytes); }
+  platform::PinnedMemory allocate_pinned(size_t bytes) override { return cuda::allocate_pinned(context_, bytes); }
+  platform::PinnedMemory pin(const std::shared_ptr<std::byte>& memory, size_t bytes) override {
     return cuda::pin(context_, memory, bytes);
   }
-  IpcKey share(const DeviceMemory& memory) override { return cuda::share(context_, memory); }
-  DeviceMemory open(const IpcKey& key) override { return cuda::open(context_, key); }
+  IpcKey share(const platform::DeviceMemory& memory) override { return cuda::share(context_, memory); }
+  platform::DeviceMemory open(const IpcKey& key) override { return cuda::open(context_, key); }
 
   bool is_device_accessible(const void* address) const override {
     const ContextGuard guard(context_);

@@ -86,7 +86,7 @@ int current_device() {
   throw Error(hcclUnhandledCudaError, "the current CUDA context is on none of the visible devices");
 }
 
-DeviceInfo device_info(int ordinal) {
+platform::DeviceInfo device_info(int ordinal) {
   DeviceHandle device = 0;
   check(driver().device(&device, ordinal), "find a CUDA device");
   Uuid uuid{};

@@ -21,7 +21,7 @@ int device_count();
 // These need a device.
 const Driver& driver();
 int current_device();
-DeviceInfo device_info(int ordinal);
+platform::DeviceInfo device_info(int ordinal);
 bool loads_kernels_lazily();
 
 Error driver_error(std::string_view action, Result result);

@@ -7,20 +7,20 @@
 #include "base/types.h"
 #include "platform/device/float_code.h"
 
-#define HCCL_FOR_EACH_FORMAT(X)         \
-  X(kInt8, Plain<int8_t>)               \
-  X(kUint8, Plain<uint8_t>)             \
-  X(kInt32, Plain<int32_t>)             \
-  X(kUint32, Plain<uint32_t>)           \
-  X(kInt64, Plain<int64_t>)             \
-  X(kUint64, Plain<uint64_t>)           \
-  X(kFloat16, Float16)                  \
-  X(kFloat32, Plain<float>)             \
-  X(kFloat64, Plain<double>)            \
-  X(kBfloat16, Bfloat16)                \
-  X(kFloat8e4m3, Coded<Float8e4m3Code>) \
-  X(kFloat8e5m2, Coded<Float8e5m2Code>) \
-  X(kInt16, Plain<int16_t>)             \
+#define HCCL_FOR_EACH_FORMAT(X)                   \
+  X(kInt8, Plain<int8_t>)                         \
+  X(kUint8, Plain<uint8_t>)                       \
+  X(kInt32, Plain<int32_t>)                       \
+  X(kUint32, Plain<uint32_t>)                     \
+  X(kInt64, Plain<int64_t>)                       \
+  X(kUint64, Plain<uint64_t>)                     \
+  X(kFloat16, Float16)                            \
+  X(kFloat32, Plain<float>)                       \
+  X(kFloat64, Plain<double>)                      \
+  X(kBfloat16, Bfloat16)                          \
+  X(kFloat8e4m3, Coded<platform::Float8e4m3Code>) \
+  X(kFloat8e5m2, Coded<platform::Float8e5m2Code>) \
+  X(kInt16, Plain<int16_t>)                       \
   X(kUint16, Plain<uint16_t>)
 
 namespace hccl::gpu {
@@ -33,7 +33,7 @@ template <class T>
 HCCL_INLINE T with_one_nan(T value) {
   if constexpr (std::is_floating_point_v<T>) {
     constexpr auto kNan = static_cast<BitsOf<T>>(sizeof(T) == 4 ? 0x7fc00000 : 0x7ff8000000000000);
-    return value != value ? as<T>(kNan) : value;  // NOLINT(misc-redundant-expression): true for NaN
+    return value != value ? platform::as<T>(kNan) : value;  // NOLINT(misc-redundant-expression): true for NaN
   } else {
     return value;
   }
@@ -50,9 +50,9 @@ struct Plain {
 struct Bfloat16 {
   using Stored = uint16_t;
   using Accumulator = float;
-  HCCL_INLINE static float widen(Stored value) { return as<float>(uint32_t{value} << 16); }
+  HCCL_INLINE static float widen(Stored value) { return platform::as<float>(uint32_t{value} << 16); }
   HCCL_INLINE static Stored narrow(float value) {
-    return static_cast<Stored>(round_off<16>(as<uint32_t>(with_one_nan(value))));
+    return static_cast<Stored>(platform::round_off<16>(platform::as<uint32_t>(with_one_nan(value))));
   }
 };
 
@@ -77,11 +77,11 @@ struct Float16 {
   HCCL_INLINE static Stored narrow(float value) {
     Stored code;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(code) : "f"(value));
-    return value != value ? static_cast<Stored>(Float16Code::kNan) : code;
+    return value != value ? static_cast<Stored>(platform::Float16Code::kNan) : code;
   }
 };
 #else
-using Float16 = Coded<Float16Code>;
+using Float16 = Coded<platform::Float16Code>;
 #endif
 
 // Integers wrap, so they are added and multiplied unsigned.
@@ -103,7 +103,7 @@ HCCL_INLINE T product(T a, T b) {
 template <class T>
 HCCL_INLINE T least(T a, T b) {
   if constexpr (std::is_floating_point_v<T>) {
-    return a < b ? a : b < a ? b : as<T>(as<BitsOf<T>>(a) | as<BitsOf<T>>(b));
+    return a < b ? a : b < a ? b : platform::as<T>(platform::as<BitsOf<T>>(a) | platform::as<BitsOf<T>>(b));
   } else {
     return a < b ? a : b;
   }

@@ -45,7 +45,7 @@ CudaKernelLauncher::Event CudaKernelLauncher::create_event() const {
   return with_deferred_free(context_, event, driver().destroy_event);
 }
 
-KernelLauncher::Capture CudaKernelLauncher::capture_of(void* stream) const {
+platform::KernelLauncher::Capture CudaKernelLauncher::capture_of(void* stream) const {
   const ContextGuard guard(context_);
   int status = kNotCapturing;
   uint64_t id = 0;

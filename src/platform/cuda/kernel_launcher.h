@@ -10,7 +10,7 @@
 namespace hccl::cuda {
 
 // Events give the order of a communicator's programs, in a way that CUDA can see.
-class CudaKernelLauncher final : public KernelLauncher {
+class CudaKernelLauncher final : public platform::KernelLauncher {
  public:
   CudaKernelLauncher(const Context& context, std::shared_ptr<OpaqueStream> own_stream);
   ~CudaKernelLauncher() override { --launchers_on_device_; }
@@ -23,7 +23,7 @@ class CudaKernelLauncher final : public KernelLauncher {
   void follow_earlier_programs(void* stream, const Capture& capture) override;
   void precede_later_programs(void* stream, const Capture& capture) override;
   uint32_t max_blocks(uint32_t processes) const override {
-    return max_resident_blocks(multiprocessors_, launchers_on_device_ * processes);
+    return platform::max_resident_blocks(multiprocessors_, launchers_on_device_ * processes);
   }
   void launch(void* stream, const gpu::Arguments& arguments, uint32_t blocks) const override;
   void wait_value(void* stream, const uint32_t* word, uint32_t value) const override;

@@ -17,7 +17,7 @@ struct IpcDescriptor {
   IpcHandle handle;
   bool has_handle;
 };
-static_assert(sizeof(IpcDescriptor) <= sizeof(Device::IpcKey));
+static_assert(sizeof(IpcDescriptor) <= sizeof(platform::Device::IpcKey));
 
 // The driver refuses to pin a range twice, and to open a handle in the process that made it. So ranks of one process
 // find each other's memory here, and keep it alive for each other.
@@ -50,7 +50,7 @@ std::byte* allocate_now(const Context& context, size_t bytes, std::string_view a
   return pointer_to(address);
 }
 
-PinnedMemory with_device_address(std::shared_ptr<std::byte> memory) {
+platform::PinnedMemory with_device_address(std::shared_ptr<std::byte> memory) {
   Address address = 0;
   check(driver().address_of_host(&address, memory.get(), 0), "map pinned memory into a device");
   return {std::move(memory), pointer_to(address)};
@@ -67,20 +67,20 @@ bool enable_peer_access(const Context& ours, const Context& theirs) {
 
 }  // namespace
 
-DeviceMemory allocate(const Context& context, size_t bytes) {
+platform::DeviceMemory allocate(const Context& context, size_t bytes) {
   return with_deferred_free(context, allocate_now(context, bytes, ", which HCCL_DEVICE_BUFFSIZE can lower"),
                             [](std::byte* memory) { driver().free(address_of(memory)); });
 }
 
 // The pages are our own, because the library's threads go on reading them after a cudaDeviceReset.
-PinnedMemory allocate_pinned(const Context& context, size_t bytes) {
+platform::PinnedMemory allocate_pinned(const Context& context, size_t bytes) {
   bytes = round_up(bytes, page_size());
   const auto pages =
       std::make_shared<Mapping>(create_memory_file("hccl-pinned", bytes), 0, bytes, Mapping::Owner::kSelf);
   return pin(context, {pages, pages->data()}, bytes);
 }
 
-PinnedMemory pin(const Context& context, const std::shared_ptr<std::byte>& memory, size_t bytes) {
+platform::PinnedMemory pin(const Context& context, const std::shared_ptr<std::byte>& memory, size_t bytes) {
   const ContextGuard guard(context);
   auto& table = process_local<LocalMemoryTable>();
   const std::lock_guard lock(table.mutex);
@@ -96,11 +96,11 @@ PinnedMemory pin(const Context& context, const std::shared_ptr<std::byte>& memor
   return with_device_address(std::move(pinned));
 }
 
-Device::IpcKey share(const Context& context, const DeviceMemory& memory) {
+platform::Device::IpcKey share(const Context& context, const platform::DeviceMemory& memory) {
   const ContextGuard guard(context);
   IpcDescriptor descriptor{process_token(), memory.get(), {}, false};
   descriptor.has_handle = driver().export_memory(&descriptor.handle, address_of(memory.get())) == kSuccess;
-  Device::IpcKey key{};
+  platform::Device::IpcKey key{};
   std::memcpy(key.data(), &descriptor, sizeof descriptor);
 
   auto& table = process_local<LocalMemoryTable>();
@@ -109,7 +109,7 @@ Device::IpcKey share(const Context& context, const DeviceMemory& memory) {
   return key;
 }
 
-DeviceMemory open(const Context& context, const Device::IpcKey& key) {
+platform::DeviceMemory open(const Context& context, const platform::Device::IpcKey& key) {
   const ContextGuard guard(context);
   IpcDescriptor descriptor{};
   std::memcpy(&descriptor, key.data(), sizeof descriptor);
@@ -117,7 +117,7 @@ DeviceMemory open(const Context& context, const Device::IpcKey& key) {
     auto& table = process_local<LocalMemoryTable>();
     const std::lock_guard lock(table.mutex);
     const LocalMemoryTable::Entry& entry = table.entries[descriptor.address];
-    const DeviceMemory memory = entry.memory.lock();
+    const platform::DeviceMemory memory = entry.memory.lock();
     return memory && enable_peer_access(context, entry.context) ? memory : nullptr;
   }
   Address address = 0;
@@ -136,7 +136,7 @@ bool is_on_device(const Context& context, const void* address) {
   return has(kPointerMemoryType, kMemoryOfDevice) && has(kPointerDevice, context.ordinal);
 }
 
-DeviceMemory allocation_around(const Context& context, std::span<const std::byte> memory) {
+platform::DeviceMemory allocation_around(const Context& context, std::span<const std::byte> memory) {
   const ContextGuard guard(context);
   Address start = 0;
   size_t bytes = 0;
@@ -147,8 +147,8 @@ DeviceMemory allocation_around(const Context& context, std::span<const std::byte
   }
   auto& table = process_local<LocalMemoryTable>();
   const std::lock_guard lock(table.mutex);
-  DeviceMemory allocation = table.entries[pointer_to(start)].memory.lock();
-  if (!allocation) allocation = DeviceMemory(pointer_to(start), [](std::byte* /*the caller's*/) {});
+  platform::DeviceMemory allocation = table.entries[pointer_to(start)].memory.lock();
+  if (!allocation) allocation = platform::DeviceMemory(pointer_to(start), [](std::byte* /*the caller's*/) {});
   table.add(context, allocation);
   return allocation;
 }

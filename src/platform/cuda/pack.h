@@ -42,7 +42,7 @@ HCCL_INLINE P load_pack(const std::byte* memory, uint32_t index) {
                      "=r"(words.lanes[at + 3])
                    : "l"(address + at * sizeof(uint32_t)));
     }
-    return as<P>(words);
+    return platform::as<P>(words);
   }
 #else
   return *reinterpret_cast<const P*>(address);
@@ -55,7 +55,7 @@ HCCL_INLINE void store_pack(std::byte* memory, uint32_t index, const P& pack) {
 #ifdef __CUDACC__
   // The compiler would store narrow lanes one by one.
   if constexpr (sizeof(P) >= kMaxAccessBytes) {
-    const auto words = as<Pack<uint32_t, sizeof(P) / sizeof(uint32_t)>>(pack);
+    const auto words = platform::as<Pack<uint32_t, sizeof(P) / sizeof(uint32_t)>>(pack);
     HCCL_UNROLLED
     for (uint32_t at = 0; at < sizeof(P) / sizeof(uint32_t); at += 4) {
       asm volatile("st.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address + at * sizeof(uint32_t)), "r"(words.lanes[at]),

@@ -82,7 +82,7 @@ void CudaQueue::flush() noexcept {
   batch_.count = 0;
 }
 
-DeviceQueue::Ticket CudaQueue::mark() noexcept {
+platform::DeviceQueue::Ticket CudaQueue::mark() noexcept {
   flush();
   if (!has_unmarked_work_) return marked_;
   ++marked_;
@@ -93,7 +93,7 @@ DeviceQueue::Ticket CudaQueue::mark() noexcept {
   return marked_;
 }
 
-DeviceQueue::Ticket CudaQueue::reached() const noexcept {
+platform::DeviceQueue::Ticket CudaQueue::reached() const noexcept {
   // Pairs with the barrier ahead of a stream's write.
   const uint32_t low =
       std::atomic_ref(*reinterpret_cast<uint32_t*>(counter_.on_host.get())).load(std::memory_order_acquire);

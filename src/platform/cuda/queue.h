@@ -9,7 +9,7 @@ namespace hccl::cuda {
 // The highest priority lets its work in among that of the caller's other streams.
 std::shared_ptr<OpaqueStream> create_high_priority_stream(const Context& context);
 
-class CudaQueue final : public DeviceQueue {
+class CudaQueue final : public platform::DeviceQueue {
  public:
   CudaQueue(const Context& context, std::shared_ptr<OpaqueStream> stream);
 
@@ -31,7 +31,7 @@ class CudaQueue final : public DeviceQueue {
   Context context_;
   Kernels kernels_;
   std::shared_ptr<OpaqueStream> stream_;
-  PinnedMemory counter_;  // the low half of the latest ticket that the stream has reached
+  platform::PinnedMemory counter_;  // the low half of the latest ticket that the stream has reached
 
   Copies batch_{};  // a call of the driver costs about as long as the device takes to copy 8 MiB
   bool has_unmarked_work_ = false;

@@ -156,7 +156,7 @@ class StepRunner {
   // Null unless the input is zero-copy.
   HCCL_INLINE std::byte* zero_copy_source(uint32_t port) const {
     if (!ports_[port].allows_zero_copy) return nullptr;
-    return as<std::byte*>(
+    return platform::as<std::byte*>(
         pair_of(memory_.cells[port][Cell::kZeroCopyAddress + 1], memory_.cells[port][Cell::kZeroCopyAddress]));
   }
 
@@ -244,7 +244,7 @@ class StepRunner {
     if (word <= Cell::kBytes) return header_word(port, word);
     if (word >= Cell::kPayload) return port < StepMemory::kKeptCells ? memory_.cells[port][word] : 0;
     if (word < Cell::kZeroCopyAddress || !is_zero_copy(port)) return 0;
-    const auto address = as<uint64_t>(address_of(step_.zero_copy_from_output ? part(0).write : part(0).read));
+    const auto address = platform::as<uint64_t>(address_of(step_.zero_copy_from_output ? part(0).write : part(0).read));
     return word == Cell::kZeroCopyAddress ? low_of(address) : high_of(address);
   }
 

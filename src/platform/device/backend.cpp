@@ -2,8 +2,8 @@
 
 #include "platform/cuda/cuda_backend.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 const DeviceBackend& device_backend() { return cuda::backend(); }
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -8,7 +8,7 @@
 
 #include "platform/device/device.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 // The memory that the caller has allocated on one device. Unlike a Device it has no stream. Any thread may use it.
 class DeviceAddressSpace {
@@ -58,4 +58,4 @@ class DeviceBackend {
 
 const DeviceBackend& device_backend();
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -7,7 +7,7 @@
 
 #include "platform/device/program.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 // Runs copies on a stream of hccl's own, in order, after the call that asks for them has returned. All addresses are
 // the device's. Once something has failed nothing more runs, and no later ticket is reached. One thread at a time.
@@ -128,4 +128,4 @@ class Device {
   virtual bool is_device_accessible(const void* address) const = 0;
 };
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -11,7 +11,7 @@
 #define HCCL_INLINE [[gnu::always_inline]] inline
 #endif
 
-namespace hccl {
+namespace hccl::platform {
 namespace {
 
 template <class To, class From>
@@ -66,4 +66,4 @@ using Float8e4m3Code = FloatCode<uint8_t, 3, false>;
 using Float8e5m2Code = FloatCode<uint8_t, 2, true>;
 
 }  // namespace
-}  // namespace hccl
+}  // namespace hccl::platform

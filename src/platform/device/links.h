@@ -6,7 +6,7 @@
 #include "platform/device/ring.h"
 #include "platform/transport.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 // The rings between a rank's device and its peers'. Devices have two lanes: kCollective and kPointToPoint.
 class DeviceLinks {
@@ -42,4 +42,4 @@ void store_pinned(Word& word, std::type_identity_t<Word> value) {
   std::atomic_ref(word).store(value, std::memory_order_release);
 }
 
-}  // namespace hccl
+}  // namespace hccl::platform

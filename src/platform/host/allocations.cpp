@@ -7,7 +7,7 @@
 #include "base/process.h"
 #include "platform/host/shared_heap.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 void* Allocations::allocate(size_t bytes) {
   // A forked child inherits references but no blocks, and must leave its parent's pages alone.
@@ -57,4 +57,4 @@ void RetainedMemory::add(uintptr_t address) {
   if (Allocations::Reference block = process_local<Allocations>().retain(address)) blocks_.push_back(std::move(block));
 }
 
-}  // namespace hccl
+}  // namespace hccl::platform

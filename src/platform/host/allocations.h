@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-namespace hccl {
+namespace hccl::platform {
 
 // Counts the references to each block of hcclMemAlloc's host memory. The caller has one until hcclMemFree, and work
 // that will use the block later has others. The block goes back to the shared heap with the last, so freeing neither
@@ -52,4 +52,4 @@ class RetainedMemory {
   std::vector<Allocations::Reference> blocks_;
 };
 
-}  // namespace hccl
+}  // namespace hccl::platform

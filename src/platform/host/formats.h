@@ -6,7 +6,7 @@
 
 #include "platform/host/vector.h"
 
-namespace hccl {
+namespace hccl::platform {
 namespace {
 
 // Every NaN becomes the same one: which operand's payload survives depends on the instruction set and the compiler.
@@ -100,4 +100,4 @@ struct Float16 : SmallFloat<Float16Code> {
 };
 
 }  // namespace
-}  // namespace hccl
+}  // namespace hccl::platform

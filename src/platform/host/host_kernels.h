@@ -4,7 +4,7 @@
 
 #include "base/types.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 struct Operand {
   const std::byte* data = nullptr;
@@ -53,4 +53,4 @@ class HostKernels {
   virtual size_t non_temporal_threshold() const = 0;
 };
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -4,7 +4,7 @@
 #include "platform/host/formats.h"
 #include "platform/host/simd_kernels.h"
 
-namespace hccl {
+namespace hccl::platform {
 namespace {
 
 using enum ReduceOp;
@@ -346,4 +346,4 @@ AxpbyKernel find_axpby(DataType type) {
 
 const KernelSet HCCL_KERNEL_SET{find_kernel, find_axpby, copy};
 
-}  // namespace hccl
+}  // namespace hccl::platform

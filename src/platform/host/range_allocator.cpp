@@ -4,7 +4,7 @@
 
 #include "base/arithmetic.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 size_t RangeAllocator::allocate(size_t bytes, size_t alignment) {
   auto fit = by_size_.lower_bound({bytes, 0});
@@ -57,4 +57,4 @@ void RangeAllocator::remove_gap(Gaps::iterator gap) noexcept {
   gaps_.erase(gap);
 }
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-namespace hccl {
+namespace hccl::platform {
 
 // Hands out ranges of a file that can grow without end: best fit, in logarithmic time.
 class RangeAllocator {
@@ -25,4 +25,4 @@ class RangeAllocator {
   std::set<std::pair<size_t, size_t>> by_size_;  // their sizes and begins
 };
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-namespace hccl {
+namespace hccl::platform {
 
 SharedHeap::SharedHeap() : file_(create_memory_file("hccl-heap", page_size())), file_bytes_(page_size()) {}
 
@@ -78,4 +78,4 @@ std::optional<size_t> SharedHeap::Index::offset_of(std::span<const std::byte> me
   }
 }
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -10,7 +10,7 @@
 #include "base/mapping.h"
 #include "platform/host/range_allocator.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 // The memory behind hcclMemAlloc: ranges of one sparse file for the whole process. A communicator's peers get that file
 // once, on connecting, so a zero-copy message is just an offset, and allocations cost no descriptors and no handshakes.
@@ -57,4 +57,4 @@ class SharedHeap {
   std::atomic<uint64_t> version_{0};
 };
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hccl {
+namespace hccl::platform {
 namespace {
 
 const KernelSet& kernels_for([[maybe_unused]] InstructionSet instructions) {
@@ -28,4 +28,4 @@ InstructionSet best_instruction_set() {
 SimdKernels::SimdKernels(InstructionSet widest, size_t cache_bytes)
     : kernels_(&kernels_for(std::min(widest, best_instruction_set()))), cache_bytes_(cache_bytes) {}
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -3,7 +3,7 @@
 #include "base/config/settings.h"
 #include "platform/host/host_kernels.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 // kernels.cpp, built once for each instruction set.
 struct KernelSet {
@@ -30,4 +30,4 @@ class SimdKernels final : public HostKernels {
   size_t cache_bytes_;
 };
 
-}  // namespace hccl
+}  // namespace hccl::platform

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "platform/host/host_kernels.h"
 
-namespace hccl {
+namespace hccl::platform {
 
 // Chooses at run time between cached and non-temporal stores for one step's slots in shared memory. Between cores that
 // share no cache, non-temporal stores can be twice as fast as moving the lines from cache to cache; between cores that
@@ -81,4 +81,4 @@ class StoreModeTuner {
   std::array<Bucket, 7> buckets_;
 };
 
-}  // namespace hccl
+}  // namespace hccl::platform

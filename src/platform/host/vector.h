@@ -12,7 +12,7 @@
 
 #include "platform/device/float_code.h"
 
-namespace hccl {
+namespace hccl::platform {
 namespace {
 
 #if defined(__AVX512F__)
@@ -143,4 +143,4 @@ class DefaultFloatMode {
 };
 
 }  // namespace
-}  // namespace hccl
+}  // namespace hccl::platform
