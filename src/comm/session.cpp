@@ -7,7 +7,7 @@
 #include "engine/async/progress.h"
 #include "engine/async/teardown.h"
 #include "engine/device/device_executor.h"
-#include "platform/waiting.h"
+#include "platform/wait/backoff.h"
 #include "topology/host.h"
 
 namespace hccl::comm {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/fd.h"
-#include "platform/rail_weights.h"
+#include "platform/link/rail_weights.h"
 #include "topology/placement.h"
 
 namespace hccl::net {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "platform/transport.h"
+#include "platform/link/transport.h"
 #include "rma/registry.h"
 
 namespace hccl::rma {

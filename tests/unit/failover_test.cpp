@@ -6,7 +6,7 @@
 #include <random>
 
 #include "algorithms/tuning/tuner.h"
-#include "platform/rail_weights.h"
+#include "platform/link/rail_weights.h"
 #include "tcp/replay_buffer.h"
 #include "topology/detours.h"
 #include "unit/graphs.h"

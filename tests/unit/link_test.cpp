@@ -11,8 +11,8 @@
 #include <thread>
 
 #include "base/mapping.h"
-#include "platform/added_transport.h"
-#include "platform/fan_out.h"
+#include "platform/link/added_transport.h"
+#include "platform/link/fan_out.h"
 #include "shm/shm_transport.h"
 #include "support/environment.h"
 #include "support/reference.h"

@@ -1,4 +1,4 @@
-#include "platform/waiting.h"
+#include "platform/wait/backoff.h"
 
 #include <gtest/gtest.h>
 

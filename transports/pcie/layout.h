@@ -4,7 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "platform/device/device.h"
-#include "platform/link.h"
+#include "platform/link/link.h"
 
 namespace hccl::pcie {
 

@@ -37,7 +37,7 @@
 #include "base/config/settings.h"
 #include "base/mapping.h"
 #include "base/types.h"
-#include "platform/link.h"
+#include "platform/link/link.h"
 
 namespace hccl::shm {
 

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "platform/doorbell.h"
+#include "platform/wait/doorbell.h"
 #include "shm/cma.h"
 #include "shm/segment.h"
 

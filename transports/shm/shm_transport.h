@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "platform/transport.h"
+#include "platform/link/transport.h"
 #include "shm/inlet.h"
 #include "shm/outlet.h"
 

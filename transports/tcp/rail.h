@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "platform/link.h"
+#include "platform/link/link.h"
 #include "tcp/resumable_socket.h"
 
 namespace hccl::tcp {

@@ -35,7 +35,7 @@
 #include <vector>
 
 #include "net/socket_state.h"
-#include "platform/rail_weights.h"
+#include "platform/link/rail_weights.h"
 #include "tcp/replay_buffer.h"
 
 namespace hccl::tcp {

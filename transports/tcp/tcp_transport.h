@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
-#include "platform/doorbell.h"
-#include "platform/transport.h"
+#include "platform/link/transport.h"
+#include "platform/wait/doorbell.h"
 #include "tcp/inlet.h"
 #include "tcp/outlet.h"
 

@@ -23,7 +23,7 @@
 #include <future>
 #include <mutex>
 
-#include "platform/transport.h"
+#include "platform/link/transport.h"
 #include "verbs/inlet.h"
 #include "verbs/outlet.h"
 

@@ -26,8 +26,8 @@
 #include <array>
 
 #include "base/mapping.h"
-#include "platform/link.h"
-#include "platform/rail_weights.h"
+#include "platform/link/link.h"
+#include "platform/link/rail_weights.h"
 
 namespace hccl::verbs {
 

@@ -6,8 +6,8 @@
 #include <memory>
 #include <mutex>
 
-#include "platform/doorbell.h"
-#include "platform/transport.h"
+#include "platform/link/transport.h"
+#include "platform/wait/doorbell.h"
 #include "verbs/failover.h"
 #include "verbs/ports.h"
 

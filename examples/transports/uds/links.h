@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/fd.h"
-#include "platform/link.h"
+#include "platform/link/link.h"
 
 // Each direction of a lane is a socket, on which a message is a header and then its bytes.
 namespace hccl::uds {

@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "platform/added_transport.h"
+#include "platform/link/added_transport.h"
 #include "uds/links.h"
 
 namespace hccl::uds {

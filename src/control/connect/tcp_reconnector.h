@@ -7,7 +7,7 @@
 #include "control/bus/messages.h"
 #include "control/connect/path_search.h"
 #include "control/connect/reconnect_history.h"
-#include "platform/doorbell.h"
+#include "platform/wait/doorbell.h"
 #include "tcp/resumable_socket.h"
 
 namespace hccl::control {

@@ -5,7 +5,7 @@
 
 #include "base/process.h"
 #include "engine/async/teardown.h"
-#include "platform/waiting.h"
+#include "platform/wait/backoff.h"
 
 namespace hccl::engine {
 namespace {

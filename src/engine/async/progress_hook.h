@@ -1,7 +1,7 @@
 #pragma once
 
-#include "platform/doorbell.h"
-#include "platform/link.h"
+#include "platform/link/link.h"
+#include "platform/wait/doorbell.h"
 
 namespace hccl::engine {
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "engine/call/call.h"
-#include "platform/link.h"
+#include "platform/link/link.h"
 
 namespace hccl::engine {
 

@@ -2,7 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/process.h"
-#include "platform/waiting.h"
+#include "platform/wait/backoff.h"
 
 namespace hccl::engine {
 namespace {

@@ -16,7 +16,7 @@
 #include "engine/p2p/tag_matcher.h"
 #include "engine/qos/qos_class.h"
 #include "engine/stats/trace_ring.h"
-#include "platform/doorbell.h"
+#include "platform/wait/doorbell.h"
 
 namespace hccl::engine {
 

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "engine/call/signature.h"
-#include "platform/transport.h"
+#include "platform/link/transport.h"
 
 namespace hccl::engine {
 

@@ -1,6 +1,6 @@
 #include "engine/exec/op_group.h"
 
-#include "platform/waiting.h"
+#include "platform/wait/backoff.h"
 
 namespace hccl::engine {
 

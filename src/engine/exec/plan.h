@@ -10,7 +10,7 @@
 #include "engine/stats/stats.h"
 #include "platform/host/host_kernels.h"
 #include "platform/host/store_mode_tuner.h"
-#include "platform/transport.h"
+#include "platform/link/transport.h"
 
 namespace hccl::engine {
 

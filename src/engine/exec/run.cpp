@@ -3,7 +3,7 @@
 #include "base/process.h"
 #include "engine/async/retained_buffers.h"
 #include "engine/device/device_executor.h"
-#include "platform/waiting.h"
+#include "platform/wait/backoff.h"
 
 namespace hccl::engine {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/config/settings.h"
 #include "base/process.h"
-#include "platform/waiting.h"
+#include "platform/wait/backoff.h"
 
 namespace hccl::engine {
 namespace {

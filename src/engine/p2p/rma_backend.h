@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "engine/call/call.h"
-#include "platform/link.h"
+#include "platform/link/link.h"
 
 namespace hccl::engine {
 

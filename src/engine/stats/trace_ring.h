@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "platform/doorbell.h"
+#include "platform/wait/doorbell.h"
 
 namespace hccl::engine {
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "platform/device/ring.h"
-#include "platform/transport.h"
+#include "platform/link/transport.h"
 
 namespace hccl::platform {
 

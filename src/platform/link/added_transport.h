@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "base/config/settings.h"
-#include "platform/doorbell.h"
-#include "platform/transport.h"
+#include "platform/link/transport.h"
+#include "platform/wait/doorbell.h"
 
 namespace hccl::platform {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "platform/doorbell.h"
+#include "platform/wait/doorbell.h"
 
 namespace hccl::platform {
 

@@ -1,4 +1,4 @@
-#include "platform/rail_weights.h"
+#include "platform/link/rail_weights.h"
 
 #include <algorithm>
 #include <utility>

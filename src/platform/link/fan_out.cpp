@@ -1,4 +1,4 @@
-#include "platform/fan_out.h"
+#include "platform/link/fan_out.h"
 
 #include <cstring>
 

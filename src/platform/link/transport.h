@@ -20,7 +20,7 @@
 #include <span>
 #include <string>
 
-#include "platform/link.h"
+#include "platform/link/link.h"
 
 namespace hccl::platform {
 

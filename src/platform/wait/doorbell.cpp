@@ -1,4 +1,4 @@
-#include "platform/doorbell.h"
+#include "platform/wait/doorbell.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "platform/link.h"
+#include "platform/link/link.h"
 
 namespace hccl::platform {
 
