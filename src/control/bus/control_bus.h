@@ -9,9 +9,9 @@
 
 #include "control/bootstrap/listeners.h"
 #include "control/bus/control_connection.h"
-#include "control/bus/linger.h"
 #include "control/connect/drain.h"
 #include "control/connect/drain_acks.h"
+#include "control/connect/linger.h"
 #include "control/connect/link_negotiator.h"
 #include "control/connect/relays.h"
 #include "net/acceptor.h"

@@ -3,7 +3,7 @@
 #include <optional>
 #include <set>
 
-#include "control/recovery/failed_ranks.h"
+#include "control/bus/failed_ranks.h"
 #include "topology/graph.h"
 
 namespace hccl::control {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "control/bus/control_bus.h"
-#include "control/recovery/failed_ranks.h"
+#include "control/bus/failed_ranks.h"
 #include "control/recovery/notice_dispatcher.h"
 
 namespace hccl::control {

@@ -1,4 +1,4 @@
-#include "control/bus/linger.h"
+#include "control/connect/linger.h"
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-#include "control/recovery/failed_ranks.h"
+#include "control/bus/failed_ranks.h"
 
 #include <algorithm>
 #include <utility>
