@@ -23,7 +23,7 @@ void disconnect_all() {
     session.watchdog().leave(control::PeerExit::kExited);
     session.begin_drain();
   });
-  CommunicatorTable::for_each_session([](Session& session) { session.bus().await_drain(); });
+  CommunicatorTable::for_each_session([](Session& session) { session.control_thread().tcp_connector().await_drain(); });
 }
 
 // A library's destructor runs after the program's exit handlers and static destructors, which may still make calls.

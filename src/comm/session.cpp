@@ -83,31 +83,32 @@ Session::Session(const Request& request, control::PeerTable peer_table, control:
       device_session_(request.device == HCCL_DEVICE_HOST
                           ? nullptr
                           : std::make_unique<DeviceSession>(request.device, request.rank, peer_table_,
-                                                            tuner_.job_info(), settings_, bus_)),
+                                                            tuner_.job_info(), settings_, control_thread_)),
       transports_(request.rank, peer_table_, tuner_.job_info(), settings_, listeners.rdma_ports, doorbell_,
                   channels_.channels, request.heap_access),
-      bus_(request.rank, peer_table_, settings_, std::move(listeners), transports_, doorbell_),
-      watchdog_(request.rank, ring_.front(), peer_table_, settings_, bus_, doorbell_),
+      peer_routes_(request.rank, peer_table_, listeners.interfaces),
+      bus_(request.rank, peer_table_.size()),
+      control_thread_(bus_, peer_routes_, ring_, settings_, std::move(listeners), transports_, doorbell_),
+      watchdog_(ring_.front(), peer_routes_, settings_, bus_, transports_, doorbell_),
       membership_(request.rank, peer_table_, ring_, bus_, *notices_),
       recovery_service_(request.rank, peer_table_, bus_, membership_),
       fusion_vote_service_(request.rank, watchdog_.call_log(), bus_, doorbell_),
-      comm_state_({request.rank, tuner_, host_, bus_, watchdog_, doorbell_, transports_.qos_class(),
+      comm_state_({request.rank, tuner_, host_, control_thread_, watchdog_, doorbell_, transports_.qos_class(),
                    fusion_vote_service_, fusion_for(request), channels_, settings_.tunes_online && !device_session_,
                    device_session_ ? std::optional(device_session_->resources(transports_.shm())) : std::nullopt}),
-      replanner_(comm_state_, settings_, bus_, membership_),
+      replanner_(comm_state_, settings_, peer_table_, bus_, membership_),
       comm_stats_(profile::identify(peer_table_, request.rank, request.name), comm_state_, transports_),
       clock_(request.rank, ring_[std::max<size_t>(ring_.size(), 2) - 2], peer_table_, bus_),
       tracer_(comm_state_, comm_stats_, clock_) {
   topology::Host::here().place_near(transports_.shm().memory(), peer_table_[request.rank].budget.cpus);
-  // The order of the observers matters: see session.h.
-  bus_.start(ring_, {&fusion_vote_service_, &watchdog_, &watchdog_.hang_reporter(), &membership_, &recovery_service_,
-                     &replanner_, &comm_stats_, &clock_});
+  bus_.add_observer(comm_stats_);
+  control_thread_.start();
 }
 
 Session::~Session() {
   tracer_.close();
   begin_drain();
-  bus_.stop(must_deliver() ? settings_.host_timeout : Duration::zero());
+  control_thread_.stop(must_deliver() ? settings_.host_timeout : Duration::zero());
 }
 
 // A revoked communicator has failed only on this rank, so it still delivers. Once it has a successor it does not: that
@@ -133,13 +134,13 @@ void Session::begin_drain() noexcept {
   const bool is_unneeded =
       (transports_.tcp().has_failed() && !is_only_revoked) || bus_.has_broadcast(control::MessageType::kFailure);
   if (is_unneeded && !has_unreported_failure()) timeouts = {};
-  bus_.begin_drain(timeouts);
+  control_thread_.tcp_connector().begin_drain(timeouts);
 }
 
 std::optional<Error> Session::drain() {
   const bool counts_on_delivery = must_deliver() || has_unreported_failure();
   begin_drain();
-  const std::optional<Error> failure = bus_.await_drain();
+  const std::optional<Error> failure = control_thread_.tcp_connector().await_drain();
   return counts_on_delivery ? failure : std::nullopt;
 }
 
@@ -173,7 +174,7 @@ void Session::throw_if_unreachable(int peer, const Deadline& deadline) {
   if (const Error* failure = watchdog_.failure()) throw Error(*failure);
   const bool has_left = watchdog_.has_left(peer);
   if (!has_left && Clock::now() < deadline.expiry) return;
-  if (const std::string routes = bus_.why_unreached(peer); !routes.empty()) {
+  if (const std::string routes = bus_.peer_states().why_unreached(peer); !routes.empty()) {
     throw Error(
         hcclRemoteError,
         "cannot reach {} at {}; check that it runs and that the hosts share a network, or set HCCL_SOCKET_IFNAME",

@@ -6,6 +6,7 @@
 #include "comm/device_session.h"
 #include "comm/exit_hook.h"
 #include "control/bootstrap/oob.h"
+#include "control/control_thread.h"
 #include "control/fusion_vote_service.h"
 #include "control/recovery/recovery_service.h"
 #include "control/recovery/replanner.h"
@@ -20,21 +21,15 @@ namespace hccl::comm {
 // (the bus and its observers), much as struct ncclComm does in NCCL.
 //
 // Threads. The thread that runs the bootstrap constructs it. Then the caller's thread or a progress thread drives
-// `comm_state_`, the bus's control thread calls the observers, and the tracer has a thread from its first start.
+// `comm_state_`, the control thread calls the observers, and the tracer has a thread from its first start.
 // Session has no lock of its own. Queued work shares ownership, so a session can outlive its Communicator.
 //
 // Member order. A member is constructed from those above it, and is destroyed before them. Two references point down:
-//   - `device_session_` is given `bus_` before that is constructed, and does not use it before the first call.
-//   - `bus_` calls observers that are declared below it. So the constructor starts the control thread last, and the
-//     destructor stops it before any member is destroyed.
-//
-// Observer order. The control thread gives each event to the observers in the order that the constructor passes to
-// ControlBus::start(). Correctness depends on that order:
-//
-//   this one           precedes          because
-//   FusionVoteService  Watchdog          kFusionDisabled must go out before a probe reply that suggests a deadlock
-//   Membership         RecoveryService,  they advance their consensus on an event, and read the failed ranks from
-//                      Replanner         Membership, which must have recorded that event by then
+//   - `device_session_` is given `control_thread_` before that is constructed, and does not use it before the first
+//   call.
+//   - `bus_` calls handlers and observers that are declared below it. So the constructor starts the control thread
+//   last,
+//     and the destructor stops it before any member is destroyed.
 class Session {
  public:
   struct Request {
@@ -69,6 +64,7 @@ class Session {
   const control::PeerTable& peer_table() const { return peer_table_; }
   net::Address proven_address() const;
   control::ControlBus& bus() { return bus_; }
+  control::ControlThread& control_thread() { return control_thread_; }
   control::TransportTable& transports() { return transports_; }
   engine::CommState& comm_state() { return comm_state_; }
   control::Watchdog& watchdog() { return watchdog_; }
@@ -115,7 +111,9 @@ class Session {
   std::unique_ptr<DeviceSession> device_session_;  // null on host memory; outlives the NICs' memory regions
   platform::Doorbell doorbell_;
   control::TransportTable transports_;
+  control::PeerRoutes peer_routes_;
   control::ControlBus bus_;
+  control::ControlThread control_thread_;
   control::Watchdog watchdog_;
   std::shared_ptr<control::NoticeDispatcher> notices_ = std::make_shared<control::NoticeDispatcher>();
   control::Membership membership_;

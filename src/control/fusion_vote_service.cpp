@@ -1,8 +1,18 @@
 #include "control/fusion_vote_service.h"
 
-#include "base/serialize.h"
-
 namespace hccl::control {
+
+FusionVoteService::FusionVoteService(int rank, const engine::CallLog& calls, ControlBus& bus,
+                                     const platform::Doorbell& engine)
+    : rank_(rank), calls_(calls), bus_(bus), engine_(engine) {
+  bus.add_observer(*this);
+  bus.on<FusionQuery>([this](int peer, const FusionQuery& query) {
+    queries_[peer] = query.proposal;
+    check_queries();
+  });
+  bus.on<FusionDisabled>(
+      [this](int /*peer*/, const FusionDisabled& message) { disable_from(message.first_seq, message.by_rank); });
+}
 
 void FusionVoteService::begin_vote(const Proposal& proposal) noexcept {
   queried_peers_.clear();
@@ -17,9 +27,9 @@ void FusionVoteService::end_vote() noexcept {
 
 // Each peer is queried only once for a vote, so that a stopped peer's socket keeps space for a failure message.
 void FusionVoteService::query_peer(int peer, const Proposal& proposal) {
-  if (!queried_peers_.contains(peer) && bus_.send(peer, encode(MessageType::kFusionQuery, proposal))) {
-    queried_peers_.insert(peer);
-  }
+  if (queried_peers_.contains(peer)) return;
+  const bool is_sent = bus_.send(peer, FusionQuery{proposal});
+  if (is_sent) queried_peers_.insert(peer);
 }
 
 // Whether this rank can no longer join that vote. The querying rank took part in any vote that has passed here, so a
@@ -33,7 +43,7 @@ bool FusionVoteService::will_never_join(const Proposal& theirs) {
 void FusionVoteService::disable_from(uint64_t first_seq, int by_rank) {
   const std::lock_guard lock(mutex_);
   if (is_disabled_at(first_seq)) return;
-  bus_.broadcast_sticky(encode(MessageType::kFusionDisabled, first_seq, by_rank));
+  bus_.broadcast_sticky(FusionDisabled{first_seq, by_rank});
   log({rank_ == 0 && !is_disabled() ? LogLevel::kInfo : LogLevel::kTrace, kLogTuning},
       "groups are no longer fused: rank {} groups its calls from number {} differently, or shares their buffers "
       "differently",
@@ -46,17 +56,6 @@ void FusionVoteService::check_queries() {
   for (const auto& [peer, theirs] : queries_) {
     if (will_never_join(theirs)) disable_from(theirs.first_seq, rank_);
   }
-}
-
-// Any message triggers the check. The querying rank's watchdog goes on probing, and must get kFusionDisabled before a
-// probe reply that would look like a deadlock. So this observer must come before the Watchdog in the bus's list.
-void FusionVoteService::on_message(int peer, MessageType kind, Reader rest) {
-  if (kind == MessageType::kFusionQuery) queries_[peer] = rest.get<Proposal>();
-  if (kind == MessageType::kFusionDisabled) {
-    const auto first_seq = rest.get<uint64_t>();
-    disable_from(first_seq, rest.get<int>());
-  }
-  check_queries();
 }
 
 }  // namespace hccl::control

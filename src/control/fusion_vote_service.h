@@ -6,22 +6,32 @@
 
 namespace hccl::control {
 
+struct FusionQuery {
+  static constexpr auto kType = MessageType::kFusionQuery;
+  engine::FusionVoteState::Proposal proposal;
+};
+
+struct FusionDisabled {
+  static constexpr auto kType = MessageType::kFusionDisabled;
+  uint64_t first_seq;
+  int32_t by_rank;
+};
+
 // The out-of-band half of the fusion vote; engine/fusion/fusion_vote.h describes the whole. A rank that makes its calls
 // one by one never enters the vote's barrier, so its control thread answers for it.
 //
 //   voting rank                          awaited peer's control thread
-//   kFusionQuery(proposal)        --->   keeps the query, and checks it on each message and tick
-//                                 <---   kFusionDisabled(first_seq, rank), once it has made call first_seq
+//   FusionQuery                   --->   keeps the query, and checks it on each message and tick
+//                                 <---   FusionDisabled, once it has made call first_seq
 //                                        outside this vote, or has proposed another digest
 //   cancels the vote, and passes
-//   kFusionDisabled on to its peers
+//   FusionDisabled on to its peers
 //
 // There is no positive reply: a peer that agrees simply joins the barrier. `disabled_from_` only ever decreases. mutex_
 // guards `latest_` and `latest_agreed_`, and serialises changes to `disabled_from_`.
 class FusionVoteService final : public engine::FusionVoteState, public ControlBus::Observer {
  public:
-  FusionVoteService(int rank, const engine::CallLog& calls, ControlBus& bus, const platform::Doorbell& engine)
-      : rank_(rank), calls_(calls), bus_(bus), engine_(engine) {}
+  FusionVoteService(int rank, const engine::CallLog& calls, ControlBus& bus, const platform::Doorbell& engine);
 
   bool is_disabled() const noexcept override { return disabled_from_ != UINT64_MAX; }
   bool is_disabled_at(uint64_t first_seq) const noexcept override { return disabled_from_ <= first_seq; }
@@ -30,7 +40,9 @@ class FusionVoteService final : public engine::FusionVoteState, public ControlBu
   void query_peer(int peer, const Proposal& proposal) override;
   void disable_from(uint64_t first_seq, int by_rank) override;
 
-  void on_message(int peer, MessageType kind, Reader rest) override;
+  // The querying rank's watchdog goes on probing, and must get FusionDisabled before a reply that would look like a
+  // deadlock.
+  void before_message() override { check_queries(); }
   void on_tick() override { check_queries(); }
 
  private:

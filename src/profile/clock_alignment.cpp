@@ -1,7 +1,6 @@
 #include "profile/clock_alignment.h"
 
 #include "base/process.h"
-#include "base/serialize.h"
 
 namespace hccl::profile {
 namespace {
@@ -23,7 +22,11 @@ ClockAlignment::ClockAlignment(int rank, int previous_rank, const control::PeerT
       previous_rank_(previous_rank),
       shares_machine_with_previous_(peer_table[rank].machine == peer_table[previous_rank].machine),
       ranks_(peer_table.size()),
-      bus_(bus) {}
+      bus_(bus) {
+  bus.add_observer(*this);
+  bus.on<ClockQuery>(std::bind_front(&ClockAlignment::on_query, this));
+  bus.on<ClockReply>(std::bind_front(&ClockAlignment::on_reply, this));
+}
 
 ClockAlignment::~ClockAlignment() {
   auto& clock = process_local<ProcessClock>();
@@ -74,48 +77,43 @@ bool ClockAlignment::await_first() {
 // Only the last round waits for the predecessor's own offset, so all ranks measure at the same time.
 void ClockAlignment::send_query() {
   const bool is_last = measurement_ && measurement_->rounds + 1 == kClockRounds;
-  bus_.post(previous_rank_,
-            encode(control::MessageType::kClockQuery, SteadyClock::now(), static_cast<uint8_t>(is_last)));
+  bus_.post(previous_rank_, ClockQuery{SteadyClock::now(), is_last});
 }
 
 void ClockAlignment::send_reply(int peer, Timestamp asked) {
-  bus_.send(peer, encode(control::MessageType::kClockReply, asked, SteadyClock::now(), offset_.value_or(Duration())));
+  bus_.send(peer, ClockReply{asked, SteadyClock::now(), offset_.value_or(Duration())});
 }
 
 // The peer read its clock between this rank's two readings. The quickest trips each way give the narrowest bounds.
-void ClockAlignment::on_reply(Reader& message) {
+void ClockAlignment::on_reply(int /*peer*/, const ClockReply& reply) {
+  const std::lock_guard lock(mutex_);
   const Timestamp heard = SteadyClock::now();
-  const auto read_time = [&] {
-    const auto time = message.get<Duration>();
+  for (const Duration time : {reply.asked.time_since_epoch(), reply.answered.time_since_epoch(), reply.offset}) {
     if (time > Duration::max() / 8 || time < Duration::min() / 8) throw Malformed();
-    return time;
-  };
-  const Timestamp asked(read_time());
-  const Timestamp theirs(read_time());
-  const Duration their_offset = read_time();
+  }
   if (!measurement_) return;
   auto& [rounds, min_ahead, max_ahead] = *measurement_;
-  min_ahead = std::max(min_ahead, theirs - heard);
-  max_ahead = std::min(max_ahead, theirs - asked);
+  min_ahead = std::max(min_ahead, reply.answered - heard);
+  max_ahead = std::min(max_ahead, reply.answered - reply.asked);
   if (++rounds < kClockRounds) return send_query();
   // One machine has one clock, unless a time namespace shifts it.
   const bool is_same_clock = shares_machine_with_previous_ && min_ahead <= Duration() && max_ahead >= Duration();
   const Duration ahead = is_same_clock ? Duration() : (min_ahead + max_ahead) / 2;
   measurement_.reset();
-  publish(their_offset + ahead);
+  publish(reply.offset + ahead);
 }
 
-void ClockAlignment::on_message(int peer, control::MessageType kind, Reader rest) {
-  if (kind != control::MessageType::kClockQuery && kind != control::MessageType::kClockReply) return;
+void ClockAlignment::on_query(int peer, const ClockQuery& query) {
   const std::lock_guard lock(mutex_);
-  if (kind == control::MessageType::kClockReply) return on_reply(rest);
-  const auto asked = rest.get<Timestamp>();
-  const bool needs_offset = rest.get<uint8_t>() != 0;
   refresh_locked();
-  needs_offset && !offset_ ? static_cast<void>(unanswered_[peer] = asked) : send_reply(peer, asked);
+  if (query.needs_offset && !offset_) {
+    unanswered_[peer] = query.asked;
+  } else {
+    send_reply(peer, query.asked);
+  }
 }
 
-void ClockAlignment::on_peer_exit(int peer, control::PeerExit /*how*/) {
+void ClockAlignment::on_peer_closed(int peer) {
   if (peer != previous_rank_ || is_first_) return;
   const std::lock_guard lock(mutex_);
   is_cut_off_ = true;

@@ -2,15 +2,26 @@
 
 #include <condition_variable>
 
+#include "control/bootstrap/peer_table.h"
 #include "control/bus/control_bus.h"
 
 namespace hccl::profile {
 
+struct ClockQuery {
+  static constexpr auto kType = control::MessageType::kClockQuery;
+  Timestamp asked;
+  bool needs_offset;  // in the last round
+};
+
+struct ClockReply {
+  static constexpr auto kType = control::MessageType::kClockReply;
+  Timestamp asked;
+  Timestamp answered;
+  Duration offset;  // of the answering rank's clock from rank 0's
+};
+
 // Measures the offset of this rank's clock from rank 0's, when a trace needs it. Each rank queries its predecessor on
 // the ring that init has connected, whose control thread replies whatever its program is doing.
-//
-//   kClockQuery  -->  the sender's time, and whether this is the last round
-//   kClockReply  <--  that time, the predecessor's time, and the predecessor's own offset
 //
 // As in Cristian's algorithm, each round trip bounds the difference between the two clocks. The last reply waits until
 // the predecessor knows its own offset, so the offsets add up along the ring. `mutex_` guards the members after it.
@@ -29,8 +40,7 @@ class ClockAlignment final : public control::ControlBus::Observer {
   // What to add to this process's times. The largest communicator that has measured decides, so that all traces agree.
   static Duration offset();
 
-  void on_message(int peer, control::MessageType kind, Reader rest) override;
-  void on_peer_exit(int peer, control::PeerExit how) override;
+  void on_peer_closed(int peer) override;
 
  private:
   // Bounds on how far the previous rank's clock is ahead of this one's.
@@ -40,10 +50,12 @@ class ClockAlignment final : public control::ControlBus::Observer {
     Duration max_ahead = Duration::max();
   };
 
+  void on_query(int peer, const ClockQuery& query);
+  void on_reply(int peer, const ClockReply& reply);
+
   // These need the lock.
   void refresh_locked();
   void send_query();
-  void on_reply(Reader& message);
   void send_reply(int peer, Timestamp asked);
   void publish(Duration offset);
 

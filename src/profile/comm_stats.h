@@ -1,6 +1,7 @@
 #pragma once
 
 #include "control/bus/control_bus.h"
+#include "control/connect/transport_table.h"
 #include "engine/exec/comm_state.h"
 #include "profile/identity.h"
 

@@ -20,7 +20,7 @@ comm::Session& session_to_spoil() {
 
 }  // namespace
 
-// Control messages go through the bus, so that every observer of a session receives them.
+// Control messages go through the bus, so that they reach the handlers of a whole session.
 void control_messages(std::string_view input) {
   comm::Session& session = session_to_spoil();
   for (const std::string_view message : messages_in(input)) {
@@ -28,9 +28,10 @@ void control_messages(std::string_view input) {
     const auto first = static_cast<uint8_t>(message.front());
     const int peer = 1 + first % 2;
     const auto kind =
-        static_cast<control::MessageType>(first / 2 % (static_cast<int>(control::MessageType::kLast) + 2));
+        static_cast<control::MessageType>(first / 2 % (static_cast<int>(control::MessageType::kCount) + 1));
     const std::string note = encode(kind) + expanded(message.substr(1), session.peer_table().public_id());
     ignoring_errors([&] { session.bus().dispatch(peer, note); });
+    ignoring_errors([&] { session.bus().publish_view(); });
   }
   const std::atomic<bool> aborted{false};
   constexpr std::array kMembers{0, 1, 2};
@@ -39,9 +40,9 @@ void control_messages(std::string_view input) {
 
 // Resume requests, relay requests and status requests.
 void first_frame(std::string_view input) {
-  control::ControlBus& bus = session_to_spoil().bus();
+  control::TcpConnector& connector = session_to_spoil().control_thread().tcp_connector();
   for (const std::string_view message : messages_in(input)) {
-    ignoring_errors([&] { bus.on_accepted({net::FramedSocket(socket_with("")), expanded(message)}); });
+    ignoring_errors([&] { connector.on_accepted({net::FramedSocket(socket_with("")), expanded(message)}); });
   }
 }
 

@@ -51,7 +51,7 @@ StoppedJob::StoppedJob() {
   hcclGroupStart();
   for (hcclComm_t comm : comms_) hcclBarrier(comm, nullptr);
   require(hcclGroupEnd() == hcclSuccess);
-  for (hcclComm_t comm : comms_) comm::CommLock(comm)->session().bus().stop({});
+  for (hcclComm_t comm : comms_) comm::CommLock(comm)->session().control_thread().stop({});
   rank_zero_ = &comm::CommLock(comms_.front())->session();
 }
 

@@ -12,6 +12,12 @@
 namespace hccl {
 namespace {
 
+std::string bytes_of(const control::Vote& vote) {
+  Writer writer;
+  vote.write(writer);
+  return writer.take();
+}
+
 // A rank may die between any two of its sends. News of a death can overtake the dead rank's votes, and a decision's
 // announcement may reach nobody, so nothing rests on either.
 class Assembly {
@@ -85,12 +91,12 @@ class Assembly {
     state.put(is_split_).put(faults_.deaths);
     for (const Member& member : members_) {
       const std::optional<control::ConsensusValue>& decision = member.consensus.decision();
-      state.put(member.is_dead).put(decision ? control::Vote{{}, *decision}.encode() : "");
+      state.put(member.is_dead).put(decision ? bytes_of({{}, *decision}) : "");
       state.put(member.is_dead || decision ? 0 : member.history).put(member.outbox.size());
-      for (const auto& [to, vote] : member.outbox) state.put(to).put(vote.encode());
+      for (const auto& [to, vote] : member.outbox) state.put(to).put(bytes_of(vote));
       for (const std::deque<control::Vote>& votes : member.inbox) {
         state.put(votes.size());
-        for (const control::Vote& vote : votes) state.put(vote.encode());
+        for (const control::Vote& vote : votes) state.put(bytes_of(vote));
       }
     }
     return fingerprint(state.take());
@@ -143,7 +149,7 @@ class Assembly {
   void receive(int rank, int peer) {
     Member& member = at(rank);
     std::deque<control::Vote>& votes = member.inbox[static_cast<size_t>(peer)];
-    const std::string bytes = votes.front().encode();
+    const std::string bytes = bytes_of(votes.front());
     votes.pop_front();
     member.history = fingerprint(encode(member.history, peer, bytes));
     Reader reader(bytes);

@@ -33,11 +33,11 @@ TEST(WireBounds, ARequestForEndlessReplanningEnds) {
   {
     const comm::CommLock hold(world[0]);
     comm::Session& session = hold->session();
-    session.bus().stop({});  // this thread stands in for the control thread
+    session.control_thread().stop({});  // this thread stands in for the control thread
     control::FailedRanks failed_ranks;
     failed_ranks.add(1, control::FailedRanks::Kind::kExited);
     session.membership().learn(failed_ranks);
-    session.bus().dispatch(1, encode(control::MessageType::kReplan, UINT64_MAX));
+    session.bus().dispatch(1, control::encode_message(control::ReplanRequest{UINT64_MAX}));
     EXPECT_TRUE(session.bus().has_broadcast(control::MessageType::kReplanVote));
   }
   for (const int rank : {0, 1}) EXPECT_OK(hcclCommAbort(world.take(rank)));

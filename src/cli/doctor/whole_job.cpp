@@ -129,7 +129,7 @@ std::vector<Finding> try_links(comm::Session& session, int rank) {
   constexpr Duration kLinkCheckTimeout = std::chrono::seconds(10);
   const control::PeerTable& peer_table = session.peer_table();
   const std::vector<int> peers = peers_to_try(peer_table, rank);
-  const auto transport_to = [&](int peer) { return session.bus().reach(peer, platform::Lane::kCollective); };
+  const auto transport_to = [&](int peer) { return session.control_thread().reach(peer, platform::Lane::kCollective); };
   // Ranks that have no trouble are already waiting in the next out-of-band allgather.
   const Time deadline = Clock::now() + std::min(kLinkCheckTimeout, session.settings().connect_timeout / 2);
   while (std::ranges::count_if(
@@ -145,7 +145,7 @@ std::vector<Finding> try_links(comm::Session& session, int rank) {
     const platform::Transport* transport = transport_to(peer);
     control::TransportTable& links = session.transports();
     if (transport) transports.insert(transport->name());
-    const std::string routes = session.bus().why_unreached(peer);
+    const std::string routes = session.bus().peer_states().why_unreached(peer);
     if (!transport || !routes.empty()) {
       findings.push_back({kProblem, "links",
                           fmt::format("cannot reach {} at {}{}; check routes and firewalls, or set HCCL_SOCKET_IFNAME",

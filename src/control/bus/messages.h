@@ -1,76 +1,148 @@
 #pragma once
 
+// A control message is a struct with a `kType`, declared beside its one handler. On the wire it is that type and then
+// its fields in order, so nobody writes an encoder. A field is one of these:
+//
+//   a plain value, a string or an Error    as base/serialize.h encodes it
+//   a struct of such fields                the same, without its padding
+//   a vector                               its elements, up to the end of the message; so it is the last field
+//   a class with write() and read()        which may check itself against the number of ranks
+
 #include <cstdint>
-#include <functional>
-#include <string_view>
+#include <tuple>
+
+#include "base/serialize.h"
 
 namespace hccl::control {
 
-// The messages on control connections. Each starts with its type, followed by the fields listed here. The order
-// matters: LinkNegotiator and AddedNegotiator select their messages by range.
 enum class MessageType : uint8_t {
-  kDisconnect,  // PeerExit, whether the rank goes on in a successor communicator
-  kFailure,     // origin, Error, whether it is a mismatch that no call has met
+  kDisconnect,
+  // watchdog/
+  kFailure,
   kRevoked,
-  kRecovery,    // the rank that has begun recovery
-  kProbe,       // the latest collective's Signature, and whether a call has waited long for this peer
-  kProbeReply,  // the latest collective's Signature, then a WaitChain
-  kDeadlock,    // a message of the DeadlockDetector's, and its route
-  kTotals,      // FinalCheck::Totals
-  kTotalsAck,   // nothing more
-
-  kFailedRanks,   // FailedRanks
-  kRecoveryVote,  // the consensus instance, Vote
-  kGrowId,        // session tag, hcclUniqueId
-  kOob,           // session tag, a message of OobViaControl's
-  kReplan,        // how many rounds have been requested
-  kReplanVote,    // which round, Vote
-
-  kFusionQuery,     // FusionVoteState::Proposal
-  kFusionDisabled,  // from which call, and because of which rank
-
-  kClockQuery,  // the asker's time, and whether it needs the offset
-  kClockReply,  // that, the answerer's time, and its offset from rank 0's
-
-  kDrain,     // for some rails: the index, and how many bytes have been sent
-  kDrainAck,  // for each connection: the index, and how many bytes have been received
-
-  // In these, a Lane follows the type.
+  kRecoveryBegun,
+  kProbe,
+  kProbeReply,
+  kDeadlock,
+  kTotals,
+  kTotalsAck,
+  // recovery/
+  kLostRanks,
+  kRecoveryVote,
+  kGrowId,
+  kOobEnvelope,
+  kReplanRequest,
+  kReplanVote,
+  // fusion_vote_service.h
+  kFusionQuery,
+  kFusionDisabled,
+  // profile/clock_alignment.h
+  kClockQuery,
+  kClockReply,
+  // connect/
+  kDrainRequest,
+  kDrainAck,
   kTcpRequest,
-  kTcpRails,         // each rail's Route
-  kVerbsOffer,       // round, the offer for the other end's VerbsTransport::accept()
-  kVerbsAccepted,    // round
-  kVerbsVerified,    // round
-  kVerbsFailed,      // round, Error
-  kFailoverSuspend,  // Failover::ResumePoint, whether this end may fall back to TCP
-  kFailoverResume,   // whether to resume on the new verbs connection, and not on TCP
-
-  kAddedOffer,     // the offer for the other end's AddedTransport::accept()
-  kAddedReady,     // nothing more
-  kAddedDeclined,  // Error
-  kAddedDropped,   // answers kAddedDeclined, unless this end has declined too
-  kLast = kAddedDropped,
+  kTcpRails,
+  kVerbsOffer,
+  kVerbsAccepted,
+  kVerbsVerified,
+  kVerbsFailed,
+  kFailoverSuspend,
+  kFailoverResume,
+  kAddedOffer,
+  kAddedReady,
+  kAddedDeclined,
+  kAddedDropped,
+  kCount,
 };
 
-using SendFn = std::function<void(int peer, std::string_view message)>;
+template <class T>
+concept ControlMessage = std::is_same_v<decltype(T::kType), const MessageType>;
 
-// A connection over TCP starts with one of these, after the hello.
-enum class ConnectionPurpose : uint8_t {
-  kResume,         // a new socket for a ResumableSocket; see TcpReconnector
-  kRelay,          // the rank to relay to, and whether the connection is for a rail
-  kStatusRequest,  // StatusRequest
+namespace codec {
+
+// Converts to anything, so the longest list of these that initialises a struct counts its fields.
+struct AnyField {
+  template <class T>
+  operator T() const;  // NOLINT(google-explicit-constructor)
 };
 
-// Why a peer is gone. The peer itself sends kDestroyed, kAborted or kExited in kDisconnect. This rank infers the rest.
-enum class PeerExit : uint8_t {
-  kNone,
-  kDestroyed,
-  kAborted,
-  kExited,       // its process has called exit(0) without destroying the communicator
-  kDied,         // it sent no kDisconnect, and its kernel has closed a connection
-  kUnreachable,  // it no longer listens, but nobody saw it go
-  kRefusing,     // it reset the connection and refuses new ones, as after an exit or behind a firewall
-  kSilent,       // its host has not answered in time, so it may still be running
+template <class T>
+auto fields_of(const T& value) {
+  constexpr AnyField kAny;
+  if constexpr (requires { T{kAny, kAny, kAny, kAny}; }) {
+    const auto& [first, second, third, fourth] = value;
+    return std::tie(first, second, third, fourth);
+  } else if constexpr (requires { T{kAny, kAny, kAny}; }) {
+    const auto& [first, second, third] = value;
+    return std::tie(first, second, third);
+  } else if constexpr (requires { T{kAny, kAny}; }) {
+    const auto& [first, second] = value;
+    return std::tie(first, second);
+  } else if constexpr (requires { T{kAny}; }) {
+    const auto& [first] = value;
+    return std::tie(first);
+  } else {
+    return std::tuple();
+  }
+}
+
+template <class T>
+concept EncodesItself = requires(const T& value, Writer& writer) {
+  value.write(writer);
 };
+template <class T>
+concept Vector = std::is_same_v<T, std::vector<typename T::value_type>>;
+template <class T>
+concept Struct = ControlMessage<T> ||(std::is_aggregate_v<T> && !std::has_unique_object_representations_v<T>);
+
+template <class T>
+void write(Writer& writer, const T& value) {
+  if constexpr (EncodesItself<T>) {
+    value.write(writer);
+  } else if constexpr (Vector<T>) {
+    for (const auto& element : value) write(writer, element);
+  } else if constexpr (Struct<T>) {
+    std::apply([&](const auto&... fields) { (write(writer, fields), ...); }, fields_of(value));
+  } else {
+    writer.put(value);
+  }
+}
+
+template <class T>
+T read(Reader& reader, int ranks) {
+  if constexpr (requires { T::read(reader, ranks); }) {
+    return T::read(reader, ranks);
+  } else if constexpr (EncodesItself<T>) {
+    return T::read(reader);
+  } else if constexpr (Vector<T>) {
+    T elements;
+    while (!reader.at_end()) elements.push_back(read<typename T::value_type>(reader, ranks));
+    return elements;
+  } else if constexpr (Struct<T>) {
+    return [&]<class... Fields>(std::type_identity<std::tuple<const Fields&...>>) {
+      return T{read<Fields>(reader, ranks)...};  // braces evaluate in order
+    }(std::type_identity<decltype(fields_of(std::declval<T>()))>());
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    return std::string(reader.text());
+  } else if constexpr (std::is_same_v<T, Error>) {
+    return reader.error();
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return reader.get<uint8_t>() != 0;
+  } else {
+    return reader.get<T>();
+  }
+}
+
+}  // namespace codec
+
+template <ControlMessage Message>
+std::string encode_message(const Message& message) {
+  Writer writer;
+  writer.put(Message::kType);
+  codec::write(writer, message);
+  return writer.take();
+}
 
 }  // namespace hccl::control

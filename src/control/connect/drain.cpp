@@ -18,24 +18,19 @@ uint64_t undelivered_before(tcp::ResumableSocket& connection, uint64_t position)
 
 }  // namespace
 
+Drain::Drain(ControlBus& bus, const PeerRoutes& peer_routes, const TcpReconnector& reconnector)
+    : bus_(bus), peer_routes_(peer_routes), reconnector_(reconnector) {
+  bus.on<DrainAck>(std::bind_front(&Drain::on_ack, this));
+}
+
 void Drain::require_messages(int peer, uint64_t position) {
   if (const auto found = peers_.find(peer); found != peers_.end()) found->second.required_message_bytes = position;
 }
 
-void Drain::on_disconnect(int peer) {
-  if (const auto found = peers_.find(peer); found != peers_.end()) found->second.needs_data = false;
-}
-
-void Drain::on_peer_exit(int peer) {
-  if (const auto found = peers_.find(peer); found != peers_.end()) found->second.has_exited = true;
-}
-
-void Drain::on_ack(int peer, Reader message) const {
+void Drain::on_ack(int peer, const DrainAck& ack) const {
   const TcpReconnector::Connections connections = reconnector_.connections_of(peer);
-  while (!message.at_end()) {
-    const auto connection = connections.find(message.get<int>());
-    const auto position = message.get<uint64_t>();
-    if (connection != connections.end()) connection->second->confirm(position);
+  for (const auto& [index, bytes] : ack.received) {
+    if (const auto found = connections.find(index); found != connections.end()) found->second->confirm(bytes);
   }
 }
 
@@ -43,27 +38,27 @@ void Drain::add_waits(net::Poller& poller) const {
   if (started_at_) poller.wake_by(Clock::now() + kAcknowledgementPollPeriod);
 }
 
-void Drain::send_request(int rank, Peer& peer) {
+void Drain::send_request(int rank, Peer& peer, bool needs_data) {
   const TcpReconnector::Connections connections = reconnector_.connections_of(rank);
-  Writer message;
-  message.put(MessageType::kDrain);
+  DrainRequest request;
   for (const auto& [index, connection] : connections) {
     const tcp::ResumableSocket::Counts counts = connection->counts();
-    if (!peer.needs_data || index == TcpReconnector::kControlConnection || counts.delivered == counts.sent) continue;
-    message.put(index).put(counts.sent);
+    if (!needs_data || index == TcpReconnector::kControlConnection || counts.delivered == counts.sent) continue;
+    request.sent.push_back({index, counts.sent});
     peer.rails.push_back({connection, counts.sent});
   }
-  peer.control = {connections.at(TcpReconnector::kControlConnection), send_(rank, message.take())};
+  peer.control = {connections.at(TcpReconnector::kControlConnection), bus_.send_and_get_offset(rank, request)};
 }
 
 bool Drain::is_awaited(int rank, Peer& peer, const Timeouts& timeouts) {
-  if (timeouts.for_data == Duration::zero()) peer.needs_data = false;
-  if (!peer.control.connection) send_request(rank, peer);
-  if (!peer.needs_data) {
+  const bool needs_data = timeouts.for_data != Duration::zero() && !bus_.peer_states().has_disconnected(rank);
+  const bool is_closed = bus_.peer_states().is_closed(rank);
+  if (!peer.control.connection) send_request(rank, peer, needs_data);
+  if (!needs_data) {
     peer.rails.clear();
     peer.required_message_bytes = 0;
   }
-  uint64_t missing = peer.has_exited ? 0 : undelivered_before(*peer.control.connection, peer.required_message_bytes);
+  uint64_t missing = is_closed ? 0 : undelivered_before(*peer.control.connection, peer.required_message_bytes);
   bool may_deliver = missing > 0;
   for (const auto& [connection, position] : peer.rails) {
     const uint64_t bytes = undelivered_before(*connection, position);
@@ -77,9 +72,9 @@ bool Drain::is_awaited(int rank, Peer& peer, const Timeouts& timeouts) {
   }
   const Duration waited = now - peer.progressed_at;
   if (may_deliver && waited < timeouts.for_data) return true;
-  // The peer's kDrainAck or kDisconnect may yet make up for a rail that has ended.
+  // The peer's DrainAck or Disconnect may yet make up for a rail that has ended.
   const bool needs_control = missing > 0 || undelivered_before(*peer.control.connection, peer.control.position) > 0;
-  if (needs_control && !peer.has_exited && waited < timeouts.for_messages) return true;
+  if (needs_control && !is_closed && waited < timeouts.for_messages) return true;
 
   if (missing > 0 && !failure_) {
     failure_ = Error(hcclRemoteError, "what rank {} last sent to {} may not have arrived: that process {}",

@@ -12,12 +12,15 @@ constexpr Duration kRequestPollPeriod = std::chrono::milliseconds(10);
 
 }  // namespace
 
-void DrainAcks::on_drain(int peer, Reader message) {
+DrainAcks::DrainAcks(ControlBus& bus, const TcpReconnector& reconnector) : bus_(bus), reconnector_(reconnector) {
+  bus.on<DrainRequest>(std::bind_front(&DrainAcks::on_request, this));
+}
+
+void DrainAcks::on_request(int peer, const DrainRequest& request) {
   const TcpReconnector::Connections connections = reconnector_.connections_of(peer);
   Positions positions;
-  while (!message.at_end()) {
-    const auto connection = connections.find(message.get<int>());
-    const auto position = message.get<uint64_t>();
+  for (const auto& [index, position] : request.sent) {
+    const auto connection = connections.find(index);
     if (connection == connections.end()) throw Malformed();
     connection->second->request_read_ahead(position);
     positions[connection->second] = position;
@@ -30,12 +33,11 @@ void DrainAcks::add_waits(net::Poller& poller) const {
 }
 
 void DrainAcks::send_ack(int peer) const {
-  Writer message;
-  message.put(MessageType::kDrainAck);
+  DrainAck ack;
   for (const auto& [index, connection] : reconnector_.connections_of(peer)) {
-    message.put(index).put(connection->counts().received);
+    ack.received.push_back({index, connection->counts().received});
   }
-  send_(peer, message.take());
+  bus_.send(peer, ack);
 }
 
 void DrainAcks::ack_relayed() {
@@ -56,7 +58,7 @@ void DrainAcks::advance() {
   std::erase_if(requests_, [&](const auto& entry) {
     if (!std::ranges::all_of(entry.second, is_settled)) return false;
     send_ack(entry.first);
-    reconnector_.expect_peer_exit(entry.first);
+    bus_.peer_states().expect_exit(entry.first);
     return true;
   });
   if (const Time now = Clock::now(); now >= next_relayed_ack_) {

@@ -6,17 +6,48 @@
 
 namespace hccl::control {
 
-LinkNegotiator::LinkNegotiator(const PeerRoutes& peer_routes, const Settings& settings, TransportTable& transports,
-                               TcpReconnector& reconnector, TcpReconnector::Observer& observer, SendFn send)
+template <MessageType Type>
+struct RawMessage {
+  static constexpr auto kType = Type;
+  std::vector<char> bytes;
+};
+
+LinkNegotiator::LinkNegotiator(ControlBus& bus, const PeerRoutes& peer_routes, const Settings& settings,
+                               TransportTable& transports, TcpReconnector& reconnector,
+                               TcpReconnector::Observer& observer, Drain& drain)
     : peer_routes_(peer_routes),
       may_use_tcp_(settings.transports.tcp),
       transports_(transports),
       reconnector_(reconnector),
-      send_(std::move(send)),
+      send_([&bus, &drain](int peer, std::string_view message) {
+        // Data may follow some of these messages at once, and the peer cannot read it until it has the message. So the
+        // drain must deliver them as it does data.
+        const uint64_t position = bus.connections().send_and_get_offset(peer, message);
+        const auto kind = Reader(message).get<MessageType>();
+        if (kind == MessageType::kVerbsVerified || kind == MessageType::kFailoverResume ||
+            kind == MessageType::kAddedReady) {
+          drain.require_messages(peer, position);
+        }
+      }),
       added_(peer_routes, transports, send_, *this),
       verbs_(transports, send_, *this),
       failover_({peer_routes, transports, verbs_, send_, observer, [this](LaneKey key) { set_up_tcp_rails(key); },
-                 may_use_tcp_, settings.host_timeout}) {}
+                 may_use_tcp_, settings.host_timeout}) {
+  bus.add_observer(*this);
+  if (transports.verbs()) transports.verbs()->set_error_doorbell(bus.doorbell());
+  const auto handle = [&]<MessageType kType>() {
+    bus.on<RawMessage<kType>>([this, &bus](int peer, const RawMessage<kType>& message) {
+      if (peer_routes_.peer_table().share_memory(bus.rank(), peer)) throw Malformed();
+      if (!bus.peer_states().is_closed(peer))
+        on_message(peer, kType, Reader({message.bytes.data(), message.bytes.size()}));
+    });
+  };
+  constexpr auto kFirst = static_cast<size_t>(MessageType::kTcpRequest);
+  [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    (handle.template operator()<static_cast<MessageType>(kFirst + kIndex)>(), ...);
+  }
+  (std::make_index_sequence<static_cast<size_t>(MessageType::kCount) - kFirst>());
+}
 
 void LinkNegotiator::on_connected(int peer) {
   connected_.insert(peer);
@@ -25,7 +56,7 @@ void LinkNegotiator::on_connected(int peer) {
   }
 }
 
-void LinkNegotiator::on_peer_exit(int peer) {
+void LinkNegotiator::on_peer_closed(int peer) {
   connected_.erase(peer);
   added_.on_peer_exit(peer);
   verbs_.on_peer_exit(peer);

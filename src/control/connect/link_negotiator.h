@@ -3,6 +3,7 @@
 #include <set>
 
 #include "control/connect/added_negotiator.h"
+#include "control/connect/drain.h"
 #include "control/connect/link_failover.h"
 
 namespace hccl::control {
@@ -22,17 +23,16 @@ namespace hccl::control {
 //                        <-        kTcpRails      both ends then open one ResumableSocket for each rail
 //
 // finish() publishes the result in the TransportTable, where the engine finds it.
-class LinkNegotiator final : AddedNegotiator::Observer, VerbsNegotiator::Observer {
+class LinkNegotiator final : ControlBus::Observer, AddedNegotiator::Observer, VerbsNegotiator::Observer {
  public:
-  LinkNegotiator(const PeerRoutes& peer_routes, const Settings& settings, TransportTable& transports,
-                 TcpReconnector& reconnector, TcpReconnector::Observer& observer, SendFn send);
+  LinkNegotiator(ControlBus& bus, const PeerRoutes& peer_routes, const Settings& settings, TransportTable& transports,
+                 TcpReconnector& reconnector, TcpReconnector::Observer& observer, Drain& drain);
 
   void on_connected(int peer);
-  void on_peer_exit(int peer);
+  void on_peer_closed(int peer) override;
   // May be called before the peer is connected.
   void request(int peer, platform::Lane lane);
 
-  static bool handles(MessageType kind) { return kind >= MessageType::kTcpRequest; }
   void on_message(int peer, MessageType kind, Reader message);
 
   void add_waits(net::Poller& poller) const;

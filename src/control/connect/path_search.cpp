@@ -1,6 +1,6 @@
 #include "control/connect/path_search.h"
 
-#include "control/bus/messages.h"
+#include "control/connect/connection_purpose.h"
 #include "control/connect/relays.h"
 
 namespace hccl::control {

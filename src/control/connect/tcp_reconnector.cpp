@@ -1,6 +1,7 @@
 #include "control/connect/tcp_reconnector.h"
 
 #include "base/log.h"
+#include "control/connect/connection_purpose.h"
 #include "net/socket_state.h"
 
 namespace hccl::control {
@@ -22,9 +23,14 @@ uint64_t next_generation(uint64_t latest, bool leads) { return (latest / 2 + 1) 
 
 }  // namespace
 
-TcpReconnector::TcpReconnector(const PeerRoutes& peer_routes, Duration host_timeout, Observer& observer,
-                               const platform::Doorbell& own, const platform::Doorbell& engine)
-    : peer_routes_(peer_routes), host_timeout_(host_timeout), observer_(observer), own_(own), engine_(engine) {}
+TcpReconnector::TcpReconnector(const PeerRoutes& peer_routes, PeerStates& peer_states, Duration host_timeout,
+                               Observer& observer, const platform::Doorbell& own, const platform::Doorbell& engine)
+    : peer_routes_(peer_routes),
+      peer_states_(peer_states),
+      host_timeout_(host_timeout),
+      observer_(observer),
+      own_(own),
+      engine_(engine) {}
 
 std::shared_ptr<tcp::ResumableSocket> TcpReconnector::open(int peer, int index,
                                                            std::optional<net::Route> primary_path) {
@@ -72,11 +78,8 @@ void TcpReconnector::advance_search(Key key, Entry& entry) {
   if (!found) {
     // Only the control connection decides that a peer has gone.
     if (entry.is_failing_back || key.second != kControlConnection) return;
-    {
-      const std::lock_guard lock(mutex_);
-      outcomes_[key.first] = entry.search->report();
-    }
-    if (exiting_.contains(key.first) && entry.search->was_refused()) {
+    peer_states_.set_why_unreached(key.first, entry.search->report());
+    if (peer_states_.is_expected_to_exit(key.first) && entry.search->was_refused()) {
       give_up(key, entry, entry.has_been_answered ? PeerExit::kDied : PeerExit::kUnreachable);
     } else if (!entry.is_unanswered && entry.search->is_refused_persistently()) {
       // An exit closes or resets the old socket. While that is only unanswered, a refusal is another path's firewall.
@@ -117,14 +120,15 @@ void TcpReconnector::on_resume_request(net::FramedSocket connection, Reader resu
       peer_table.share_memory(peer_routes_.rank(), peer)) {
     return;
   }
-  if (key.second <= kControlConnection && !gone_.contains(peer) && !entries_.contains({peer, kControlConnection})) {
-    if (!observer_.open_control_connection(peer)) gone_.emplace(peer, PeerExit::kUnreachable);
+  if (key.second <= kControlConnection && !peer_states_.is_given_up(peer) &&
+      !entries_.contains({peer, kControlConnection})) {
+    if (!observer_.open_control_connection(peer)) peer_states_.give_up(peer, PeerExit::kUnreachable);
   }
 
   // A rail's resume request can overtake the kTcpRails that announces the rail. It then gets kRetry.
   const auto found = entries_.find(key);
   const bool is_known = found != entries_.end();
-  const ResumeReply answer = gone_.contains(peer) || (is_known && !found->second.connection->can_send())
+  const ResumeReply answer = peer_states_.is_given_up(peer) || (is_known && !found->second.connection->can_send())
                                  ? ResumeReply::kFenced
                              : is_known && generation > found->second.generation ? ResumeReply::kAccepted
                                                                                  : ResumeReply::kRetry;
@@ -163,8 +167,7 @@ void TcpReconnector::switch_socket(Key key, Entry& entry, Fd socket, bool is_rel
 }
 
 void TcpReconnector::forget_outcomes(Key key, const Entry& entry) {
-  const std::lock_guard lock(mutex_);
-  if (key.second == kControlConnection && !entry.is_relayed) outcomes_.erase(key.first);
+  if (key.second == kControlConnection && !entry.is_relayed) peer_states_.set_why_unreached(key.first, "");
 }
 
 void TcpReconnector::report(Key key, Entry& entry, std::optional<std::string_view> error) {
@@ -179,7 +182,7 @@ void TcpReconnector::read_sentinel(Key key, Entry& entry) {
   iovec buffer{&byte, 1};
   entry.connection->receive({&buffer, 1});
   if (!entry.connection->has_peer_closed()) return;
-  exited_.insert(key.first);
+  closed_sentinels_.insert(key.first);
   end(entry, "");
   has_broken_socket_ = true;
   own_.ring();
@@ -204,11 +207,12 @@ void TcpReconnector::check_connection(Key key, Entry& entry) {
     if (entry.on_backup_path && !entry.search && peer_routes_.leads(key.first)) start_failback(key, entry);
     return;
   }
-  // A message that crosses the peer's close draws a reset, while the peer's kDisconnect may still be in the socket.
+  // A message that crosses the peer's close draws a reset, while the peer's Disconnect may still be in the socket.
   if (key.second == kControlConnection && entry.connection->drain_if_broken()) own_.ring();
   // The sentinel's FIN counts only here, because a healthy control connection is read to its end first, for the peer's
   // last messages.
-  if (key.second == kControlConnection && exited_.contains(key.first)) return give_up(key, entry, PeerExit::kDied);
+  if (key.second == kControlConnection && closed_sentinels_.contains(key.first))
+    return give_up(key, entry, PeerExit::kDied);
   if (entry.resume_request && net::SocketState(entry.resume_request->connection.socket()).is_unanswered) {
     entry.resume_request.reset();
   }
@@ -254,7 +258,8 @@ void TcpReconnector::give_up(Key key, Entry& entry, PeerExit how) {
   if (key.second != kControlConnection && how != PeerExit::kSilent) return mark_peer_gone(entry);
   end(entry, entry.search ? "no new connection could be made to " + entry.search->report() : "");
   if (key.second != kControlConnection) return;
-  how == PeerExit::kSilent ? fence(key.first, how) : static_cast<void>(gone_.emplace(key.first, how));
+  peer_states_.give_up(key.first, how);
+  if (how == PeerExit::kSilent) fence(key.first, how);
 }
 
 void TcpReconnector::mark_peer_gone(Entry& entry) {
@@ -275,7 +280,7 @@ void TcpReconnector::end(Entry& entry, std::string reason) {
 }
 
 void TcpReconnector::fence(int peer, PeerExit how) {
-  gone_.emplace(peer, how);
+  peer_states_.give_up(peer, how);
   for (auto& [key, entry] : entries_) {
     if (key.first != peer) continue;
     end(entry, how == PeerExit::kSilent ? "its host has fallen silent" : "it refuses connections");
@@ -285,7 +290,7 @@ void TcpReconnector::fence(int peer, PeerExit how) {
 PeerExit TcpReconnector::on_closed(int peer) {
   Entry& control = entries_.at({peer, kControlConnection});
   const PeerExit seen = control.connection->has_peer_closed() ? PeerExit::kDied : PeerExit::kRefusing;
-  const PeerExit how = gone_.emplace(peer, seen).first->second;
+  const PeerExit how = peer_states_.give_up(peer, seen);
   end(control, "");
   for (auto& [key, entry] : entries_) {
     if (key.first == peer) mark_peer_gone(entry);
@@ -300,7 +305,7 @@ void TcpReconnector::prepare_to_leave() {
     if (entry.has_opened) continue;
     entry.search.reset();
     entry.resume_request.reset();
-    if (key.second == kControlConnection) gone_.emplace(key.first, PeerExit::kUnreachable);
+    if (key.second == kControlConnection) peer_states_.give_up(key.first, PeerExit::kUnreachable);
   }
 }
 
@@ -357,12 +362,6 @@ std::set<int> TcpReconnector::relayed_peers() const {
     if (entry.is_relayed && !entry.is_peer_gone) peers.insert(key.first);
   }
   return peers;
-}
-
-std::string TcpReconnector::why_unreached(int peer) const {
-  const std::lock_guard lock(mutex_);
-  const auto found = outcomes_.find(peer);
-  return found == outcomes_.end() ? "" : found->second;
 }
 
 }  // namespace hccl::control

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <set>
 
-#include "control/bus/messages.h"
+#include "control/bus/peer_states.h"
 #include "control/connect/path_search.h"
 #include "control/connect/reconnect_history.h"
 #include "platform/wait/doorbell.h"
@@ -15,7 +14,7 @@ namespace hccl::control {
 // TCP reconnection: this is where a TCP reset or a dead path is repaired. Each inter-node connection (a control
 // connection, a rail or a sentinel) is a tcp::ResumableSocket, which outlives its sockets. This class gives it its
 // first socket, and a new one whenever the present one is reset or goes unanswered. It runs on the control thread.
-// mutex_ guards only outcomes_, and other threads report a broken socket through has_broken_socket_.
+// Other threads report a broken socket through has_broken_socket_.
 //
 // Either end may dial. A PathSearch tries every route, and then relays. Once it has a socket:
 //
@@ -32,7 +31,7 @@ namespace hccl::control {
 //
 // Only the control connection decides that a peer is gone:
 //
-//   kDied         a FIN, or a refusal after expect_peer_exit()
+//   kDied         a FIN, or a refusal after PeerStates::expect_exit()
 //   kRefusing     persistent refusals, or new sockets that keep delivering nothing (ReconnectHistory)
 //   kUnreachable  kFenced, or refusals from a peer that has never answered
 //   kSilent       no answer from its host for HCCL_HOST_TIMEOUT
@@ -61,7 +60,7 @@ class TcpReconnector {
     virtual void on_failure(const Error& error) noexcept = 0;
   };
 
-  TcpReconnector(const PeerRoutes& peer_routes, Duration host_timeout, Observer& observer,
+  TcpReconnector(const PeerRoutes& peer_routes, PeerStates& peer_states, Duration host_timeout, Observer& observer,
                  const platform::Doorbell& own, const platform::Doorbell& engine);
 
   // Both ends must call this. `primary_path` is the preferred route, if the connection has one.
@@ -71,12 +70,10 @@ class TcpReconnector {
 
   // Ends all of the peer's connections, and answers its resume requests with kFenced.
   void fence(int peer, PeerExit how);
-  // For a peer that is known to be leaving, so that one refusal is enough to give it up.
-  void expect_peer_exit(int peer) { exiting_.insert(peer); }
   // Called when a control connection has been read to its end. Returns why the peer is gone.
   PeerExit on_closed(int peer);
   // Called when this rank leaves. It resets the sentinels and stops opening connections, since a peer that saw a FIN
-  // without kDisconnect would take this rank for dead.
+  // without Disconnect would take this rank for dead.
   void prepare_to_leave();
 
   void add_waits(net::Poller& poller) const;
@@ -85,9 +82,6 @@ class TcpReconnector {
   // Returns the control connection and the rails, by index.
   Connections connections_of(int peer) const;
   std::set<int> relayed_peers() const;
-
-  // From any thread. What has become of each of the peer's addresses, while its control connection has no direct path.
-  std::string why_unreached(int peer) const;
 
  private:
   using Key = std::pair<int, int>;
@@ -138,22 +132,18 @@ class TcpReconnector {
   void report(Key key, Entry& entry, std::optional<std::string_view> error);
 
   const PeerRoutes& peer_routes_;
+  PeerStates& peer_states_;
   Duration host_timeout_;
   Observer& observer_;
   const platform::Doorbell& own_;
   const platform::Doorbell& engine_;
 
   std::map<Key, Entry> entries_;
-  std::map<int, PeerExit> gone_;
-  std::set<int> exiting_;
-  std::set<int> exited_;  // as their sentinels show
+  std::set<int> closed_sentinels_;  // the peers whose sentinels have had a FIN
   std::atomic<bool> has_broken_socket_{false};
   Time checked_at_;
   bool has_warned_of_rail_ = false;
   bool is_leaving_ = false;
-
-  mutable std::mutex mutex_;
-  std::map<int, std::string> outcomes_;
 };
 
 }  // namespace hccl::control

@@ -14,6 +14,7 @@
 
 namespace hccl::control {
 
+using SendFn = std::function<void(int peer, std::string_view message)>;
 using LaneKey = std::pair<int, platform::Lane>;
 
 inline pcie::InboxLayout inbox_layout(const algo::JobInfo& job_info) {

@@ -14,12 +14,10 @@ void ConsensusValue::merge(const ConsensusValue& other) {
   detours.insert(other.detours.begin(), other.detours.end());
 }
 
-std::string Vote::encode() const {
-  Writer writer;
+void Vote::write(Writer& writer) const {
   value.failed_ranks.write(writer.put(kind).put(proposer));
   writer.put(value.completed_calls).put(value.min_ranks).put(static_cast<uint8_t>(value.is_ready)).put(value.first_seq);
   for (const auto& [one, other] : value.detours) writer.put(one).put(other);
-  return writer.take();
 }
 
 Vote Vote::read(Reader& reader, int ranks) {

@@ -28,7 +28,7 @@ struct ConsensusValue {
 struct Vote {
   enum class Kind : uint8_t { kReport, kProposal, kAck, kDecision };
 
-  std::string encode() const;
+  void write(Writer& writer) const;
   static Vote read(Reader& reader, int ranks);
   bool operator==(const Vote&) const = default;
 

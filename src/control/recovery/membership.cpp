@@ -17,44 +17,42 @@ std::string_view describe_loss(FailedRanks::Kind kind) {
 
 }  // namespace
 
-FailedRanks Membership::gone() const {
-  const std::lock_guard lock(mutex_);
-  FailedRanks gone = lost_;
-  gone.merge(left_);
-  return gone;
-}
-
-void Membership::on_message(int peer, MessageType kind, Reader rest) {
-  if (kind == MessageType::kFailedRanks) learn(FailedRanks::read(rest, peer_table_.size()));
-  if (kind == MessageType::kDisconnect) {
-    const auto how = rest.get<PeerExit>();
-    const bool is_new = !left_.contains(peer) && !lost_.contains(peer);
-    record_leaving(peer, rest.get<uint8_t>() != 0 ? FailedRanks::Kind::kLeft : FailedRanks::Kind::kExited);
-    const std::lock_guard lock(mutex_);
-    if (how == PeerExit::kExited && is_new) unreported_exits_.push_back(peer);
-  }
-  if (kind == MessageType::kDisconnect || kind == MessageType::kFailure) report_exits_after_failure();
+Membership::Membership(int rank, const PeerTable& peer_table, std::vector<int> ring, ControlBus& bus,
+                       NoticeDispatcher& notices)
+    : rank_(rank),
+      peer_table_(peer_table),
+      ring_(std::move(ring)),
+      bus_(bus),
+      peer_states_(bus.peer_states()),
+      notices_(notices) {
+  bus.add_observer(*this);
+  bus.on<LostRanks>([this](int /*peer*/, const LostRanks& message) { learn(message.ranks); });
 }
 
 void Membership::report_exits_after_failure() {
   std::unique_lock lock(mutex_);
   if (unreported_exits_.empty() || !bus_.has_broadcast(MessageType::kFailure)) return;
-  FailedRanks failed_ranks = lost_;
-  for (const int rank : std::exchange(unreported_exits_, {})) {
-    failed_ranks.add(rank, left_.all().at(rank));
+  FailedRanks failed_ranks = peer_states_.lost();
+  const FailedRanks left = peer_states_.left();
+  const std::vector<int> exits = std::exchange(unreported_exits_, {});
+  for (const int rank : exits) {
+    failed_ranks.add(rank, left.all().at(rank));
     post_loss(rank, FailedRanks::Kind::kExited);
   }
   lock.unlock();
-  broadcast(failed_ranks);
-}
-
-void Membership::record_leaving(int peer, FailedRanks::Kind kind) {
-  const std::lock_guard lock(mutex_);
-  left_.add(peer, kind);
+  bus_.broadcast_sticky(LostRanks{failed_ranks});
 }
 
 void Membership::on_peer_exit(int peer, PeerExit how) {
-  if (left_.contains(peer) || (how >= PeerExit::kRefusing && lost_.contains(peer))) return;
+  if (!is_orderly(how)) return on_peer_given_up(peer, how);
+  if (how != PeerExit::kExited || peer_states_.lost().contains(peer)) return;
+  const std::lock_guard lock(mutex_);
+  unreported_exits_.push_back(peer);
+}
+
+void Membership::on_peer_given_up(int peer, PeerExit how) {
+  const bool may_be_fenced = how == PeerExit::kRefusing || how == PeerExit::kSilent;
+  if (may_be_fenced && peer_states_.lost().contains(peer)) return;
   const int host = peer_table_.address_of(peer).host;
   const bool is_here = host == peer_table_.address_of(rank_).host;
   FailedRanks::Kind kind = how == PeerExit::kSilent     ? FailedRanks::Kind::kSilent
@@ -63,10 +61,11 @@ void Membership::on_peer_exit(int peer, PeerExit how) {
   if (how == PeerExit::kUnreachable) {
     // The peer may still be running. Over TCP a firewall may have refused the connection, and if other ranks have moved
     // to a successor communicator, this peer may have too.
-    if (!peer_table_.share_memory(rank_, peer) || left_.count_of(FailedRanks::Kind::kLeft) > 0) {
+    const FailedRanks left = peer_states_.left();
+    if (!peer_table_.share_memory(rank_, peer) || left.count_of(FailedRanks::Kind::kLeft) > 0) {
       kind = FailedRanks::Kind::kLeft;
     }
-    if (!left_.all().empty()) return record_leaving(peer, kind);  // it has probably left like the others
+    if (!left.all().empty()) return peer_states_.add_left(peer, kind);  // it has probably left like the others
   }
   FailedRanks failed_ranks;
   for (int rank = 0; rank < peer_table_.size(); ++rank) {
@@ -78,20 +77,16 @@ void Membership::on_peer_exit(int peer, PeerExit how) {
 }
 
 void Membership::learn(const FailedRanks& failed_ranks) {
-  if (failed_ranks.contains(rank_)) return;  // the sender is on the other side of a partition
-  const FailedRanks before = lost_;
-  {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [rank, kind] : failed_ranks.all()) {
-      if (!left_.contains(rank)) lost_.add(rank, kind);
-    }
-  }
-  if (lost_ == before) return;
-  broadcast(lost_);
+  if (failed_ranks.contains(rank_)) return peer_states_.record_any_loss();  // the sender is beyond a partition
+  const FailedRanks before = peer_states_.lost();
+  const bool has_grown = peer_states_.add_lost(failed_ranks);
+  if (!has_grown) return;
+  const FailedRanks lost = peer_states_.lost();
+  bus_.broadcast_sticky(LostRanks{lost});
 
-  for (const auto& [rank, kind] : lost_.all()) {
+  for (const auto& [rank, kind] : lost.all()) {
     // An exited rank is not fenced: its last messages may be in flight, and its sockets close by themselves.
-    if (kind == FailedRanks::Kind::kExited) bus_.expect_peer_exit(rank);
+    if (kind == FailedRanks::Kind::kExited) peer_states_.expect_exit(rank);
     if (before.contains(rank)) continue;
     post_loss(rank, kind);
     if (kind == FailedRanks::Kind::kSilent) bus_.fence(rank, PeerExit::kSilent);
@@ -100,27 +95,21 @@ void Membership::learn(const FailedRanks& failed_ranks) {
   close_ring();
 }
 
-void Membership::broadcast(const FailedRanks& failed_ranks) {
-  Writer message;
-  failed_ranks.write(message.put(MessageType::kFailedRanks));
-  bus_.broadcast_sticky(message.take());
-}
-
 void Membership::post_loss(int rank, FailedRanks::Kind kind) {
   notices_.post(hcclNoticeRankLost, rank, fmt::format("{} {}", peer_table_.describe(rank), describe_loss(kind)));
 }
 
 std::optional<int> Membership::close_ring() {
-  const int next =
-      *std::ranges::find_if(ring_, [&](int rank) { return !lost_.contains(rank) && !left_.contains(rank); });
+  const FailedRanks gone = peer_states_.gone();
+  const int next = *std::ranges::find_if(ring_, [&](int rank) { return !gone.contains(rank); });
   return next == rank_ || bus_.connect(next) ? std::nullopt : std::optional(next);
 }
 
-// After a kDisconnect, only this tick closes the gap in the ring, since the other ranks usually leave soon too.
+// After a Disconnect, only this tick closes the gap in the ring, since the other ranks usually leave soon too.
 void Membership::on_tick() {
   report_exits_after_failure();
   const std::optional<int> unreached = close_ring();
-  if (!unreached || lost_.all().empty()) return;
+  if (!unreached || peer_states_.lost().all().empty()) return;
   // Giving up a rank that refuses takes a while. If a whole host's ranks have died, those waits should overlap.
   for (const int rank : ring_) {
     const bool is_on_same_host = peer_table_.address_of(rank).host == peer_table_.address_of(*unreached).host;
@@ -129,7 +118,7 @@ void Membership::on_tick() {
 }
 
 void Membership::report_link(hcclNotice_t kind, int peer, std::string_view what) {
-  if (left_.contains(peer)) return;
+  if (peer_states_.left().contains(peer)) return;
   const std::string text = fmt::format("the link from rank {} to {} {}", rank_, peer_table_.describe(peer), what);
   log({LogLevel::kWarn, kLogNet}, "{}", text);
   notices_.post(kind, peer, text);

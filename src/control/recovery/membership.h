@@ -1,48 +1,47 @@
 #pragma once
 
+#include "control/bootstrap/peer_table.h"
 #include "control/bus/control_bus.h"
-#include "control/bus/failed_ranks.h"
 #include "control/recovery/notice_dispatcher.h"
 
 namespace hccl::control {
 
-// Membership: this rank's view of which ranks are gone, and the failure detector for Consensus. Views may differ
-// between ranks until a consensus decides. It also posts the program's notices of lost ranks and of links that go down
-// or up.
+struct LostRanks {
+  static constexpr auto kType = MessageType::kLostRanks;
+  FailedRanks ranks;
+};
+
+// Membership: the failure detector for Consensus. It decides which ranks enter this rank's view in PeerStates. Views
+// may differ between ranks until a consensus decides. It also posts the program's notices of lost ranks and of links
+// that go down or up.
 //
-//   left_   ranks that have sent kDisconnect, or have probably left in good order like others before them
-//   lost_   ranks that the bus has given up, or that a peer's kFailedRanks or vote names
+// Whenever more ranks are lost, learn() broadcasts them all, so a loss floods to all ranks. It fences ranks that are
+// silent or refusing, since they may still be running, and connects to the next surviving rank, so that the ring of
+// control connections has no gap. A silent rank on another host takes all ranks of that host with it.
 //
-// Whenever lost_ grows, learn() broadcasts it, so a loss floods to all ranks. It fences ranks that are silent or
-// refusing, since they may still be running, and connects to the next surviving rank, so that the ring of control
-// connections has no gap. A silent rank on another host takes all ranks of that host with it.
-//
-// It runs on the control thread, which alone writes the two sets. mutex_ guards unreported_exits_, and the sets against
-// readers on other threads. On the bus it must precede the observers that read gone().
+// It runs on the control thread.
 class Membership final : public ControlBus::Observer {
  public:
   // `ring` lists all ranks in ring order, from this rank's successor to this rank.
-  Membership(int rank, const PeerTable& peer_table, std::vector<int> ring, ControlBus& bus, NoticeDispatcher& notices)
-      : rank_(rank), peer_table_(peer_table), ring_(std::move(ring)), bus_(bus), notices_(notices) {}
+  Membership(int rank, const PeerTable& peer_table, std::vector<int> ring, ControlBus& bus, NoticeDispatcher& notices);
 
   // From any thread. Returns the ranks that are lost, and those that have left.
-  FailedRanks gone() const;
+  FailedRanks gone() const { return peer_states_.gone(); }
   // On the control thread.
   void learn(const FailedRanks& failed_ranks);
   // From any thread. Ranks that exit with status 0 count as lost only once the communicator has failed.
   void report_exits_after_failure();
 
-  void on_message(int peer, MessageType kind, Reader rest) override;
+  void after_message() override { report_exits_after_failure(); }
   void on_peer_exit(int peer, PeerExit how) override;
   void on_link_down(int peer, std::string_view how) override;
   void on_link_restored(int peer) override;
   void on_tick() override;
 
  private:
-  void record_leaving(int peer, FailedRanks::Kind kind);
+  void on_peer_given_up(int peer, PeerExit how);
   // Connects to the next rank on the ring that is not gone. Returns that rank while it is not connected yet.
   std::optional<int> close_ring();
-  void broadcast(const FailedRanks& failed_ranks);
   void post_loss(int rank, FailedRanks::Kind kind);
   void report_link(hcclNotice_t kind, int peer, std::string_view what);
 
@@ -50,11 +49,10 @@ class Membership final : public ControlBus::Observer {
   const PeerTable& peer_table_;
   std::vector<int> ring_;
   ControlBus& bus_;
+  PeerStates& peer_states_;
   NoticeDispatcher& notices_;
 
-  mutable std::mutex mutex_;  // guards the members below
-  FailedRanks lost_;
-  FailedRanks left_;
+  std::mutex mutex_;  // guards the member below
   std::vector<int> unreported_exits_;
 };
 

@@ -88,7 +88,7 @@ Error OobViaControl::timeout_error() const {
 
 void OobViaControl::await_payloads() {
   for (Time until{};; until = deadline_.check_and_next_poll()) {
-    const FailedRanks gone = recovery_service_.gone();  // read first: a rank's messages precede its kDisconnect
+    const FailedRanks gone = recovery_service_.gone();  // read first: a rank's messages precede its Disconnect
     read_messages(until);
     if (failure_) throw failure_of_rank(failure_->origin, failure_->error);
     if (payloads_.size() == members_.size()) return;

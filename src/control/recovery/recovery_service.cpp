@@ -11,6 +11,14 @@ constexpr Duration kConnectToSuccessorsAfter = std::chrono::seconds(1);
 
 }  // namespace
 
+RecoveryService::RecoveryService(int rank, const PeerTable& peer_table, ControlBus& bus, Membership& membership)
+    : rank_(rank), peer_table_(peer_table), bus_(bus), membership_(membership), consensus_log_(bus, membership) {
+  bus.add_observer(*this);
+  bus.on<Log::Message>(std::bind_front(&RecoveryService::on_vote, this));
+  bus.on<OobEnvelope>(std::bind_front(&RecoveryService::on_oob, this));
+  bus.on<GrowId>([this](int /*peer*/, const GrowId& message) { publish_grow_id(message.session_tag, message.id); });
+}
+
 void RecoveryService::throw_without_quorum(const FailedRanks& gone) const {
   if (gone.leaves_quorum(peer_table_.size())) return;
   std::vector<int> others;
@@ -30,8 +38,8 @@ RecoveryService::Decision RecoveryService::agree(ConsensusValue own, const Deadl
   std::unique_lock lock(mutex_);
   Consensus& current = consensus_log_[next_instance_];
   current.join(own);
-  // Every pass advances it, since the replanner may have told Membership of a loss after this observer had its turn.
-  for (consensus_log_.advance(); !current.decision(); consensus_log_.advance()) {
+  consensus_log_.advance();
+  while (!current.decision()) {
     const FailedRanks gone = membership_.gone();
     throw_without_quorum(gone);
     const std::vector<int> awaited = current.awaited(gone);
@@ -49,6 +57,7 @@ RecoveryService::Decision RecoveryService::agree(ConsensusValue own, const Deadl
     const Time next_poll = deadline.check_and_next_poll();
     lock.lock();
     if (!current.decision()) changed_.wait_until(lock, next_poll);
+    consensus_log_.advance();  // in case the control thread has failed to, for lack of memory
   }
   return {next_instance_++, *current.decision()};
 }
@@ -76,7 +85,7 @@ uint64_t RecoveryService::next_session_tag(std::string_view purpose) {
 bool RecoveryService::publish_grow_id(uint64_t session_tag, const hcclUniqueId& id) {
   const std::lock_guard lock(mutex_);
   if (!grow_ids_.emplace(session_tag, id).second) return false;
-  bus_.broadcast_sticky(encode(MessageType::kGrowId, session_tag, id));
+  bus_.broadcast_sticky(GrowId{session_tag, id});
   changed_.notify_all();
   return true;
 }
@@ -93,7 +102,7 @@ hcclUniqueId RecoveryService::await_grow_id(uint64_t session_tag, const Deadline
 }
 
 void RecoveryService::send_oob(uint64_t session_tag, std::span<const int> ranks, std::string_view message) {
-  for (const int rank : ranks) bus_.post(rank, encode(MessageType::kOob, session_tag, message));
+  for (const int rank : ranks) bus_.post(rank, OobEnvelope{session_tag, std::string(message)});
 }
 
 RecoveryService::OobMessages RecoveryService::receive_oob(uint64_t session_tag, Time until) {
@@ -103,26 +112,19 @@ RecoveryService::OobMessages RecoveryService::receive_oob(uint64_t session_tag, 
   return node ? std::move(node.mapped()) : OobMessages();
 }
 
-void RecoveryService::on_message(int peer, MessageType kind, Reader rest) {
-  if (kind == MessageType::kRecoveryVote) {
-    const std::lock_guard lock(mutex_);
-    consensus_log_.on_message(peer, rest);
-    changed_.notify_all();
-  } else if (kind == MessageType::kGrowId) {
-    const auto session_tag = rest.get<uint64_t>();
-    publish_grow_id(session_tag, rest.get<hcclUniqueId>());
-  } else if (kind == MessageType::kOob) {
-    const auto session_tag = rest.get<uint64_t>();
-    const std::lock_guard lock(mutex_);
-    oob_messages_[session_tag].push_back({peer, Clock::now(), std::string(rest.text())});
-    changed_.notify_all();
-  } else if (kind == MessageType::kDisconnect || kind == MessageType::kFailedRanks ||
-             kind == MessageType::kReplanVote) {
-    advance_consensus();
-  }
+void RecoveryService::on_oob(int peer, OobEnvelope envelope) {
+  const std::lock_guard lock(mutex_);
+  oob_messages_[envelope.session_tag].push_back({peer, Clock::now(), std::move(envelope.bytes)});
+  changed_.notify_all();
 }
 
-void RecoveryService::advance_consensus() {
+void RecoveryService::on_vote(int peer, const Log::Message& message) {
+  const std::lock_guard lock(mutex_);
+  consensus_log_.on_vote(peer, message);
+  changed_.notify_all();
+}
+
+void RecoveryService::on_view_change() {
   const std::lock_guard lock(mutex_);
   consensus_log_.advance();
   changed_.notify_all();

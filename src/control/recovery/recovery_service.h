@@ -7,6 +7,19 @@
 
 namespace hccl::control {
 
+struct GrowId {
+  static constexpr auto kType = MessageType::kGrowId;
+  uint64_t session_tag;
+  hcclUniqueId id;
+};
+
+// Carries a message of OobViaControl's.
+struct OobEnvelope {
+  static constexpr auto kType = MessageType::kOobEnvelope;
+  uint64_t session_tag;
+  std::string bytes;
+};
+
 // The control-plane side of recovery, shrink and grow. It uses only control connections, which still work when
 // collectives no longer do. It offers three things:
 //
@@ -19,8 +32,7 @@ namespace hccl::control {
 // one before, and says that all of them have the new communicator.
 //
 // Callers block on changed_, while the control thread takes in the messages and advances the consensus. mutex_ guards
-// the members after it, and is taken before Membership's and the bus's. On the bus this observer must follow
-// Membership.
+// the members after it, and is taken before Membership's and the bus's.
 class RecoveryService final : public ControlBus::Observer {
  public:
   struct Decision {
@@ -28,12 +40,7 @@ class RecoveryService final : public ControlBus::Observer {
     ConsensusValue value;
   };
 
-  RecoveryService(int rank, const PeerTable& peer_table, ControlBus& bus, Membership& membership)
-      : rank_(rank),
-        peer_table_(peer_table),
-        bus_(bus),
-        membership_(membership),
-        consensus_log_(MessageType::kRecoveryVote, bus, membership) {}
+  RecoveryService(int rank, const PeerTable& peer_table, ControlBus& bus, Membership& membership);
 
   // Joins the next consensus instance, or after an exception the same one again, and waits for its decision. Throws if
   // there is no quorum, or if the deadline passes.
@@ -63,12 +70,13 @@ class RecoveryService final : public ControlBus::Observer {
   // If none is queued, it waits until `until`. It may return earlier with none, for example when a rank is lost.
   OobMessages receive_oob(uint64_t session_tag, Time until);
 
-  void on_message(int peer, MessageType kind, Reader rest) override;
-  void on_peer_exit(int /*peer*/, PeerExit /*how*/) override { advance_consensus(); }
+  void on_view_change() override;
 
  private:
-  // Called when more ranks may be gone.
-  void advance_consensus();
+  using Log = ConsensusLog<MessageType::kRecoveryVote>;
+
+  void on_vote(int peer, const Log::Message& message);
+  void on_oob(int peer, OobEnvelope envelope);
   void throw_without_quorum(const FailedRanks& gone) const;
 
   int rank_;
@@ -78,7 +86,7 @@ class RecoveryService final : public ControlBus::Observer {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  ConsensusLog consensus_log_;
+  Log consensus_log_;
   uint64_t next_instance_ = 0;
   std::map<std::string, uint64_t, std::less<>> session_counts_;
   std::map<uint64_t, hcclUniqueId> grow_ids_;

@@ -5,41 +5,49 @@
 
 namespace hccl::control {
 
-Replanner::Replanner(engine::CommState& comm_state, const Settings& settings, ControlBus& bus, Membership& membership)
+Replanner::Replanner(engine::CommState& comm_state, const Settings& settings, const PeerTable& peer_table,
+                     ControlBus& bus, Membership& membership)
     : comm_state_(comm_state),
       settings_(settings),
+      peer_table_(peer_table),
       bus_(bus),
       membership_(membership),
-      consensus_log_(MessageType::kReplanVote, bus, membership) {}
+      consensus_log_(bus, membership) {
+  bus.add_observer(*this);
+  bus.on<ReplanRequest>(std::bind_front(&Replanner::on_request, this));
+  bus.on<Log::Message>([this](int peer, const Log::Message& message) {
+    consensus_log_.on_vote(peer, message);
+    advance();
+  });
+}
 
 void Replanner::on_relay_change(int peer, bool is_needed) {
   // The coordinator needs a descriptor for each rank, and a device's scratch memory is sized for its first plans.
   constexpr int kMaxReplannedRanks = 256;
   if (comm_state_.ranks() > kMaxReplannedRanks || comm_state_.resources().on_device) return;
   const std::pair pair(comm_state_.resources().rank, peer);
-  is_needed ? static_cast<void>(own_.insert(pair)) : static_cast<void>(own_.erase(pair));
+  if (is_needed) {
+    own_.insert(pair);
+  } else {
+    own_.erase(pair);
+  }
   advance();
 }
 
-void Replanner::on_message(int peer, MessageType kind, Reader rest) {
+void Replanner::on_request(int /*peer*/, const ReplanRequest& request) {
   // Each round needs this rank, so a peer can at most have ended the present one and requested the next.
-  if (kind == MessageType::kReplan) {
-    rounds_requested_ = std::max(rounds_requested_, std::min(rest.get<uint64_t>(), round_ + 2));
-  }
-  if (kind == MessageType::kReplanVote) consensus_log_.on_message(peer, rest);
-  if (kind != MessageType::kProbe && kind != MessageType::kProbeReply) advance();
+  rounds_requested_ = std::max(rounds_requested_, std::min(request.rounds, round_ + 2));
+  advance();
 }
 
-void Replanner::on_peer_exit(int /*peer*/, PeerExit /*how*/) { advance(); }
-
 void Replanner::join() {
-  const PeerTable& peer_table = bus_.peer_routes().peer_table();
   ConsensusValue value{.first_seq = comm_state_.plan_epoch().hold(comm_state_.resources().health_monitor)};
-  for (const auto& [rank, peer] : proposed_ = own_) {
-    value.detours.insert(std::minmax(peer_table.address_of(rank).host, peer_table.address_of(peer).host));
+  proposed_ = own_;
+  for (const auto& [rank, peer] : proposed_) {
+    value.detours.insert(std::minmax(peer_table_.address_of(rank).host, peer_table_.address_of(peer).host));
   }
   has_joined_ = true;
-  bus_.broadcast_sticky(encode(MessageType::kReplan, round_ + 1));
+  bus_.broadcast_sticky(ReplanRequest{round_ + 1});
   consensus_log_[round_].join(value);
 }
 

@@ -84,14 +84,11 @@ DeadlockDetector::Route DeadlockDetector::extended(Route route, const Hop& hop) 
 }
 
 bool DeadlockDetector::send(const Route& route, size_t position, Topic topic, std::string_view body) {
-  Writer message;
-  message.put(MessageType::kDeadlock).put(topic).put(body).put(static_cast<uint32_t>(position));
-  for (const Hop& hop : route) message.put(hop);
-  const std::string bytes = message.take();
+  const Message message{topic, std::string(body), static_cast<uint32_t>(position), route};
   const Hop& hop = route[position];
   bool is_sent = false;
   LocalRanks::for_each([&](Watchdog& rank) {
-    if (rank.id() == RankId{hop.communicator, hop.from}) is_sent = rank.post_unless_stopped(hop.to, bytes);
+    if (rank.id() == RankId{hop.communicator, hop.from}) is_sent = rank.post_unless_stopped(hop.to, message);
   });
   return is_sent;
 }
@@ -110,12 +107,11 @@ void DeadlockDetector::fail_rank(RankId rank, const Error& error) {
   });
 }
 
-void DeadlockDetector::on_message(Reader message) {
-  const auto topic = message.get<Topic>();
-  const std::string_view body = message.text();
-  const size_t position = message.get<uint32_t>();
-  Route route;
-  while (!message.at_end()) route.push_back(message.get<Hop>());
+void DeadlockDetector::on_message(const Message& message) {
+  const Topic topic = message.topic;
+  const std::string_view body = message.body;
+  const size_t position = message.position;
+  const Route& route = message.route;
   if (topic > Topic::kFail || position >= route.size() || route.size() > kMaxHops) throw Malformed();
 
   const bool has_arrived = position + 1 == route.size();

@@ -29,6 +29,7 @@
 #include <mutex>
 #include <thread>
 
+#include "control/bus/messages.h"
 #include "control/watchdog/wait_graph.h"
 #include "control/watchdog/wait_survey.h"
 
@@ -38,24 +39,11 @@ namespace hccl::control {
 // one searches, and one answers queries. Control threads forward the messages. mutex_ guards the members after it.
 class DeadlockDetector {
  public:
-  static DeadlockDetector& of_this_process();
-
-  // On the thread that drives the call, at each watchdog tick.
-  void record_stall(Duration waited) noexcept;
-  // On a control thread.
-  void on_message(Reader message);
-  // Blocks. Returns a cycle that a stalled call of `rank` is in or waits for, certain or not.
-  std::optional<WaitCycle> find_cycle(RankId rank, const std::atomic<bool>& is_cancelled);
-  // Called when the process has no communicator left.
-  void stop() noexcept;
-
- private:
   enum class Topic : uint8_t {
     kQuery,   // its number, SurveyDepth
     kReport,  // the query's number, whether more follows, a part of the WaitReport
     kFail,    // a RankId, and its Error
   };
-  enum class Reach { kLowerProcesses, kAllProcesses };
   // One step of a route, over a communicator's control connection.
   struct Hop {
     uint64_t communicator;
@@ -63,6 +51,27 @@ class DeadlockDetector {
     int32_t to;
   };
   using Route = std::vector<Hop>;
+  struct Message {
+    static constexpr auto kType = MessageType::kDeadlock;
+    Topic topic;
+    std::string body;
+    uint32_t position;  // of the hop that it is taking
+    Route route;
+  };
+
+  static DeadlockDetector& of_this_process();
+
+  // On the thread that drives the call, at each watchdog tick.
+  void record_stall(Duration waited) noexcept;
+  // On a control thread.
+  void on_message(const Message& message);
+  // Blocks. Returns a cycle that a stalled call of `rank` is in or waits for, certain or not.
+  std::optional<WaitCycle> find_cycle(RankId rank, const std::atomic<bool>& is_cancelled);
+  // Called when the process has no communicator left.
+  void stop() noexcept;
+
+ private:
+  enum class Reach { kLowerProcesses, kAllProcesses };
   struct Query {
     Route return_route;
     uint64_t number;

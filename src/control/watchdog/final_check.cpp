@@ -9,13 +9,6 @@ namespace {
 
 constexpr Duration kMaxWaitForAcknowledgement = std::chrono::seconds(2);
 
-std::string totals_message(const FinalCheck::Totals& totals) {
-  Writer message;
-  message.put(MessageType::kTotals).put(totals.collectives).put(totals.transfers);
-  for (const engine::Signature call : totals.latest_calls) message.put(call);
-  return message.take();
-}
-
 Error unreceived(int sender, uint64_t sent, int receiver, uint64_t received) {
   return {hcclInvalidUsage,
           "mismatched calls: rank {} sent {} transfer{} to rank {}, which received {} before it destroyed its "
@@ -59,10 +52,11 @@ std::map<int, FinalCheck::Totals> FinalCheck::exchange(std::span<const Transfers
   for (int peer = 0; peer < std::ssize(by_peer); ++peer) {
     own.transfers = by_peer[static_cast<size_t>(peer)];
     // A connection that the peer has closed takes no message, but may still hold the peer's totals.
-    if (bus_.send(peer, totals_message(own)) || bus_.has_connected(peer)) awaited.push_back(peer);
+    const bool is_sent = bus_.send(peer, own);
+    if (is_sent || bus_.has_connected(peer)) awaited.push_back(peer);
   }
   // A peer that connects only now has had no transfer with this rank. The others keep the first totals that they get.
-  bus_.broadcast_sticky(totals_message({own.collectives, {}, {}}));
+  bus_.broadcast_sticky(Totals{own.collectives, {}, {}});
   wait_until(changed_, lock, Clock::now() + kMaxWaitForAcknowledgement,
              [&] { return std::ranges::includes(heard_, awaited); });
   return peers_totals_;
@@ -77,16 +71,10 @@ std::optional<Error> FinalCheck::compare(int peer, const Transfers& ours, const 
   return std::nullopt;
 }
 
-FinalCheck::Totals FinalCheck::read_totals(Reader message) {
-  Totals totals{message.get<uint64_t>(), message.get<Transfers>(), {}};
-  while (!message.at_end()) totals.latest_calls.push_back(message.get<engine::Signature>());
-  return totals;
-}
-
 void FinalCheck::on_totals(int peer, Totals totals) {
   const std::lock_guard lock(mutex_);
   if (!peers_totals_.emplace(peer, std::move(totals)).second) return;
-  bus_.send(peer, encode(MessageType::kTotalsAck));
+  bus_.send(peer, TotalsAck{});
   heard_.insert(peer);
   changed_.notify_all();
 }

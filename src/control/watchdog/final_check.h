@@ -3,11 +3,11 @@
 // Finds mismatched calls that no later call can reveal, because they were the last.
 //
 // A call that only sends reads no peer's signature, so it succeeds whatever its peers do. At destroy a rank therefore
-// sends each connected peer kTotals: how many collectives it has made, the latest of them, and how many transfers each
+// sends each connected peer Totals: how many collectives it has made, the latest of them, and how many transfers each
 // way. The rank that destroys later compares them with its own. Init connects a ring, so equal neighbours mean that all
 // ranks are equal.
 //
-// Two ranks may destroy at once, each before it has the other's totals. So a rank waits for kTotalsAck from the peer's
+// Two ranks may destroy at once, each before it has the other's totals. So a rank waits for TotalsAck from the peer's
 // control thread. The control connection is ordered, so totals that the peer sent before that have arrived by then.
 // No call of the peer's is awaited. A peer that is stopped is given up soon, and finds the totals when it continues.
 
@@ -15,7 +15,6 @@
 #include <map>
 #include <set>
 
-#include "base/serialize.h"
 #include "control/bus/control_bus.h"
 #include "engine/exec/health_monitor.h"
 
@@ -29,9 +28,13 @@ class FinalCheck {
     uint64_t received = 0;
   };
   struct Totals {
+    static constexpr auto kType = MessageType::kTotals;
     uint64_t collectives = 0;
     Transfers transfers;
     std::vector<engine::Signature> latest_calls;  // oldest first
+  };
+  struct TotalsAck {
+    static constexpr auto kType = MessageType::kTotalsAck;
   };
 
   FinalCheck(int rank, ControlBus& bus, const engine::CallLog& calls) : rank_(rank), bus_(bus), calls_(calls) {}
@@ -42,7 +45,6 @@ class FinalCheck {
   std::optional<Error> compare(int peer, const Transfers& ours, const Totals& theirs) const;
 
   // These are for the control thread.
-  static Totals read_totals(Reader message);
   void on_totals(int peer, Totals totals);
   // The peer has acknowledged, or has left.
   void stop_awaiting(int peer);

@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "control/bus/messages.h"
+#include "control/connect/connection_purpose.h"
 
 namespace hccl::control {
 namespace {

@@ -1,6 +1,5 @@
 #include "control/watchdog/watchdog.h"
 
-#include "control/watchdog/deadlock_detector.h"
 #include "control/watchdog/local_ranks.h"
 
 namespace hccl::control {
@@ -8,10 +7,6 @@ namespace {
 
 // What a peer sent before it stopped making calls has had time to arrive by then.
 constexpr Duration kLongWait = 5 * engine::kWatchdogPeriod;
-
-std::string failure_message(int origin, const Error& cause, bool is_outside_calls) {
-  return encode(MessageType::kFailure, origin, cause, static_cast<uint8_t>(is_outside_calls));
-}
 
 Error mismatch_of(int rank, engine::Signature ours, int peer, engine::Signature theirs) {
   const bool is_pairwise =
@@ -30,20 +25,33 @@ Error mismatch_of(int rank, engine::Signature ours, int peer, engine::Signature 
 
 }  // namespace
 
-Watchdog::Watchdog(int rank, int next_rank, const PeerTable& peer_table, const Settings& settings, ControlBus& bus,
-                   const platform::Doorbell& engine)
-    : rank_(rank),
+Watchdog::Watchdog(int next_rank, const PeerRoutes& peer_routes, const Settings& settings, ControlBus& bus,
+                   TransportTable& transports, const platform::Doorbell& engine)
+    : rank_(bus.rank()),
       next_rank_(next_rank),
-      peer_table_(peer_table),
-      communicator_(peer_table.public_id()),
+      peer_table_(peer_routes.peer_table()),
+      communicator_(peer_table_.public_id()),
       default_timeout_(settings.exec_timeout),
       timeout_(settings.exec_timeout),
       bus_(bus),
+      peer_states_(bus.peer_states()),
       engine_(engine),
-      link_activity_(bus.transports(), peer_table.size()),
-      peers_(static_cast<size_t>(peer_table.size())),
-      final_check_(rank, bus, call_log()),
-      hang_reporter_(bus.peer_routes(), *this, settings.stall_warning) {
+      link_activity_(transports, bus.ranks()),
+      peers_(static_cast<size_t>(bus.ranks())),
+      final_check_(rank_, bus, call_log()),
+      hang_reporter_(peer_routes, *this, settings.stall_warning) {
+  bus.add_observer(*this);
+  bus.add_observer(hang_reporter_);
+  bus.on<Failure>(std::bind_front(&Watchdog::on_failure, this));
+  bus.on<Revoked>(std::bind_front(&Watchdog::on_revoked, this));
+  bus.on<RecoveryBegun>([this](int /*peer*/, RecoveryBegun message) { propagate_recovery(message.origin); });
+  bus.on<Probe>(std::bind_front(&Watchdog::on_probe, this));
+  bus.on<ProbeReply>(std::bind_front(&Watchdog::on_probe_reply, this));
+  bus.on<FinalCheck::Totals>(std::bind_front(&Watchdog::on_totals, this));
+  bus.on<FinalCheck::TotalsAck>([this](int peer, FinalCheck::TotalsAck /*ack*/) { final_check_.stop_awaiting(peer); });
+  bus.on<DeadlockDetector::Message>([](int /*peer*/, const DeadlockDetector::Message& message) {
+    DeadlockDetector::of_this_process().on_message(message);
+  });
   DeadlockDetector::of_this_process();  // so that nothing later has to make it
   LocalRanks::add(*this);
 }
@@ -82,13 +90,13 @@ std::optional<uint64_t> Watchdog::idle_epoch() {
   return has_failed_ || is_leaving_ || is_on_device ? std::nullopt : link_activity_.idle_epoch();
 }
 
-bool Watchdog::post_unless_stopped(int peer, std::string message) {
+bool Watchdog::post_unless_stopped(int peer, const DeadlockDetector::Message& message) {
   constexpr Duration kMaxSilence = std::chrono::seconds(1);
   if (peer < 0 || peer >= peer_table_.size() || peer == rank_ || has_left(peer)) return false;
   const std::lock_guard lock(mutex_);
-  const PeerState& state = state_of(peer);
+  const PeerWatch& state = state_of(peer);
   if (state.is_probed && Clock::now() - state.unanswered_since.value_or(Time()) > kMaxSilence) return false;
-  bus_.post(peer, std::move(message));
+  bus_.post(peer, message);
   return true;
 }
 
@@ -101,7 +109,7 @@ void Watchdog::leave(PeerExit how) noexcept {
       record_failure(aborted, std::nullopt, aborted);
     }
     bus_.send(next_rank_, probe_message());
-    bus_.broadcast_sticky(encode(MessageType::kDisconnect, how, static_cast<uint8_t>(has_successor_.load())));
+    bus_.broadcast_sticky(Disconnect{how, has_successor_});
   } catch (...) {
     fail(current_error());
   }
@@ -110,7 +118,7 @@ void Watchdog::leave(PeerExit how) noexcept {
 void Watchdog::revoke() {
   const Error revoked(hcclInvalidUsage, "the communicator was revoked");
   record_failure(revoked, std::nullopt, revoked);
-  bus_.broadcast_sticky(encode(MessageType::kRevoked));
+  bus_.broadcast_sticky(Revoked{});
 }
 
 void Watchdog::begin_recovery() {
@@ -119,16 +127,17 @@ void Watchdog::begin_recovery() {
   mark_reported();
   {
     const std::lock_guard lock(mutex_);
-    if (!std::exchange(is_failure_propagated_, true)) bus_.broadcast_sticky(failure_message(rank_, cause, false));
+    if (!is_failure_propagated_) bus_.broadcast_sticky(Failure{rank_, cause, false});
+    is_failure_propagated_ = true;
   }
   propagate_recovery(rank_);
-  fail_descendants(rank_);  // also those that were made since another rank's kRecovery came
+  fail_descendants(rank_);  // also those that were made since another rank's RecoveryBegun came
 }
 
 // Recovery has its own message, because only a communicator's first failure is propagated.
 void Watchdog::propagate_recovery(int origin) {
   if (is_in_recovery_.exchange(true)) return;
-  bus_.broadcast_sticky(encode(MessageType::kRecovery, origin));
+  bus_.broadcast_sticky(RecoveryBegun{origin});
   fail_descendants(origin);
 }
 
@@ -151,22 +160,17 @@ std::optional<Error> Watchdog::unreported_mismatch() const {
 // After a loss or a shrink, the ranks may rightly have stopped at different calls.
 std::optional<Error> Watchdog::check_last_calls(std::span<const FinalCheck::Transfers> by_peer) {
   if (has_successor_) return std::nullopt;
-  if (has_failed_ || has_lost_a_rank_) return unreported_mismatch();
+  if (has_failed_ || has_lost_a_rank()) return unreported_mismatch();
   const std::map<int, FinalCheck::Totals> peers = final_check_.exchange(by_peer);
   for (const auto& [peer, totals] : peers) {
     for (const engine::Signature call : totals.latest_calls) compare(peer, call);
   }
-  if (has_failed_ || has_lost_a_rank_) return unreported_mismatch();
+  if (has_failed_ || has_lost_a_rank()) return unreported_mismatch();
   // Other ranks may still be in calls that this one has done its part of, so these do not fail the communicator.
   for (const auto& [peer, totals] : peers) {
     if (auto error = final_check_.compare(peer, by_peer[static_cast<size_t>(peer)], totals)) return error;
   }
   return std::nullopt;
-}
-
-bool Watchdog::has_died(int peer) const noexcept {
-  const PeerExit how = state_of(peer).exit_reason;
-  return how == PeerExit::kDied || how == PeerExit::kRefusing || how == PeerExit::kSilent;
 }
 
 void Watchdog::fail(const Error& error) noexcept { record_failure(error.as_fatal(), rank_, error.as_fatal()); }
@@ -177,7 +181,7 @@ void Watchdog::record_failure(const Error& ours, std::optional<int> origin, cons
   if (has_failed_) return;
   try {
     // Broadcast it before any caller can see it and exit, or the peers would blame this rank's death.
-    if (origin) bus_.broadcast_sticky(failure_message(*origin, cause, is_outside_calls));
+    if (origin) bus_.broadcast_sticky(Failure{*origin, cause, is_outside_calls});
   } catch (const std::bad_alloc&) {
     // The peers notice when this rank leaves.
   }
@@ -205,7 +209,8 @@ bool Watchdog::awaits_cause_from(int peer) {
 void Watchdog::report_peer_gone(int peer, engine::Signature call) {
   if (awaits_cause_from(peer)) return;  // if it has only cancelled a zero-copy send, its error is on the way
   const char* what = "failed in that call and cancelled its zero-copy send; see its error";
-  switch (state_of(peer).exit_reason) {
+  const PeerExit how = peer_states_.exit_of(peer);
+  switch (how) {
     case PeerExit::kNone: break;
     case PeerExit::kDestroyed: what = "has destroyed its communicator; make the same calls on every rank"; break;
     case PeerExit::kAborted: what = "has aborted its communicator; see its output"; break;
@@ -221,11 +226,12 @@ void Watchdog::report_peer_gone(int peer, engine::Signature call) {
           "restart the job";
       break;
   }
-  const std::string routes = state_of(peer).exit_reason >= PeerExit::kUnreachable ? bus_.why_unreached(peer) : "";
+  const bool was_dialled = how == PeerExit::kUnreachable || how == PeerExit::kRefusing || how == PeerExit::kSilent;
+  const std::string routes = was_dialled ? peer_states_.why_unreached(peer) : "";
   const Error absence(hcclRemoteError, "{} cannot finish: {} {}{}{}", call.describe(), peer_table_.describe(peer), what,
                       routes.empty() ? "" : ". Connections were tried at ", routes);
   if (!isolates_peers() || !call.is_tagged() || !has_left(peer) || has_failed_) return fail(absence);
-  has_lost_a_rank_ = true;
+  has_lost_a_peer_ = true;
   throw engine::PeerLoss(peer, absence);
 }
 
@@ -254,14 +260,13 @@ void Watchdog::report_mismatch(int peer, engine::Signature ours, engine::Signatu
   fail(mismatch_of(rank_, ours, peer, theirs));
 }
 
-std::string Watchdog::probe_message(Duration waited) {
-  return encode(MessageType::kProbe, call_log().latest().value_or(engine::Signature()),
-                static_cast<uint8_t>(waited >= kLongWait));
+Probe Watchdog::probe_message(Duration waited) const {
+  return {call_log().latest().value_or(engine::Signature()), waited >= kLongWait};
 }
 
-// With the lock held. Only one probe is outstanding, so that a stopped peer's socket buffer keeps space for kFailure.
+// With the lock held. Only one probe is outstanding, so that a stopped peer's socket buffer keeps space for Failure.
 void Watchdog::probe(int peer, Duration waited) {
-  PeerState& state = state_of(peer);
+  PeerWatch& state = state_of(peer);
   if (!state.unanswered_since) state.unanswered_since = Clock::now();
   if (!state.is_probed) state.is_probed = bus_.send(peer, probe_message(waited));
 }
@@ -286,7 +291,7 @@ void Watchdog::report_stall(const engine::Stall& stall) {
   const bool is_quiescent = link_activity_.poll();
   DeadlockDetector::of_this_process().record_stall(stall.waited);
   std::unique_lock lock(mutex_);
-  PeerState& peer = state_of(stall.peer);
+  PeerWatch& peer = state_of(stall.peer);
   const Time now = Clock::now();
   const bool answers = !peer.unanswered_since || now - *peer.unanswered_since < engine::kWatchdogPeriod / 2;
   const Wait own{stall.call, peer.latest_call, rank_, stall.peer, answers ? 1U : 0U};
@@ -315,49 +320,31 @@ void Watchdog::report_stall(const engine::Stall& stall) {
 
 std::string Watchdog::describe_stall(const WaitChain& chain, const engine::Stall& stall, bool is_quiescent) const {
   std::string description = explain(chain, peer_table_);
-  if (const std::string routes = bus_.why_unreached(stall.peer); !routes.empty()) {
+  if (const std::string routes = peer_states_.why_unreached(stall.peer); !routes.empty()) {
     description += "; connections were tried at " + routes;
   }
   if (!is_quiescent) description += fmt::format("; data from rank {} is stuck in the network", rank_);
   return description;
 }
 
-void Watchdog::on_message(int peer, MessageType kind, Reader rest) {
-  switch (kind) {
-    case MessageType::kDisconnect: {
-      const auto how = rest.get<PeerExit>();
-      return on_peer_exit(peer, how == PeerExit::kAborted || how == PeerExit::kExited ? how : PeerExit::kDestroyed);
-    }
-    case MessageType::kFailure: {
-      const int origin = rest.get<int>();
-      const Error cause = rest.error();
-      return record_failure(failure_of_rank(origin, cause), origin, cause, rest.get<uint8_t>() != 0);
-    }
-    case MessageType::kRevoked:
-      state_of(peer).revoked_at = Clock::now();
-      has_lost_a_rank_ = true;
-      return;
-    case MessageType::kRecovery: return propagate_recovery(rest.get<int>());
-    case MessageType::kFailedRanks: has_lost_a_rank_ = true; return;
-    case MessageType::kTotals: {
-      FinalCheck::Totals totals = FinalCheck::read_totals(rest);
-      // Compare before the acknowledgement, so that the peer's destroy reports it if this rank never does.
-      for (const engine::Signature call : totals.latest_calls) compare(peer, call);
-      return final_check_.on_totals(peer, std::move(totals));
-    }
-    case MessageType::kDeadlock: return DeadlockDetector::of_this_process().on_message(rest);
-    case MessageType::kTotalsAck: return final_check_.stop_awaiting(peer);
-    case MessageType::kProbe: return on_probe(peer, rest);
-    case MessageType::kProbeReply: return on_probe_reply(peer, rest);
-    default: return;
-  }
+void Watchdog::on_failure(int /*peer*/, const Failure& message) {
+  record_failure(failure_of_rank(message.origin, message.cause), message.origin, message.cause,
+                 message.is_outside_calls);
+}
+
+void Watchdog::on_revoked(int peer, const Revoked& /*message*/) {
+  state_of(peer).revoked_at = Clock::now();
+  has_lost_a_peer_ = true;
+}
+
+void Watchdog::on_totals(int peer, FinalCheck::Totals totals) {
+  // Compare before the acknowledgement, so that the peer's destroy reports it if this rank never does.
+  for (const engine::Signature call : totals.latest_calls) compare(peer, call);
+  final_check_.on_totals(peer, std::move(totals));
 }
 
 // An exit is not yet a failure: the peer may have sent all that this rank needs.
-void Watchdog::on_peer_exit(int peer, PeerExit how) {
-  PeerExit none = PeerExit::kNone;
-  const bool is_new = state_of(peer).exit_reason.compare_exchange_strong(none, how);
-  if (is_new && (how == PeerExit::kAborted || has_died(peer))) has_lost_a_rank_ = true;
+void Watchdog::on_peer_exit(int peer, PeerExit /*how*/) {
   final_check_.stop_awaiting(peer);
   force_slow_path();
   engine_.ring();
@@ -372,34 +359,31 @@ bool Watchdog::is_only_waiting_in_collective() const {
   return !own_chain_.front().call.is_transfer() && !(last.call.is_transfer() && last.peer == rank_);
 }
 
-void Watchdog::on_probe(int peer, Reader& message) {
-  compare(peer, message.get<engine::Signature>());
-  if (message.get<uint8_t>() != 0 && lineage_.has_ancestor_awaiting_survivors() && !is_only_waiting_in_collective()) {
+void Watchdog::on_probe(int peer, const Probe& message) {
+  compare(peer, message.latest_call);
+  if (message.has_waited_long && lineage_.has_ancestor_awaiting_survivors() && !is_only_waiting_in_collective()) {
     fail(Error(hcclRemoteError,
                "rank {} waits in a call for rank {}, which is recovering or shrinking the communicator that this one "
                "was made from; do the same on every rank that stays",
                peer, rank_));
   }
-  Writer answer;
-  answer.put(MessageType::kProbeReply).put(call_log().latest().value_or(engine::Signature()));
+  const engine::Signature latest_call = call_log().latest().value_or(engine::Signature());
   const std::lock_guard lock(mutex_);
   if (Clock::now() - own_chain_time_ >= engine::kStallExpiry) own_chain_.clear();
-  for (const Wait& wait : own_chain_) answer.put(wait);
-  bus_.send(peer, answer.take());
+  bus_.send(peer, ProbeReply{latest_call, own_chain_});
 }
 
-void Watchdog::on_probe_reply(int peer, Reader& message) {
-  const auto latest = message.get<engine::Signature>();
-  compare(peer, latest);
-  const std::lock_guard lock(mutex_);
-  PeerState& state = state_of(peer);
-  state.unanswered_since.reset();
-  state.is_probed = false;
-  state.latest_call = latest;
-  for (state.chain.clear(); !message.at_end();) {
-    const Wait& wait = state.chain.emplace_back(message.get<Wait>());
+void Watchdog::on_probe_reply(int peer, ProbeReply reply) {
+  for (const Wait& wait : reply.chain) {
     if (wait.peer < 0 || wait.peer >= peer_table_.size()) throw Malformed();
   }
+  compare(peer, reply.latest_call);
+  const std::lock_guard lock(mutex_);
+  PeerWatch& state = state_of(peer);
+  state.unanswered_since.reset();
+  state.is_probed = false;
+  state.latest_call = reply.latest_call;
+  state.chain = std::move(reply.chain);
 }
 
 }  // namespace hccl::control

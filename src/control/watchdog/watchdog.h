@@ -1,12 +1,13 @@
 #pragma once
 
-#include "base/serialize.h"
+#include "control/watchdog/deadlock_detector.h"
 #include "control/watchdog/final_check.h"
 #include "control/watchdog/hang_reporter.h"
 #include "control/watchdog/lineage.h"
 #include "control/watchdog/link_activity.h"
 #include "control/watchdog/wait_chain.h"
 #include "control/watchdog/wait_report.h"
+#include "control/watchdog/watchdog_messages.h"
 #include "engine/exec/health_monitor.h"
 
 namespace hccl::control {
@@ -17,11 +18,10 @@ namespace hccl::control {
 // It has no thread of its own. The thread that drives a call uses the HealthMonitor interface, and reports a stalled
 // call every kWatchdogPeriod. The control thread uses the Observer interface.
 //
-//   failure    Only the first is kept. It is broadcast as kFailure before any caller can see it, and each receiver
+//   failure    Only the first is kept. It is broadcast as Failure before any caller can see it, and each receiver
 //              broadcasts it again, so it floods to all ranks. A local abort or revoke is not sent as a failure.
-//   peer exit  kDisconnect or a closed control connection only records the reason. A call fails when it needs that
-//              peer.
-//   stall      kProbe goes to the awaited peer, whose kProbeReply has its latest collective and its own WaitChain. So
+//   peer exit  The bus only records the reason in PeerStates. A call fails when it needs that peer.
+//   stall      Probe goes to the awaited peer, whose ProbeReply has its latest collective and its own WaitChain. So
 //              the chain grows, hop by hop, to the rank at fault. The stall also feeds the HangReporter, which warns,
 //              and the DeadlockDetector. After the timeout (HCCL_EXEC_TIMEOUT) it becomes a failure.
 //   mismatch   Each probe and reply is compared with the call log. A rank also probes its ring successor on a tick if
@@ -32,8 +32,8 @@ namespace hccl::control {
 // mutex_, then the bus.
 class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer {
  public:
-  Watchdog(int rank, int next_rank, const PeerTable& peer_table, const Settings& settings, ControlBus& bus,
-           const platform::Doorbell& engine);
+  Watchdog(int next_rank, const PeerRoutes& peer_routes, const Settings& settings, ControlBus& bus,
+           TransportTable& transports, const platform::Doorbell& engine);
   ~Watchdog() override;
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
@@ -41,10 +41,9 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
   // Zero means no timeout.
   void set_timeout(Duration timeout) { timeout_ = timeout; }
   Duration timeout() const { return timeout_; }
-  HangReporter& hang_reporter() { return hang_reporter_; }
   Lineage& lineage() { return lineage_; }
 
-  // Broadcasts kDisconnect. An abort also ends this rank's own calls, but leaves peers to finish with what it has sent.
+  // Broadcasts Disconnect. An abort also ends this rank's own calls, but leaves peers to finish with what it has sent.
   void leave(PeerExit how) noexcept;
   // Ends this rank's calls as an abort does, but the rank stays connected.
   void revoke();
@@ -53,7 +52,7 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
   // Call this before leave(), once this rank's last call has ended. Gives a mismatch that the program has not been told
   // of.
   std::optional<Error> check_last_calls(std::span<const FinalCheck::Transfers> by_peer);
-  // kDisconnect then says that this rank lives on in another communicator.
+  // Disconnect then says that this rank lives on in another communicator.
   void mark_has_successor() { has_successor_ = true; }
   bool has_aborted() const { return has_aborted_; }
 
@@ -70,36 +69,35 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
   // bytes have moved.
   std::optional<uint64_t> idle_epoch();
   // Drops the message and returns false if the peer has left or does not answer probes, so that the socket buffer keeps
-  // space for kFailure.
-  bool post_unless_stopped(int peer, std::string message);
+  // space for Failure.
+  bool post_unless_stopped(int peer, const DeadlockDetector::Message& message);
 
   const Error* failure() const noexcept override { return has_failed_ ? &*failure_ : nullptr; }
-  bool has_left(int peer) const noexcept override { return state_of(peer).exit_reason != PeerExit::kNone; }
-  bool has_died(int peer) const noexcept override;
+  bool has_left(int peer) const noexcept override { return peer_states_.exit_of(peer) != PeerExit::kNone; }
+  bool has_died(int peer) const noexcept override { return is_death(peer_states_.exit_of(peer)); }
   void fail(const Error& error) noexcept override;
   void report_peer_gone(int peer, engine::Signature call) override;
   void report_link_error(const platform::Transport::LinkError& link, engine::Signature call) override;
   void report_mismatch(int peer, engine::Signature ours, engine::Signature theirs) override;
   void report_stall(const engine::Stall& stall) override;
 
-  void on_message(int peer, MessageType kind, Reader rest) override;
   void on_peer_exit(int peer, PeerExit how) override;
+  void on_peer_closed(int /*peer*/) override { engine_.ring(); }
   void on_tick() override;
   void on_error(const Error& error) noexcept override { fail(error); }
 
  private:
-  struct PeerState {
-    std::atomic<PeerExit> exit_reason{PeerExit::kNone};
+  struct PeerWatch {
     std::atomic<Time> revoked_at{Time::max()};
     std::optional<Time> unanswered_since;
     std::optional<Time> cause_deadline;  // see awaits_cause_from()
     bool is_probed = false;
     engine::Signature latest_call;
-    WaitChain chain;  // from its latest kProbeReply
+    WaitChain chain;  // from its latest ProbeReply
   };
 
-  PeerState& state_of(int peer) { return peers_[static_cast<size_t>(peer)]; }
-  const PeerState& state_of(int peer) const { return peers_[static_cast<size_t>(peer)]; }
+  PeerWatch& state_of(int peer) { return peers_[static_cast<size_t>(peer)]; }
+  const PeerWatch& state_of(int peer) const { return peers_[static_cast<size_t>(peer)]; }
 
   // `cause` is the error as rank `origin` saw it, and is broadcast if there is an origin. `ours` is what this rank
   // reports.
@@ -110,12 +108,16 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
   std::optional<Error> unreported_mismatch() const;
   std::string describe_stall(const WaitChain& chain, const engine::Stall& stall, bool is_quiescent) const;
   bool awaits_cause_from(int peer);
-  std::string probe_message(Duration waited = {});
+  Probe probe_message(Duration waited = {}) const;
   void probe(int peer, Duration waited = {});
   void compare(int peer, engine::Signature theirs);
   bool is_only_waiting_in_collective() const;
-  void on_probe(int peer, Reader& message);
-  void on_probe_reply(int peer, Reader& message);
+  bool has_lost_a_rank() const { return has_lost_a_peer_ || peer_states_.has_losses(); }
+  void on_failure(int peer, const Failure& message);
+  void on_revoked(int peer, const Revoked& message);
+  void on_totals(int peer, FinalCheck::Totals totals);
+  void on_probe(int peer, const Probe& message);
+  void on_probe_reply(int peer, ProbeReply reply);
 
   int rank_;
   int next_rank_;  // on the ring of connections that init makes
@@ -124,13 +126,14 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
   Duration default_timeout_;
   std::atomic<Duration> timeout_;
   ControlBus& bus_;
+  const PeerStates& peer_states_;
   const platform::Doorbell& engine_;
 
   LinkActivity link_activity_;
 
   mutable std::mutex mutex_;
   std::string name_;
-  std::vector<PeerState> peers_;
+  std::vector<PeerWatch> peers_;
   WaitChain own_chain_;
   Time own_chain_time_;
   engine::Signature compared_;  // with the next rank, at the latest tick
@@ -140,7 +143,7 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
   bool is_failure_propagated_ = false;
   bool is_outside_calls_ = false;  // the failure is a mismatch that no call has met; set before `has_failed_`
   std::atomic<bool> is_in_recovery_{false};
-  std::atomic<bool> has_lost_a_rank_{false};  // to a death, an abort or a revoke
+  std::atomic<bool> has_lost_a_peer_{false};  // to a revoke, or in a transfer under isolation
   std::atomic<bool> has_successor_{false};
   std::atomic<bool> has_aborted_{false};
   std::atomic<bool> is_leaving_{false};
