@@ -88,7 +88,7 @@ void Sweep::call() {
 }
 
 double Sweep::time_burst(const algo::Choice& choice, int calls) {
-  job_.session().comm_state().pin(
+  job_.session().comm_state().plan_cache().pin(
       {.collective = workload_.collective, .type = workload_.type, .count = workload_.count}, choice);
   const bool is_cold = warm_.insert(choice.algorithm).second;
   const int warm_ups = is_expensive() && !is_cold ? 0 : 1 + calls / 8;

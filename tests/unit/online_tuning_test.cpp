@@ -185,8 +185,8 @@ TEST(TuningFile, EveryDepthAndSliceGivesRightResults) {
       for (int depth = 0; depth <= algo::Choice::kMaxDepth; ++depth) {
         for (const size_t slice : {size_t{4} << 10, SIZE_MAX}) {
           constexpr size_t kLongCount = 1'000'003;
-          comm_state.pin({Collective::kAllReduce, DataType::kInt32, {}, false, 0, kLongCount},
-                         algo::fit({algorithm, slice, depth}, comm_state.resources().tuner.job_info()));
+          comm_state.plan_cache().pin({Collective::kAllReduce, DataType::kInt32, {}, false, 0, kLongCount},
+                                      algo::fit({algorithm, slice, depth}, comm_state.resources().tuner.job_info()));
           ASSERT_OK(test::checked_sum(self, kLongCount));
         }
       }

@@ -128,7 +128,7 @@ std::vector<BlockedCaller::Copy> BlockedCaller::copy_all() {
   const std::lock_guard lock(list.mutex);
   for (const BlockedCaller* caller = list.first; caller; caller = caller->next_) {
     const Cause& cause = caller->cause_;
-    const HealthMonitor* const drained = cause.drained ? &cause.drained->resources().health_monitor : nullptr;
+    const HealthMonitor* const drained = cause.drained ? &cause.drained->health_monitor() : nullptr;
     Copy& copy = copies.emplace_back();
     copy.thread.thread = caller->thread_;
     copy.thread.wait_id = caller->wait_id_;
@@ -139,7 +139,7 @@ std::vector<BlockedCaller::Copy> BlockedCaller::copy_all() {
     if (!waits_for_thread) copy.thread.op_groups.emplace();
     std::vector<const HealthMonitor*>& held = copy.thread.held_ranks;
     if (drained) held.push_back(drained);
-    for (const CommState* comm_state : cause.held) held.push_back(&comm_state->resources().health_monitor);
+    for (const CommState* comm_state : cause.held) held.push_back(&comm_state->health_monitor());
     for (size_t call = 0; copy.op_group && call < copy.op_group->calls.size(); ++call) {
       held.push_back(copy.op_group->calls[call].rank);
     }

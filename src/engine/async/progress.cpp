@@ -92,7 +92,7 @@ void ProgressEngine::refuse(const CommState& comm_state, std::span<const std::sh
   const std::lock_guard lock(mutex_);
   for (const auto& stream : streams) {
     if (!has_refusal(*stream)) {
-      stream->refusal = {*comm_state.resources().health_monitor.failure(), comm_state.is_retired};
+      stream->refusal = {*comm_state.health_monitor().failure(), comm_state.is_retired};
     }
   }
 }

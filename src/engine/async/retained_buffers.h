@@ -14,7 +14,7 @@ class RetainedBuffers {
  public:
   RetainedBuffers(const CommState& comm_state, const Call& call) {
     auto& allocations = process_local<platform::Allocations>();
-    for_each_access(call, comm_state.resources().rank, comm_state.ranks(), [&](const BufferAccess& access) {
+    for_each_access(call, comm_state.rank(), comm_state.ranks(), [&](const BufferAccess& access) {
       if (!blocks_.items.empty() && blocks_.items.back()->contains(access.begin)) return;
       if (platform::Allocations::Reference block = allocations.retain(access.begin))
         blocks_.items.push_back(std::move(block));

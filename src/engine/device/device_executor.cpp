@@ -45,7 +45,7 @@ gpu::DeviceComm DeviceExecutor::make_comm() const {
   comm.state = state();
   comm.scratch = resources_.scratch.data();
   comm.scratch_bytes = resources_.scratch.size() / channels();
-  comm.slot_bytes = static_cast<uint32_t>(comm_state_.tuner().job_info().max_message_bytes);
+  comm.slot_bytes = static_cast<uint32_t>(comm_state_.plan_cache().tuner().job_info().max_message_bytes);
   comm.channels = channels();
   return comm;
 }
@@ -71,8 +71,8 @@ void DeviceExecutor::add_call(Program& program, Launch& launch, Call call) {
   if (call.count == 0 && !sends_empty_messages(call.collective)) {
     return program.count_task(TaskWriter::write_empty(index, program.tasks()));
   }
-  entry.plan = &comm_state_.plan_for(call);
-  if (call.axpby) entry.plan = &comm_state_.variant_of(*entry.plan, platform::Lane::kCollective, true);
+  entry.plan = &comm_state_.plan_cache().plan_for(call);
+  if (call.axpby) entry.plan = &comm_state_.plan_cache().variant_of(*entry.plan, platform::Lane::kCollective, true);
   if (entry.plan->scratch_bytes > resources_.scratch.size() / channels()) {
     throw Error(hcclInternalError, "{} needs more scratch memory than was set aside",
                 algo::describe(entry.plan->shape.choice));

@@ -45,8 +45,10 @@ class DeviceExecutor {
  private:
   class Kernel;
 
-  HealthMonitor& health_monitor() const { return comm_state_.resources().health_monitor; }
-  uint32_t channels() const { return static_cast<uint32_t>(comm_state_.tuner().job_info().device_channels); }
+  HealthMonitor& health_monitor() const { return comm_state_.health_monitor(); }
+  uint32_t channels() const {
+    return static_cast<uint32_t>(comm_state_.plan_cache().tuner().job_info().device_channels);
+  }
   size_t sequence_count() const { return 2 + 2 * static_cast<size_t>(comm_state_.ranks()); }
   size_t state_bytes() const;
   gpu::DeviceCommState* state() const { return reinterpret_cast<gpu::DeviceCommState*>(state_.get()); }

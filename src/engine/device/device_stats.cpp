@@ -13,7 +13,7 @@ Signature DeviceStats::renumbered(Signature signature) const {
 }
 
 void DeviceStats::log_collectives(const Launch& launch, uint32_t earlier_collectives, uint32_t count) {
-  CallLog& log = comm_state_.resources().health_monitor.call_log();
+  CallLog& log = comm_state_.health_monitor().call_log();
   for (uint32_t index = 0; index < count; ++index) {
     const Signature call = renumbered(launch.calls[index].signature.with_seq(earlier_collectives + index + 1));
     if (static_cast<int32_t>(call.seq() - static_cast<uint32_t>(log.count())) > 0) log.record(call);
@@ -41,7 +41,7 @@ void DeviceStats::add_run(const Launch& launch, const Run& run) {
   const uint32_t earlier_collectives = run.collectives - launch.collective_count;
   const Duration waited = std::exchange(waited_, {});
   if (run.is_abandoned) {
-    const int blamed = waited > Duration::zero() ? awaited_ : comm_state_.resources().rank;
+    const int blamed = waited > Duration::zero() ? awaited_ : comm_state_.rank();
     return comm_state_.stats().peer_stats_of(blamed).errors.add(launch.calls.size());
   }
   log_collectives(launch, earlier_collectives, launch.collective_count);

@@ -72,7 +72,7 @@ class CheckMessages {
 // The program is cut, and launched again by the host, since a peer in this process may still be inside a CUDA call that
 // waits for the device.
 void DeviceExecutor::run_unmonitored(Batch& batch, const std::function<void(int)>& on_wait) {
-  const int rank = comm_state_.resources().rank;
+  const int rank = comm_state_.rank();
   Program program;
   add_comm(program, batch, 0, false);
   gpu::Arguments arguments{};
@@ -99,7 +99,7 @@ void DeviceExecutor::run_unmonitored(Batch& batch, const std::function<void(int)
 }
 
 void DeviceExecutor::check_links(std::span<const int> peers, const std::function<void(int)>& on_wait) {
-  const int rank = comm_state_.resources().rank;
+  const int rank = comm_state_.rank();
   platform::DeviceQueue& queue = resources_.device.queue();
   const auto await_queue = [&] {
     while (!queue.is_idle()) {

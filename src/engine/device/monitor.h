@@ -69,7 +69,7 @@ class DeviceMonitor final : public ProgressHook, public std::enable_shared_from_
     std::vector<BlockedCall> blocked_calls;
   };
 
-  HealthMonitor& health_monitor() const { return comm_state_.resources().health_monitor; }
+  HealthMonitor& health_monitor() const { return comm_state_.health_monitor(); }
   std::shared_ptr<const Launch> find(uint32_t id);
   void take_completions();
   void drop_ended(uint32_t latest_direct);

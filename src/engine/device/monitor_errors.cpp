@@ -64,7 +64,7 @@ void DeviceMonitor::report_blocking_peers(const Report& report, Time now, bool i
     if (!is_tick || window_task_ || launch->calls.empty()) return;
     ring_doorbell();
     const Signature first = launch->calls.front().signature.with_seq(report.earlier_collectives + 1);
-    return report_stall(stats_.renumbered(first), comm_state_.resources().rank, now);
+    return report_stall(stats_.renumbered(first), comm_state_.rank(), now);
   }
   const auto call_of = [&](const BlockedCall& blocked_call) {
     return stats_.renumbered(launch->calls.at(blocked_call.call).signature.with_seq(blocked_call.seq));
@@ -104,7 +104,7 @@ void DeviceMonitor::report_stall(Signature call, int peer, Time now) {
 }
 
 void DeviceMonitor::hold_failed_call(Time now) {
-  const int rank = comm_state_.resources().rank;
+  const int rank = comm_state_.rank();
   if (!held_since_) {
     held_since_ = now;
     log(LogLevel::kWarn, "rank {}: a call has failed, and holds its stream until the communicator is aborted: {}", rank,

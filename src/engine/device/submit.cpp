@@ -151,7 +151,7 @@ void DeviceExecutor::check(Submission& submission) {
   submission.batch.pair_transfers_to_self();
   if (!resources_.checks_pointers) return;
   for (const BoundCall& entry : submission.batch.entries()) {
-    check_pointers(entry.call, comm_state_.resources().rank, resources_.device);
+    check_pointers(entry.call, comm_state_.rank(), resources_.device);
   }
 }
 
@@ -176,7 +176,7 @@ void DeviceExecutor::submit(std::span<Submission> submissions) {
   } catch (...) {
     // Part of the group may be on its streams, and cannot be taken back.
     for (const Submission& submission : submissions) {
-      submission.comm_state->resources().health_monitor.fail(current_error());
+      submission.comm_state->health_monitor().fail(current_error());
     }
     for (const Kernel& kernel : kernels) kernel.deregister_launches();
     throw current_error().as_fatal();

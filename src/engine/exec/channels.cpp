@@ -65,7 +65,7 @@ void Channels::start(Plan& plan, const Call& call, Signature signature, size_t c
   unfinished_.clear();
   for (size_t index = 0; index < count; ++index) {
     const platform::Lane lane = platform::lane_of_channel(plan.shape.lane, index);
-    Plan& its_plan = index == 0 ? plan : comm_state_.variant_of(plan, lane, plan.shape.applies_axpby);
+    Plan& its_plan = index == 0 ? plan : comm_state_.plan_cache().variant_of(plan, lane, plan.shape.applies_axpby);
     if (!its_plan.connected && its_plan.connect(comm_state_.resources().connector)) {
       throw Error(hcclInternalError, "channel {} cannot reach a peer that channel 0 has reached", index);
     }
@@ -178,7 +178,7 @@ platform::Progress Channels::help_others(size_t thread, unsigned polls) noexcept
 }
 
 bool Channels::must_stop() const noexcept {
-  const HealthMonitor& health_monitor = comm_state_.resources().health_monitor;
+  const HealthMonitor& health_monitor = comm_state_.health_monitor();
   return is_blocked_ || has_fault_ || (health_monitor.needs_slow_path() && health_monitor.failure());
 }
 

@@ -1,22 +1,17 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <functional>
-#include <map>
 #include <memory>
-#include <unordered_map>
+#include <vector>
 
-#include "base/config/settings.h"
-#include "engine/device/resources.h"
-#include "engine/exec/channel_budget.h"
-#include "engine/exec/health_monitor.h"
-#include "engine/exec/plan.h"
+#include "engine/exec/comm_resources.h"
+#include "engine/exec/plan_cache.h"
 #include "engine/exec/plan_epoch.h"
-#include "engine/fusion/fusion_vote_state.h"
 #include "engine/p2p/rma_backend.h"
 #include "engine/p2p/tag_matcher.h"
-#include "engine/qos/qos_class.h"
 #include "engine/stats/trace_ring.h"
-#include "platform/wait/doorbell.h"
 
 namespace hccl::engine {
 
@@ -35,22 +30,6 @@ struct OrderedQueue {
   Operation* last_in_group = nullptr;
 };
 
-// The control plane's objects and settings that the engine uses. The engine owns none of the objects.
-struct CommResources {
-  int rank;
-  const algo::Tuner& tuner;
-  const platform::HostKernels& host_kernels;
-  platform::Connector& connector;
-  HealthMonitor& health_monitor;
-  platform::Doorbell& doorbell;
-  QosClass& qos_class;
-  FusionVoteState& vote_state;
-  Fusion fusion;
-  ChannelBudget channels;
-  bool tunes_online = false;
-  std::optional<DeviceResources> on_device{};
-};
-
 // One communicator's data-path state: its ordered queues, plan cache, scratch memory, tag matcher and statistics.
 //
 // One thread at a time advances its calls, so it needs no lock. That "driving thread" is the caller's own while
@@ -63,9 +42,9 @@ class CommState {
   CommState& operator=(const CommState&) = delete;
 
   const CommResources& resources() const { return resources_; }
+  int rank() const { return resources_.rank; }
   int ranks() const { return resources_.tuner.job_info().ranks; }
-  // The current tuner, only for the driving thread. Other threads use the initial one, resources().tuner.
-  const algo::Tuner& tuner() const { return new_tuner_ ? *new_tuner_ : resources_.tuner; }
+  HealthMonitor& health_monitor() const { return resources_.health_monitor; }
   bool may_spin() const { return may_spin_; }
 
   OrderedQueue& queue_of(const Call& call) {
@@ -96,16 +75,9 @@ class CommState {
   // peers neither wait for that call nor take a later one for it.
   void fail_after(const Error& cause) const noexcept;
 
-  // These return a cached plan or compile one, for the tuner's choice or for the one given.
-  Plan& plan_for(const Call& call);
-  Plan& plan_for(const Call& call, const algo::Choice& choice);
-  // plan_for() gives plans for the main lane, without axpby. This gives the other variants.
-  Plan& variant_of(const Plan& plan, platform::Lane lane, bool applies_axpby);
-  // For buffers of the library's own.
-  Plan& host_plan_for(const Call& call, const algo::Choice& choice);
-
-  // Runs all calls of this shape by `choice` from now on. All ranks must pin it between the same two calls.
-  void pin(const Call& call, const algo::Choice& choice);
+  PlanCache& plan_cache() { return plan_cache_; }
+  // The fast path's lookup: the plan of a recent call of the same shape, if it has nothing left to prepare.
+  Plan* ready_plan(const Call& call) const { return plan_cache_.find_ready(call, collective_queue_.finished + 1); }
 
   PlanEpoch& plan_epoch() { return plan_epoch_; }
   // For a collective, if needs_slow_path(). Returns false while the ranks have yet to agree on its plans.
@@ -120,15 +92,6 @@ class CommState {
   bool on_device() const { return device_executor_ != nullptr; }
   // Null on host memory. On a device, all of the caller's calls go through it.
   DeviceExecutor* device_executor() const { return device_executor_.get(); }
-
-  // The fast path's lookup: the plan of a recent call of the same shape, if it has nothing left to prepare.
-  Plan* ready_plan(const Call& call) const {
-    const uint64_t key = key_of(call);
-    const Recent& recent = recent_[recent_index(key)];
-    return recent.key == key && collective_queue_.finished + 1 < recent.until ? recent.plan : nullptr;
-  }
-  // The plan stays ready for the collectives whose sequence numbers are below `until`.
-  void mark_ready(const Call& call, Plan& plan, uint64_t until);
 
   // Each lane has its own, which grows to suit the plan that is about to run on it.
   std::byte* scratch_of(const Plan& plan);
@@ -146,14 +109,6 @@ class CommState {
   // See Stats::next_sample_weight().
   unsigned next_sample_weight(size_t bytes) { return trace_ring_->is_on() ? 1 : stats_.next_sample_weight(bytes); }
 
-  // All that the choice of a plan depends on, but for the balance of uneven pieces.
-  static uint64_t key_of(const Call& call) {
-    static_assert(Opcode::kBits + 8 <= 20, "the size class has eight bits");
-    return static_cast<uint64_t>(call.root) << 20 | uint64_t{algo::size_class(call.count)} << Opcode::kBits |
-           Opcode::of(call.collective, call.op, call.type).value;
-  }
-
-  algo::Workload workload_of(const Call& call) const;
   uint64_t next_stall_id() { return ++stalls_; }
 
   // Operations that the progress thread has yet to finish.
@@ -172,29 +127,14 @@ class CommState {
   std::byte barrier_token{};
 
  private:
-  struct Recent {
-    uint64_t key = 0;
-    uint64_t until = 0;
-    Plan* plan = nullptr;
-  };
-
-  static size_t recent_index(uint64_t key) { return key * 0x9e3779b97f4a7c15 >> 56; }
-
-  static Plan::Shape shape_of(const Call& call, const algo::Choice& choice);
-  Plan& compile(const Plan::Shape& shape, bool is_on_device);
-
   CommResources resources_;
   bool may_spin_;
   OrderedQueue collective_queue_;
   std::vector<OrderedQueue> p2p_queues_;
   std::vector<OrderedQueue> rma_queues_;  // the puts and signals to each peer, and the waits for its signals
   std::vector<bool> is_disconnected_;     // by peer
-  std::array<Recent, 256> recent_{};
-  std::unordered_map<uint64_t, Plan*> choices_;
-  std::map<std::tuple<Plan::Shape, bool, uint64_t>, Plan> plans_;
+  PlanCache plan_cache_{resources_, stats_};
   PlanEpoch plan_epoch_;
-  std::shared_ptr<const algo::Tuner> new_tuner_;
-  uint64_t epoch_ = 0;
   std::array<std::vector<std::byte>, platform::kLanes> scratches_;
   std::array<std::vector<std::byte>, platform::kLanes> stagings_;
   std::array<std::unique_ptr<Channels>, platform::kLanes> channels_;
@@ -205,8 +145,5 @@ class CommState {
   std::unique_ptr<DeviceExecutor> device_executor_;
   TagMatcher tag_matcher_{*this};
 };
-
-// All ranks have the same to say, so only rank 0 says it at INFO.
-void log_choice(int rank, const Call& call, std::string_view what);
 
 }  // namespace hccl::engine

@@ -1,6 +1,6 @@
 #include "engine/exec/online_tuner.h"
 
-#include "engine/exec/comm_state.h"
+#include "engine/exec/plan_cache.h"
 
 namespace hccl::engine {
 namespace {
@@ -12,13 +12,13 @@ constexpr ReduceOp kSlowest = ReduceOp::kMax;
 }  // namespace
 
 algo::OnlineSearch& OnlineTuner::search_for(const Call& call) {
-  if (const auto found = searches_.find(CommState::key_of(call)); found != searches_.end()) return found->second;
+  if (const auto found = searches_.find(PlanCache::key_of(call)); found != searches_.end()) return found->second;
   const algo::Workload workload{call.collective, call.type, algo::tuned_count(call.count)};
   const algo::Choice start = tuner_.choose(workload, call.op);
   log_choice(rank_, call, fmt::format("starts with {}", algo::describe(start)));
   const int ranks = tuner_.job_info().ranks;
   return searches_
-      .try_emplace(CommState::key_of(call), start,
+      .try_emplace(PlanCache::key_of(call), start,
                    ranks > 1 ? tuner_.search_space(workload, call.op) : std::vector<algo::Choice>(),
                    workload.count * algo::bytes_per_count(call.collective, call.type, ranks))
       .first->second;

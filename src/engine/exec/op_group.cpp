@@ -155,7 +155,7 @@ void OpGroup::run() noexcept {
     platform::sleep_unless_ready(doorbells.items, max_sleep(),
                                  [&] { return (progress = advance()) != platform::Progress::kBlocked; });
   } catch (...) {
-    active_->comm_state().resources().health_monitor.fail(current_error());
+    active_->comm_state().health_monitor().fail(current_error());
   }
   return progress == platform::Progress::kBlocked ? advance() : progress;
 }

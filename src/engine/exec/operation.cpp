@@ -35,10 +35,10 @@ Operation::Operation(CommState& comm_state, const Call& call, const Executor& ex
 
 inline Plan& Operation::choose_plan() {
   OnlineTuner* const online = comm_state_->online_tuner();
-  if (!online || !algo::is_tunable(call_->collective)) return comm_state_->plan_for(*call_);
+  if (!online || !algo::is_tunable(call_->collective)) return comm_state_->plan_cache().plan_for(*call_);
   if (role_.fusion_buffer) {  // an online search counts calls one by one
     plan_valid_until_ = 0;
-    return comm_state_->plan_for(*call_);
+    return comm_state_->plan_cache().plan_for(*call_);
   }
   algo::OnlineSearch& search = online->search_for(*call_);
   const algo::Choice& choice = search.choice_for(seq_);
@@ -46,7 +46,7 @@ inline Plan& Operation::choose_plan() {
   search_ = is_trial ? &search : nullptr;
   plan_valid_until_ = is_trial ? 0 : search.paused_until();
   Plan* const ready = comm_state_->ready_plan(*call_);
-  return ready ? *ready : comm_state_->plan_for(*call_, choice);
+  return ready ? *ready : comm_state_->plan_cache().plan_for(*call_, choice);
 }
 
 // Sets the plan if the TagMatcher has a step for this receive.
@@ -56,15 +56,15 @@ inline Plan& Operation::choose_plan() {
   if (is_parked()) timer_.before_pause(comm_state_->stats(), awaited_peer());
   if (!recv_step) return has_moved ? platform::Progress::kMoved : platform::Progress::kBlocked;
   call_ = &recv_step->call;
-  plan_ = &comm_state_->plan_for(*call_);
+  plan_ = &comm_state_->plan_cache().plan_for(*call_);
   Call from_sender = *call_;
   from_sender.root = recv_step->sender;
-  timer_.set_plan(comm_state_->plan_for(from_sender));
+  timer_.set_plan(comm_state_->plan_cache().plan_for(from_sender));
   return platform::Progress::kMoved;
 }
 
 [[gnu::noinline]] platform::Progress Operation::run_rma() {
-  if (comm_state_->resources().health_monitor.failure()) return platform::Progress::kBlocked;
+  if (comm_state_->health_monitor().failure()) return platform::Progress::kBlocked;
   if (!rma_request_) {
     signature_ = Signature::of_rma(*call_);
     unconnected_peer_ = call_->root;
@@ -104,7 +104,7 @@ inline bool Operation::sign_and_plan() {
   if (call_->count == 0 && !sends_empty_messages(call_->collective)) return true;
   plan_ = &choose_plan();
   if (role_.lane != platform::Lane::kCollective || call_->axpby) {
-    plan_ = &comm_state_->variant_of(*plan_, role_.lane, call_->axpby.has_value());
+    plan_ = &comm_state_->plan_cache().variant_of(*plan_, role_.lane, call_->axpby.has_value());
     plan_valid_until_ = 0;
   }
   timer_.set_plan(*plan_);
@@ -157,7 +157,7 @@ inline platform::Progress Operation::start() {
   std::byte* const scratch = comm_state_->scratch_of(*plan_);
   const size_t channels = role_.vote ? 1 : comm_state_->channels_for(*call_);
   if (!plan_->capabilities.registers_buffers && plan_valid_until_ > 0 && channels == 1) {
-    comm_state_->mark_ready(*call_, *plan_, plan_valid_until_);
+    comm_state_->plan_cache().mark_ready(*call_, *plan_, plan_valid_until_);
   }
   if (search_) comm_state_->online_tuner()->start_clock();
   if (role_.fusion_buffer) role_.fusion_buffer->bind_staging(*comm_state_, *plan_);
@@ -196,7 +196,7 @@ platform::Progress Operation::run_executor(unsigned polls) {
 }
 
 platform::Progress Operation::advance(unsigned polls) noexcept {
-  HealthMonitor& health_monitor = comm_state_->resources().health_monitor;
+  HealthMonitor& health_monitor = comm_state_->health_monitor();
   try {
     if (!is_running_ && !try_begin()) return platform::Progress::kBlocked;
     timer_.before_poll(comm_state_->stats());
@@ -242,7 +242,7 @@ platform::Progress Operation::complete() {
   if (!agreement) return finish();
   end_executor();
   call_ = agreement;
-  plan_ = &comm_state_->host_plan_for(*call_, comm_state_->online_tuner()->agreement_choice());
+  plan_ = &comm_state_->plan_cache().host_plan_for(*call_, comm_state_->online_tuner()->agreement_choice());
   stall_id_ = 0;
   return platform::Progress::kMoved;
 }

@@ -137,7 +137,7 @@ class Operation {
   std::unique_ptr<RmaBackend::RmaRequest> rma_request_;
   QosThrottle throttle_;
   CallTimer timer_;
-  int unconnected_peer_ = comm_state_->resources().rank;
+  int unconnected_peer_ = comm_state_->rank();
   const Error* failure_ = nullptr;
   std::optional<Error> own_failure_;  // one that its communicator does not share
 

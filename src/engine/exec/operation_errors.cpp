@@ -17,7 +17,7 @@ PendingCall::Kind pending_kind_of(const Call& call) {
 
 // What a peer sent before it left can still be received, but what is sent to it now would be lost in silence.
 bool Operation::may_start() {
-  HealthMonitor& health_monitor = comm_state_->resources().health_monitor;
+  HealthMonitor& health_monitor = comm_state_->health_monitor();
   for (size_t index = 0; executor_ && index < plan_->steps.size(); ++index) {
     const PlanStep& step = plan_->steps[index];
     for (const int peer : step.to) {
@@ -73,7 +73,7 @@ platform::Progress Operation::check_for_gone_peers() {
 }
 
 platform::Progress Operation::handle_errors(platform::Progress progress) {
-  HealthMonitor& health_monitor = comm_state_->resources().health_monitor;
+  HealthMonitor& health_monitor = comm_state_->health_monitor();
   const bool awaits_peer = progress == platform::Progress::kBlocked && plan_ && !throttle_.is_throttled();
   if (awaits_peer && !health_monitor.failure() && !has_fault()) progress = check_for_gone_peers();
   if (progress == platform::Progress::kDone) return complete();
@@ -119,12 +119,12 @@ void Operation::check_stall(Time now) noexcept {
     stall_id_ = comm_state_->next_stall_id();
     stalled_since_ = now;
   } catch (...) {
-    comm_state_->resources().health_monitor.fail(current_error());
+    comm_state_->health_monitor().fail(current_error());
   }
 }
 
 void Operation::report_stall(Duration waited) {
-  HealthMonitor& health_monitor = comm_state_->resources().health_monitor;
+  HealthMonitor& health_monitor = comm_state_->health_monitor();
   std::vector<platform::Transport*> transports;
   if (plan_) transports = plan_->transports;
   if (!plan_ && tagged_recv_) {
@@ -167,7 +167,7 @@ bool Operation::is_stalled_on_peer() const {
 PendingCall Operation::as_pending() const {
   const Call& call = tagged_recv_ ? tagged_recv_->call() : *call_;
   const bool has_peer = is_point_to_point(call.collective) && !call.envelope.is_from_any_peer;
-  PendingCall pending{&comm_state_->resources().health_monitor, pending_kind_of(call),
+  PendingCall pending{&comm_state_->health_monitor(), pending_kind_of(call),
                       has_peer ? call.root : PendingCall::kAnyPeer, turn_};
   if (!is_running_) return pending;
   if (is_parked() || !is_stalled_on_peer()) {

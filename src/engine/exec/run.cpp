@@ -31,7 +31,7 @@ void run_on_device(CommState& comm_state, const Call& call) {
 
 [[gnu::noinline]] void run_from_start(CommState& comm_state, const Call& call) {
   if (comm_state.on_device()) return run_on_device(comm_state, call);
-  const bool needs_its_other_half = is_point_to_point(call.collective) && call.root == comm_state.resources().rank;
+  const bool needs_its_other_half = is_point_to_point(call.collective) && call.root == comm_state.rank();
   if (comm_state.queued > 0 || needs_its_other_half) {
     Batch batch;
     batch.add(comm_state, call);
@@ -55,7 +55,7 @@ void run_on_device(CommState& comm_state, const Call& call) {
 inline void run_ready(CommState& comm_state, const Call& call, Plan& plan, CallTimer* timer) {
   OrderedQueue& queue = comm_state.queue_of(call);
   const Signature signature(call, queue.issued + 1, call.count);
-  if (!is_point_to_point(call.collective)) comm_state.resources().health_monitor.call_log().record(signature);
+  if (!is_point_to_point(call.collective)) comm_state.health_monitor().call_log().record(signature);
   Executor executor(plan, call, signature, comm_state.scratch());
   if (executor.advance(platform::Backoff(comm_state.may_spin()).polls()) != platform::Progress::kDone) {
     return run_from(comm_state, call, executor, timer);
@@ -79,7 +79,7 @@ inline void run_ready(CommState& comm_state, const Call& call, Plan& plan, CallT
 }  // namespace
 
 [[gnu::flatten]] void run_call(CommState& comm_state, const Call& call) {
-  const bool is_plain = comm_state.queued == 0 && !comm_state.resources().health_monitor.needs_slow_path();
+  const bool is_plain = comm_state.queued == 0 && !comm_state.health_monitor().needs_slow_path();
   Plan* const plan = is_plain ? comm_state.ready_plan(call) : nullptr;
   if (!plan) [[unlikely]] {
     return run_from_start(comm_state, call);
@@ -110,11 +110,11 @@ Event run_batch(Batch& batch, std::span<const std::shared_ptr<Stream>> streams, 
   if (waits) ProgressEngine::refuse_wait_in_callback();
 
   // A batch that also has healthy communicators is queued all the same, because their peers wait for those calls.
-  const auto has_failed = [](const BoundCall& entry) { return entry.comm_state->resources().health_monitor.failure(); };
+  const auto has_failed = [](const BoundCall& entry) { return entry.comm_state->health_monitor().failure(); };
   if (!batch.entries().empty() && std::ranges::all_of(batch.entries(), has_failed)) {
     const CommState& comm_state = *batch.entries().front().comm_state;
     process_local<ProgressEngine>().refuse(comm_state, streams);
-    comm_state.resources().health_monitor.failure()->report();
+    comm_state.health_monitor().failure()->report();
   }
 
   std::vector<CommState*> awaited;

@@ -7,8 +7,7 @@ namespace hccl::engine {
 namespace {
 
 bool is_to_self(const BoundCall& entry) {
-  return is_point_to_point(entry.call.collective) && !is_rma(entry.call) &&
-         entry.call.root == entry.comm_state->resources().rank;
+  return is_point_to_point(entry.call.collective) && !is_rma(entry.call) && entry.call.root == entry.comm_state->rank();
 }
 
 [[noreturn]] void reject_unpaired(const Call& call) {
@@ -46,7 +45,7 @@ void Batch::add(CommState& comm_state, const Call& call) {
     copy_array(pieces->counts, comm_state.ranks());
     copy_array(pieces->offsets, comm_state.ranks());
   }
-  const int rank = comm_state.resources().rank;
+  const int rank = comm_state.rank();
   for_each_access(call, rank, comm_state.ranks(), [&](const BufferAccess& access) { memory_.add(access.begin); });
   if (call.envelope.source) memory_.add(call.envelope.source);
   entries_.push_back({&comm_state, kept});
@@ -229,12 +228,12 @@ double Batch::estimate_microseconds() {
     CommState& comm_state = operation.comm_state();
     const Call& call = operation.call();
     // While the progress thread drives, it may change the tuner.
-    const algo::Tuner& tuner =
-        comm_state.queued > 0 || comm_state.on_device() ? comm_state.resources().tuner : comm_state.tuner();
+    const algo::Tuner& tuner = comm_state.queued > 0 || comm_state.on_device() ? comm_state.resources().tuner
+                                                                               : comm_state.plan_cache().tuner();
+    const algo::Workload workload = workload_of(call, comm_state.ranks());
     double& total = totals[&comm_state.queue_of(call)];
-    total += is_point_to_point(call.collective)
-                 ? tuner.cost_of_transfer(comm_state.workload_of(call), comm_state.resources().rank, call.root)
-                 : tuner.estimate_microseconds(comm_state.workload_of(call), call.op);
+    total += is_point_to_point(call.collective) ? tuner.cost_of_transfer(workload, comm_state.rank(), call.root)
+                                                : tuner.estimate_microseconds(workload, call.op);
     max_total = std::max(max_total, total);
   };
   std::ranges::for_each(seal(), add);

@@ -23,7 +23,7 @@ FusionBuffer::FusionBuffer(std::span<const Call* const> members, uint64_t digest
 }
 
 void FusionBuffer::bind_staging(CommState& comm_state, const Plan& plan) {
-  rank_ = static_cast<size_t>(comm_state.resources().rank);
+  rank_ = static_cast<size_t>(comm_state.rank());
   ranks_ = static_cast<size_t>(comm_state.ranks());
   row_bytes_ = fused_call_.count * plan.element_bytes;
   host_kernels_ = &comm_state.resources().host_kernels;

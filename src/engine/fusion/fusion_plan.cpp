@@ -38,7 +38,7 @@ void FusionPlan::find_hazards(std::span<const BoundCall> calls, bool is_graph) {
     const auto& [comm_state, call] = calls[index];
     if (!is_graph && is_point_to_point(call.collective)) continue;
     const CommState* const scope = is_graph ? nullptr : comm_state;
-    for_each_access(call, comm_state->resources().rank, comm_state->ranks(),
+    for_each_access(call, comm_state->rank(), comm_state->ranks(),
                     [&](const BufferAccess& access) { finder_.add(index, scope, access); });
   }
   finder_.find(hazards_);

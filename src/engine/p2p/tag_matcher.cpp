@@ -184,15 +184,15 @@ TagMatcher::Poll TagMatcher::step_of(TaggedRecv& receive) {
   // The receive's own message was buffered, so the step is a transfer from this rank to itself.
   const UnexpectedMessage& buffered = *receive.buffered_;
   if (recv_step.signature != buffered.signature) {
-    comm_state_.resources().health_monitor.report_mismatch(buffered.peer, recv_step.signature, buffered.signature);
+    comm_state_.health_monitor().report_mismatch(buffered.peer, recv_step.signature, buffered.signature);
     return {};
   }
   if (buffered.is_truncated) {
-    comm_state_.resources().health_monitor.report_peer_gone(buffered.peer, recv_step.signature);
+    comm_state_.health_monitor().report_peer_gone(buffered.peer, recv_step.signature);
   }
   if (!buffered.is_complete) return {};
   recv_step.sender = buffered.peer;
-  recv_step.call.root = comm_state_.resources().rank;
+  recv_step.call.root = comm_state_.rank();
   recv_step.call.input = buffered.bytes.get();
   return {&recv_step, true};
 }
