@@ -154,8 +154,7 @@ bool Worker::advance(Peer& peer) {
     return false;
   }
   // Checked before the poll. Otherwise a peer's last messages could arrive between the poll and the news of its exit.
-  const bool is_gone =
-      resources.health_monitor.needs_slow_path() && comm_state_.is_gone(resources.connector, rank, kLane);
+  const bool is_gone = resources.health_monitor.needs_slow_path() && comm_state_.is_gone(rank, kLane);
   if (!peer.connection) {
     platform::Transport* const transport =
         peer.queued.empty() ? callbacks_.transport_for(rank) : resources.connector.reach(rank, kLane);

@@ -87,6 +87,11 @@ size_t bytes_of(const Call& call, int ranks);
 
 inline bool is_rma(const Call& call) { return call.rma.kind != RmaArgs::Kind::kNone; }
 
+inline bool is_put_or_signal(const Call& call) { return is_rma(call) && call.collective == Collective::kSend; }
+
+// An empty collective only takes a sequence number.
+inline bool needs_plan(const Call& call) { return call.count > 0 || sends_empty_messages(call.collective); }
+
 inline bool is_tagged_receive(const Call& call) {
   return call.envelope.is_tagged && call.collective == Collective::kRecv;
 }

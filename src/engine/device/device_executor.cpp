@@ -68,7 +68,7 @@ void DeviceExecutor::add_call(Program& program, Launch& launch, Call call) {
   const Signature signature(call, 0, Signature::agreed_count(call, comm_state_.ranks()));
   Launch::Entry& entry =
       launch.calls.emplace_back(Launch::Entry{signature, nullptr, bytes_of(call, comm_state_.ranks())});
-  if (call.count == 0 && !sends_empty_messages(call.collective)) {
+  if (!needs_plan(call)) {
     return program.count_task(TaskWriter::write_empty(index, program.tasks()));
   }
   entry.plan = &comm_state_.plan_cache().plan_for(call);
@@ -84,7 +84,7 @@ void DeviceExecutor::add_call(Program& program, Launch& launch, Call call) {
   if (!health_monitor().needs_slow_path()) return;
   for (const PlanStep& step : entry.plan->steps) {
     const auto gone = std::ranges::find_if(step.to, [&](int peer) { return health_monitor().has_left(peer); });
-    if (gone == step.to.end() || !TaskWriter::has_work(*entry.plan, call, step)) continue;
+    if (gone == step.to.end() || !has_work(*entry.plan, call, step)) continue;
     health_monitor().report_peer_gone(*gone, signature.with_seq(static_cast<uint32_t>(completed_collectives() + 1)));
     throw_if_failed();
   }

@@ -68,12 +68,6 @@ gpu::Place TaskWriter::place_of(algo::Buffer buffer, const algo::Part& part) con
   return {view_.address(buffer, part), map.ring_length(part.piece)};
 }
 
-size_t TaskWriter::length_of(const SlicedView& view, const PlanStep& step) {
-  size_t length = 0;
-  for (const algo::Part& part : step.parts) length += view.piece_length(part);
-  return length;
-}
-
 bool TaskWriter::may_zero_copy(const PlanStep& step) const {
   if (step.zero_copy.buffer == algo::Buffer::kNone ||
       max_piece_length_ * plan_.element_bytes < kMinZeroCopyPieceBytes) {
@@ -166,7 +160,7 @@ TaskWriter::Summary TaskWriter::write(Plan& plan, const Call& call, Signature si
   for (size_t lag = 0; lag <= (writer.is_pipelined_ ? 0 : plan.max_lag); ++lag) {
     for (PlanStep& step : plan.steps) {
       if (!writer.is_pipelined_ && step.lag != lag) continue;
-      const size_t length = length_of(writer.view_, step);
+      const size_t length = writer.view_.step_length(step);
       if (length == 0 && !plan.sends_empty_messages) continue;
       writer.add_step(step);
       increments.push_back({&step.elements, length});

@@ -56,9 +56,6 @@ class TaskWriter {
   // `index` becomes gpu::Task::call.
   static Summary write(Plan& plan, const Call& call, Signature signature, uint32_t index, const Site& site,
                        Records& records, std::vector<CounterIncrement>& increments);
-  static bool has_work(const Plan& plan, const Call& call, const PlanStep& step) {
-    return plan.sends_empty_messages || length_of(SlicedView(plan, call, nullptr), step) > 0;
-  }
   // For a collective of no elements, which only takes a number.
   static Summary write_empty(uint32_t index, Records& records);
   static Summary write_host_call(Records& records);
@@ -68,7 +65,6 @@ class TaskWriter {
 
   gpu::Task make_task(uint32_t index) const;
   gpu::Place place_of(algo::Buffer buffer, const algo::Part& part) const;
-  static size_t length_of(const SlicedView& view, const PlanStep& step);
   gpu::Step make_step(const PlanStep& step) const;
   bool may_zero_copy(const PlanStep& step) const;
   void add_step(const PlanStep& step);

@@ -76,6 +76,12 @@ class SlicedView : public HostView {
     if (const size_t* counts = pieces(part.read).counts) return counts[piece];
     return std::min(piece_length_, total_length_ - std::min(total_length_, piece * piece_length_));
   }
+  // The elements that `step` moves in all slices together.
+  size_t step_length(const PlanStep& step) const {
+    size_t sum = 0;
+    for (const algo::Part& part : step.parts) sum += piece_length(part);
+    return sum;
+  }
   size_t length(const algo::Part& part) const {
     const size_t end = std::min(piece_length(part), range_.end);
     return std::min(max_length_, end - std::min(end, first_));
@@ -107,6 +113,11 @@ class SlicedView : public HostView {
   size_t index_ = 0;
   size_t first_ = range_.begin;
 };
+
+// Whether `step` does anything in this call.
+inline bool has_work(const Plan& plan, const Call& call, const PlanStep& step) {
+  return plan.sends_empty_messages || SlicedView(plan, call, nullptr).step_length(step) > 0;
+}
 
 // The whole of a short call, in which each step moves one piece of the call's own count. This is the latency path.
 class SingleSliceView : public HostView {

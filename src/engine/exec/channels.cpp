@@ -177,9 +177,6 @@ platform::Progress Channels::help_others(size_t thread, unsigned polls) noexcept
   return progress;
 }
 
-bool Channels::must_stop() const noexcept {
-  const HealthMonitor& health_monitor = comm_state_.health_monitor();
-  return is_blocked_ || has_fault_ || (health_monitor.needs_slow_path() && health_monitor.failure());
-}
+bool Channels::must_stop() const noexcept { return is_blocked_ || has_fault_ || comm_state_.failure(); }
 
 }  // namespace hccl::engine

@@ -30,10 +30,10 @@ CommState::CommState(const CommResources& resources)
 
 CommState::~CommState() { *is_retired = true; }
 
-bool CommState::is_gone(platform::Connector& connector, int peer, platform::Lane lane) const {
+bool CommState::is_gone(int peer, platform::Lane lane) const {
   if (!health_monitor().has_left(peer)) return false;
   if (is_disconnected_[static_cast<size_t>(peer)]) return true;
-  platform::Transport* transport = connector.reach(peer, lane);
+  platform::Transport* transport = resources_.connector.reach(peer, lane);
   return !transport || !transport->may_still_deliver(peer, lane);
 }
 
@@ -59,7 +59,7 @@ void CommState::check_for_interrupt() noexcept {
 }
 
 void CommState::fail_after(const Error& cause) const noexcept {
-  if (health_monitor().failure()) return;
+  if (failure()) return;
   try {
     health_monitor().fail(Error(
         cause.code(), "a call follows one that failed on another communicator, and was skipped: {}", cause.what()));

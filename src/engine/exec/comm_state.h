@@ -45,6 +45,8 @@ class CommState {
   int rank() const { return resources_.rank; }
   int ranks() const { return resources_.tuner.job_info().ranks; }
   HealthMonitor& health_monitor() const { return resources_.health_monitor; }
+  // The communicator's first failure, or null. On a healthy communicator this costs one load.
+  const Error* failure() const { return health_monitor().needs_slow_path() ? health_monitor().failure() : nullptr; }
   bool may_spin() const { return may_spin_; }
 
   OrderedQueue& queue_of(const Call& call) {
@@ -64,7 +66,7 @@ class CommState {
   }
 
   // Whether a peer has left, and all that it sent has arrived. The news of its exit can overtake its last messages.
-  bool is_gone(platform::Connector& connector, int peer, platform::Lane lane) const;
+  bool is_gone(int peer, platform::Lane lane) const;
   // For a peer that has left, and whose link has broken.
   void mark_disconnected(int peer) { is_disconnected_[static_cast<size_t>(peer)] = true; }
 

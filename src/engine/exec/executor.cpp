@@ -20,10 +20,6 @@ platform::Outlet::PayloadHint payload_hint_of(const PlanStep& step) {
 
 }  // namespace
 
-bool Executor::has_work(const PlanStep& step) const noexcept {
-  return moves_data(step, SlicedView(plan_, call_, scratch_));
-}
-
 bool Executor::is_starved(size_t index, const PlanStep::Input& input) const noexcept {
   const PlanStep& step = plan_.steps[index];
   const size_t next_tick = tick_ + (index < step_ ? 1 : 0);

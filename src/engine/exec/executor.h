@@ -26,7 +26,7 @@ namespace hccl::engine {
 // backpressure. advance() then returns, and the next one repeats that step: `tick_` and `step_` are the whole position.
 // After the last tick the executor flushes its outlets, so it is done only once no link reads the caller's buffers.
 //
-// It throws nothing and reports nothing. It stops at a Fault, which its Operation passes on to the HealthMonitor.
+// It throws nothing and reports nothing. It stops at a Fault, which its PlanOp passes on to the HealthMonitor.
 class Executor {
  public:
   enum class Fault : uint8_t { kNone, kMismatch, kZeroCopyCancelled };
@@ -50,9 +50,6 @@ class Executor {
   bool awaits_slice() const noexcept { return tick_ == allowed_slices_; }
   void allow_slice() noexcept { ++allowed_slices_; }
   bool progress_outlets() const noexcept;
-
-  // Whether `step` does anything in this call.
-  bool has_work(const PlanStep& step) const noexcept;
 
   // Whether the step at `index` has work left, and no message from `input` to start on.
   bool is_starved(size_t index, const PlanStep::Input& input) const noexcept;

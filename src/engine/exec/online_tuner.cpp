@@ -24,19 +24,8 @@ algo::OnlineSearch& OnlineTuner::search_for(const Call& call) {
       .first->second;
 }
 
-const Call* OnlineTuner::continue_after(const Call& call, algo::OnlineSearch& search, uint64_t seq) {
-  if (&call == &agreement_) {
-    const algo::Choice before = search.best();
-    search.resume(seq);
-    if (search.best() != before) {
-      log_choice(rank_, tuned_call_,
-                 fmt::format("switches after call {} from {} to {}", seq, algo::describe(before),
-                             algo::describe(search.best())));
-    }
-    return nullptr;
-  }
-  if (!search.observe(measure(search.choice_for(seq), Clock::now() - started_))) return nullptr;
-  tuned_call_ = call;
+bool OnlineTuner::end_trial(algo::OnlineSearch& search, uint64_t seq) {
+  if (!search.observe(measure(search.choice_for(seq), Clock::now() - started_))) return false;
   auto* const times = reinterpret_cast<std::byte*>(search.times().data());
   agreement_ = {.collective = kAgreement.collective,
                 .type = kAgreement.type,
@@ -45,12 +34,21 @@ const Call* OnlineTuner::continue_after(const Call& call, algo::OnlineSearch& se
                 .count = kAgreement.count,
                 .input = times,
                 .output = times};
-  return &agreement_;
+  return true;
 }
 
 const algo::Choice& OnlineTuner::agreement_choice() {
   if (!agreement_choice_) agreement_choice_ = tuner_.choose(kAgreement, kSlowest);
   return *agreement_choice_;
+}
+
+void OnlineTuner::end_agreement(const Call& call, algo::OnlineSearch& search, uint64_t seq) const {
+  const algo::Choice before = search.best();
+  search.resume(seq);
+  if (search.best() == before) return;
+  log_choice(
+      rank_, call,
+      fmt::format("switches after call {} from {} to {}", seq, algo::describe(before), algo::describe(search.best())));
 }
 
 }  // namespace hccl::engine

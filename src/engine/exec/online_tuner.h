@@ -20,12 +20,14 @@ class OnlineTuner {
   // `call` must be tunable.
   algo::OnlineSearch& search_for(const Call& call);
 
-  void start_clock() { started_ = Clock::now(); }
+  // These bracket a trial. end_trial() returns true if the round is over, so that the ranks must agree on their times.
+  void start_trial() { started_ = Clock::now(); }
+  bool end_trial(algo::OnlineSearch& search, uint64_t seq);
 
-  // Call this at the end of a trial of `search`. If the ranks must now agree on their times, it returns the AllReduce
-  // that does so, and must be called again at the end of that.
-  const Call* continue_after(const Call& call, algo::OnlineSearch& search, uint64_t seq);
+  // The AllReduce that agrees on the times. Call end_agreement() when it has ended, with the call of the last trial.
+  const Call& agreement() const { return agreement_; }
   const algo::Choice& agreement_choice();
+  void end_agreement(const Call& call, algo::OnlineSearch& search, uint64_t seq) const;
 
   // The seconds that a call counts for. Tests put in times of their own.
   std::function<double(const algo::Choice&, Duration)> measure = [](const algo::Choice&, Duration took) {
@@ -37,7 +39,6 @@ class OnlineTuner {
   int rank_;
   std::unordered_map<uint64_t, algo::OnlineSearch> searches_;
   Time started_;
-  Call tuned_call_;  // the call that the agreement follows
   Call agreement_;
   std::optional<algo::Choice> agreement_choice_;
 };

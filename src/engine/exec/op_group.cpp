@@ -9,17 +9,27 @@ inline Operation** OpGroup::link_operation(Operation& operation, Operation* prev
                                            Operation** end) noexcept {
   operation.previous_ = previous;
   operation.turn_ = previous ? previous->turn_ : turn;
-  operation.seq_ = (previous ? previous->seq_ : turn) + operation.calls_;
+  OpBody& op = operation.body();
+  op.set_seq((previous ? previous->body().seq() : turn) + op.calls());
   Operation* ahead = previous;
-  while (ahead && ahead->role_.lane != operation.role_.lane) ahead = ahead->previous_;
-  *(ahead ? &ahead->successor_ : std::exchange(end, &operation.next_active_)) = &operation;
-  return end;
+  while (ahead && ahead->body().lane() != op.lane()) ahead = ahead->previous_;
+  if (ahead) {
+    ahead->successor_ = &operation;
+    return end;
+  }
+  *end = &operation;
+  return &operation.next_active_;
 }
 
 void OpGroup::replace(const Operation& ended, Operation** link) noexcept {
-  if (ended.successor_) *std::exchange(link, &ended.successor_->next_active_) = ended.successor_;
-  for (Operation* previous = nullptr; Operation & operation : ended.continuation_) {
-    link = link_operation(operation, std::exchange(previous, &operation), ended.turn_, link);
+  if (ended.successor_) {
+    *link = ended.successor_;
+    link = &ended.successor_->next_active_;
+  }
+  Operation* previous = nullptr;
+  for (Operation& operation : ended.continuation_) {
+    link = link_operation(operation, previous, ended.turn_, link);
+    previous = &operation;
   }
   *link = ended.next_active_;
 }
@@ -28,10 +38,10 @@ OpGroup::OpGroup(std::span<Operation> operations) noexcept : operations_(operati
   Operation** end = &active_;
   for (Operation& operation : operations) {
     OrderedQueue& queue = *operation.queue_;
-    Operation* const previous = operation.is_ordered() ? std::exchange(queue.last_in_group, &operation) : nullptr;
-    end = link_operation(operation, previous, queue.issued, end);
-    queue.issued += operation.calls_;
-    if (operation.tagged_recv_) operation.comm_state().tag_matcher().post(*operation.tagged_recv_, *this, operation);
+    end = link_operation(operation, operation.is_ordered_ ? queue.last_in_group : nullptr, queue.issued, end);
+    if (operation.is_ordered_) queue.last_in_group = &operation;
+    queue.issued += operation.body().calls();
+    if (auto* const receive = std::get_if<TaggedRecvOp>(&operation.body_)) receive->post(*this, operation);
   }
   for (Operation* operation = active_; operation; operation = operation->next_active_) {
     operation->queue_->last_in_group = nullptr;
@@ -59,7 +69,7 @@ inline void OpGroup::activate_resumed() noexcept {
 
 inline bool OpGroup::park_until_turn(Operation& operation) noexcept {
   const OrderedQueue& queue = *operation.queue_;
-  const bool awaits_turn = turn_queue && operation.is_ordered() && queue.finished < operation.turn_;
+  const bool awaits_turn = turn_queue && operation.is_ordered_ && queue.finished < operation.turn_;
   return awaits_turn && turn_queue->park(*this, operation, queue, operation.turn_);
 }
 
@@ -107,7 +117,7 @@ void OpGroup::add_doorbells(std::pmr::vector<platform::Doorbell*>& doorbells) co
 bool OpGroup::prefers_sleep() const noexcept {
   bool is_any_running = false;
   for (const Operation* operation = active_; operation; operation = operation->next_active_) {
-    if (operation->is_running_ && !operation->prefers_sleep_) return false;
+    if (operation->is_running_ && !operation->body().prefers_sleep()) return false;
     is_any_running |= operation->is_running_;
   }
   return is_any_running;
@@ -116,7 +126,7 @@ bool OpGroup::prefers_sleep() const noexcept {
 Duration OpGroup::max_sleep() const noexcept {
   constexpr Duration kSleepWhileThrottled = std::chrono::microseconds(200);
   for (const Operation* operation = active_; operation; operation = operation->next_active_) {
-    if (operation->throttle_.is_throttled()) return kSleepWhileThrottled;
+    if (operation->body().is_throttled()) return kSleepWhileThrottled;
   }
   return kWatchdogPeriod;
 }

@@ -1,61 +1,47 @@
 #pragma once
 
 #include <optional>
+#include <span>
+#include <variant>
 
 #include "engine/async/pending_work.h"
-#include "engine/fusion/fusion_buffer.h"
-#include "engine/qos/throttle.h"
-#include "engine/stats/call_timer.h"
-
-namespace hccl::algo {
-class OnlineSearch;
-}
+#include "engine/exec/collective_op.h"
+#include "engine/exec/tuned_op.h"
+#include "engine/fusion/pack_op.h"
+#include "engine/fusion/vote_op.h"
+#include "engine/p2p/rma_op.h"
+#include "engine/p2p/tagged_recv_op.h"
 
 namespace hccl::engine {
 
-class FusionVote;
-
-// The state machine of one call, from issue to end; MPI and UCX would call it a request. It waits for its turn in its
-// OrderedQueue, chooses a plan, connects, runs an Executor, and reports errors to the HealthMonitor. Its OpGroup
-// advances it on the communicator's driving thread (see CommState), so it has no lock.
+// One call from issue to end; MPI and UCX would call it a request. It does what all kinds of call have in common: it
+// waits for its turn in its OrderedQueue, checks for failure, and reports stalls. Its OpGroup advances it on the
+// communicator's driving thread (see CommState), so it has no lock.
 //
-//   kIssued    try_begin() waits for its turn and its prerequisites. sign_and_plan() makes the signature, records a
-//      |       collective in the call log and chooses the plan. A PlanEpoch can hold it here.
-//   kPlanned   start() connects the plan and makes the executor. run_executor() moves the data, as far as the
-//      |       QosThrottle allows.
-//   kEnded     finish() has updated the statistics and the queue. A failed operation ends here too.
+//   kIssued    It waits for its turn. Its body then signs and plans the call, unless a PlanEpoch holds it.
+//   kPlanned   It waits for its prerequisites. Its body then does the work, unless the communicator has failed.
+//   kEnded     The statistics and the queue are up to date. A failed operation ends here too.
 //
-// An operation with prerequisites is planned before it waits for them. One class serves these kinds of operation:
+// The body is an OpBody of one of these kinds, which lies inside the operation so that it needs no allocation:
 //
-//   kind            marked by             what it runs
-//   plain call      none of the others    the call's plan
-//   pack            role_.fusion_buffer   pack(), one plan for all the fused calls, unpack()
-//   fusion vote     role_.vote            a barrier; end_vote() then hands over to `continuation_` without finish()
-//   tagged receive  tagged_recv_          one plan for each step that the TagMatcher gives it
-//   RMA call        is_rma(call())        an RmaRequest, with no plan or executor
-//   tuning trial    search_               the call's plan, and at the end of a round an AllReduce of the times
-//
-// A tagged receive and a tuning trial point `call_` at other calls while they run. Error handling is in
-// operation_errors.cpp.
+//   CollectiveOp   the plan of a collective, a Send, or a Recv without a tag
+//   TunedOp        the same for a collective under online tuning, and at the end of a round an AllReduce of the times
+//   PackOp         one plan for several fused calls
+//   VoteOp         the barrier of a fusion vote
+//   TaggedRecvOp   one plan for each step that the TagMatcher gives it
+//   RmaOp          an RmaRequest
 class Operation {
  public:
-  // Its part in a batch.
-  struct Role {
-    FusionBuffer* fusion_buffer = nullptr;  // set if it runs this buffer's fused call
-    platform::Lane lane = platform::Lane::kCollective;
-    std::span<const Operation* const> prerequisites{};
-    bool is_critical = false;
-    FusionVote* vote = nullptr;  // set if it runs this vote's barrier
-  };
-
-  // `call` outlives the operation.
-  Operation(CommState& comm_state, const Call& call, const Role& role);
+  // The second argument outlives the operation.
+  Operation(CommState& comm_state, const Call& call, const OpRole& role);
+  Operation(CommState& comm_state, FusionBuffer& buffer, const OpRole& role);
+  Operation(CommState& comm_state, FusionVote& vote, const OpRole& role);
 
   // Takes over a call that the fast path has started. The call is the next in its OrderedQueue.
   Operation(CommState& comm_state, const Call& call, const Executor& executor, const CallTimer& timer);
 
-  CommState& comm_state() const { return *comm_state_; }
-  const Call& call() const { return *call_; }
+  CommState& comm_state() const { return body().comm_state(); }
+  const Call& call() const { return body().call(); }
 
   // A failed operation is done too.
   platform::Progress advance(unsigned polls) noexcept;
@@ -68,76 +54,55 @@ class Operation {
  private:
   friend class OpGroup;
 
+  using Body = std::variant<CollectiveOp, TunedOp, PackOp, VoteOp, TaggedRecvOp, RmaOp>;
+
   // The calls of an OrderedQueue are signed and planned in order. Only then may they overtake each other.
   enum class Stage : uint8_t { kIssued, kPlanned, kEnded };
 
-  bool is_put_or_signal() const { return is_rma(*call_) && call_->collective == Collective::kSend; }
-  bool is_ordered() const { return !tagged_recv_ && !is_put_or_signal(); }
-  bool is_parked() const { return tagged_recv_ && tagged_recv_->is_parked(); }
-  bool try_begin();
+  static Body make_body(CommState& comm_state, const Call& call, const OpRole& role);
+
+  // NOLINTBEGIN(bugprone-exception-escape): `body_` is never assigned to, so it always has a value
+  OpBody& body() noexcept {
+    return std::visit([](OpBody& op) -> OpBody& { return op; }, body_);
+  }
+  const OpBody& body() const noexcept {
+    return std::visit([](const OpBody& op) -> const OpBody& { return op; }, body_);
+  }
+  // NOLINTEND(bugprone-exception-escape)
+  bool is_parked() const {
+    const auto* const receive = std::get_if<TaggedRecvOp>(&body_);
+    return receive && receive->is_parked();
+  }
+
+  // Those that take `op` are compiled for each kind of body, so the data path makes no virtual call.
+  platform::Progress advance(auto& op, unsigned polls);
+  bool try_begin(auto& op);
+  void plan(auto& op);
+  platform::Progress complete(auto& op) noexcept;
+  platform::Progress complete(VoteOp& op);
+  platform::Progress finish(auto& op) noexcept;
+
+  bool try_take_turn();
   bool have_prerequisites_ended();
-  uint64_t first_seq() const { return seq_ - calls_ + 1; }
-  Signature make_signature() const;
-  bool sign_and_plan();
-  platform::Progress start();
-  platform::Progress run_executor(unsigned polls);
-  platform::Progress run_channels(unsigned polls);
-  platform::Progress take_recv_step();
-  platform::Progress run_rma();
-  Plan& choose_plan();
-  platform::Progress complete();
-  bool may_start();
-  void end_executor() noexcept;
-  bool has_fault() const { return executor_ && executor_->fault() != Executor::Fault::kNone; }
-  bool is_gone(int peer) const;
-  void report_missing_peer(int peer);
-  platform::Progress check_for_gone_peers();
-  platform::Progress handle_errors(platform::Progress progress);
+  platform::Progress fail(const Error& failure) noexcept;
   platform::Progress handle_peer_loss(const PeerLoss& loss) noexcept;
-  void abandon_links() noexcept;
-  platform::Progress finish() noexcept;
-  void report_stall(Duration waited);
   bool is_stalled_on_peer() const;
-  FusionVoteState::Proposal proposal() const;
-  bool is_vote_cancelled() const {
-    return role_.vote && comm_state_->resources().vote_state.is_disabled_at(first_seq());
-  }
-  platform::Progress end_vote(bool has_passed);
-  int awaited_peer() const {
-    return executor_      ? executor_->peer()
-           : tagged_recv_ ? comm_state_->tag_matcher().awaited_peer(*tagged_recv_)
-                          : unconnected_peer_;
-  }
 
-  CommState* comm_state_;
-  const Call* call_;
-  OrderedQueue* queue_;
-  std::unique_ptr<TagMatcher::TaggedRecv> tagged_recv_;  // set for a tagged receive
-  Role role_;
-  size_t calls_;
-  size_t bytes_;
+  Body body_;
+  OrderedQueue* queue_ = &comm_state().queue_of(call());
+  std::span<const Operation* const> prerequisites_;
 
-  uint64_t seq_ = 0;                   // of its last call
-  uint64_t turn_ = 0;                  // how many calls of its queue came before its OpGroup
-  Operation* previous_ = nullptr;      // in the same OpGroup and queue
-  Operation* successor_ = nullptr;     // the OpGroup's next in the same queue and lane
-  Operation* next_active_ = nullptr;   // links the OpGroup's active or resumed list
-  std::span<Operation> continuation_;  // inherits its place and sequence numbers when it ends
+  // The OpGroup sets these.
+  uint64_t turn_ = 0;                 // how many calls of its queue came before its OpGroup
+  Operation* previous_ = nullptr;     // in the same OpGroup and queue
+  Operation* successor_ = nullptr;    // the OpGroup's next in the same queue and lane
+  Operation* next_active_ = nullptr;  // links the OpGroup's active or resumed list
 
+  // Whether it waits for the earlier calls of its queue to end.
+  bool is_ordered_ = !is_tagged_receive(call()) && !is_put_or_signal(call());
   Stage stage_ = Stage::kIssued;
-  bool is_running_ = false;     // it no longer waits for any other operation
-  bool prefers_sleep_ = false;  // to busy polling
-  bool is_held_ = false;        // by the PlanEpoch
-  Plan* plan_ = nullptr;
-  uint64_t plan_valid_until_ = UINT64_MAX;  // a sequence number; 0 keeps the plan off the fast path
-  algo::OnlineSearch* search_ = nullptr;    // while this call counts towards online tuning
-  Signature signature_;
-  std::optional<Executor> executor_;
-  Channels* channels_ = nullptr;  // if set, they do the work, and `executor_` is a copy of their lead executor
-  std::unique_ptr<RmaBackend::RmaRequest> rma_request_;
-  QosThrottle throttle_;
-  CallTimer timer_;
-  int unconnected_peer_ = comm_state_->rank();
+  bool is_running_ = false;            // it no longer waits for any other operation
+  std::span<Operation> continuation_;  // inherits its place and sequence numbers when it ends
   const Error* failure_ = nullptr;
   std::optional<Error> own_failure_;  // one that its communicator does not share
 

@@ -151,13 +151,16 @@ void Batch::add_fused_op(size_t number, std::vector<Operation>& operations) {
   for (const FusionPlan::Dependency& dependency : dependencies) {
     prerequisites_.push_back(operation_of_fused_op_[dependency.earlier]);
   }
-  const std::span members = std::span(members_).first(fused_op_ends_[number]).last(fused_op.calls);
-  FusionBuffer* const fusion_buffer =
-      fused_op.calls > 1 ? &fusion_buffers_.emplace_back(members, fused_op.digest) : nullptr;
+  const OpRole role{fused_op.lane, std::span(prerequisites_).last(dependencies.size()), is_critical_};
   const auto& [comm_state, call] = entries_[fused_op.first_call];
-  operation_of_fused_op_[number] = &operations.emplace_back(
-      *comm_state, fusion_buffer ? fusion_buffer->call() : call,
-      Operation::Role{fusion_buffer, fused_op.lane, std::span(prerequisites_).last(dependencies.size()), is_critical_});
+  if (fused_op.calls > 1) {
+    const std::span members = std::span(members_).first(fused_op_ends_[number]).last(fused_op.calls);
+    FusionBuffer& buffer = fusion_buffers_.emplace_back(members, fused_op.digest);
+    operations.emplace_back(*comm_state, buffer, role);
+  } else {
+    operations.emplace_back(*comm_state, call, role);
+  }
+  operation_of_fused_op_[number] = &operations.back();
 }
 
 void Batch::add_vote(const FusionPlan::PerComm& per_comm) {
@@ -169,8 +172,8 @@ void Batch::add_vote(const FusionPlan::PerComm& per_comm) {
   }
   FusionVote& vote = votes_.emplace_back(*per_comm.comm_state, per_comm.digest, entries_,
                                          std::span(fused_).subspan(earlier_ops), is_critical_);
-  operations_.emplace_back(*per_comm.comm_state, vote.barrier(),
-                           Operation::Role{.lane = platform::Lane::kVote, .is_critical = is_critical_, .vote = &vote});
+  operations_.emplace_back(*per_comm.comm_state, vote,
+                           OpRole{.lane = platform::Lane::kVote, .is_critical = is_critical_});
 }
 
 bool Batch::has_hazard(const CommState* comm_state) const {
@@ -196,7 +199,7 @@ void Batch::add_plain_operations() {
     }
     operation_of_call_[index] = &operations_.emplace_back(
         *entry.comm_state, entry.call,
-        Operation::Role{.prerequisites = std::span(prerequisites_).subspan(first), .is_critical = is_critical_});
+        OpRole{.prerequisites = std::span(prerequisites_).subspan(first), .is_critical = is_critical_});
   }
 }
 

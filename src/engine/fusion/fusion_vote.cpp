@@ -23,7 +23,7 @@ std::span<Operation> FusionVote::continuation(bool has_passed) {
   if (has_passed) return fused_;
   plain_.reserve(own_calls_);
   for (const BoundCall& bound : calls_) {
-    if (covers(bound)) plain_.emplace_back(*comm_state_, bound.call, Operation::Role{.is_critical = is_critical_});
+    if (covers(bound)) plain_.emplace_back(*comm_state_, bound.call, OpRole{.is_critical = is_critical_});
   }
   return plain_;
 }

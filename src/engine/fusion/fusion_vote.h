@@ -8,7 +8,7 @@ namespace hccl::engine {
 // The fusion vote: decides whether all ranks fuse a group's collectives alike. Ranks may group the same calls
 // differently, but packs and lanes work only if they are the same everywhere.
 //
-// One vote operation takes the place of all of one communicator's collectives in the OpGroup. It runs a barrier on
+// One VoteOp takes the place of all of one communicator's collectives in the OpGroup. It runs a barrier on
 // Lane::kVote, whose signature holds the proposal: the first sequence number and the digest of the FusionPlan. The
 // barrier therefore ends only if all ranks have made the same proposal.
 //
@@ -22,7 +22,7 @@ namespace hccl::engine {
 // A cancelled vote cannot have passed on any rank, so all ranks fall back alike. Fusion then stays off for the
 // communicator, and the vote's lane, which may hold stale messages, is not used for a later vote.
 //
-// This class holds the two outcomes, and belongs to the driving thread. Operation runs the barrier, and
+// This class holds the two outcomes, and belongs to the driving thread. A VoteOp runs the barrier, and
 // control/fusion_vote_service.h has the out-of-band messages. The vote is not the fault-tolerant consensus of
 // control/recovery: it runs on the data path, and a peer's death fails it like any collective.
 class FusionVote {

@@ -92,7 +92,7 @@ const platform::Message* TagMatcher::peek_link(int peer) {
   if (links_[index].is_busy || peer_exits_[index].is_drained) return nullptr;
   platform::Connector& connector = comm_state_.resources().connector;
   // This comes before the peek, so that a peer's last message is not missed.
-  const bool is_gone = comm_state_.is_gone(connector, peer, platform::Lane::kPointToPoint);
+  const bool is_gone = comm_state_.is_gone(peer, platform::Lane::kPointToPoint);
   platform::Transport* const transport = connector.reach(peer, platform::Lane::kPointToPoint);
   const platform::Message* const next =
       transport ? transport->inlet(peer, platform::Lane::kPointToPoint).peek(0, nullptr) : nullptr;

@@ -31,7 +31,7 @@ class Operation;
 //   is not waiting yet        the poller           an UnexpectedMessage, which that receive holds
 //   none                      the poller           an UnexpectedMessage in the unexpected queue
 //
-// The matcher moves no data. next_step() gives the Operation a RecvStep, an ordinary receive for it to run, and
+// The matcher moves no data. next_step() gives the TaggedRecvOp a RecvStep, an ordinary receive for it to run, and
 // end_step() says whether that has delivered its own message. A buffered message is delivered by a step from this rank
 // to itself.
 //
