@@ -1,6 +1,7 @@
 #include "comm/submit/call_graph.h"
 
 #include "comm/submit/dropped_calls.h"
+#include "engine/call/service_coll.h"
 
 namespace hccl::comm {
 
@@ -36,14 +37,8 @@ void CallGraph::merge_across_ranks(std::span<engine::FusionPlan::HazardSummary> 
   }
   engine::Batch unions;
   for (auto& [comm_state, shared] : communicators) {
-    auto* const words = reinterpret_cast<std::byte*>(shared.summaries.data());
-    unions.add(*comm_state, {.collective = Collective::kAllReduce,
-                             .type = DataType::kUint64,
-                             .op = ReduceOp::kMax,
-                             .in_place = true,
-                             .count = shared.summaries.size() * kWords,
-                             .input = words,
-                             .output = words});
+    const std::span words = std::as_writable_bytes(std::span(shared.summaries));
+    unions.add(*comm_state, engine::service_coll::all_reduce_max(DataType::kUint64, words));
   }
   try {
     engine::run_batch(unions, {}, true);

@@ -3,6 +3,7 @@
 #include "base/handles.h"
 #include "comm/windows/rma_session.h"
 #include "control/bootstrap/oob_parent.h"
+#include "engine/call/service_coll.h"
 #include "engine/exec/run.h"
 #include "platform/device/backend.h"
 
@@ -39,10 +40,8 @@ Communicator::Setup Windows::registration(Communicator& communicator, std::span<
     try {
       // A rank that makes another call at this point then gets a mismatch error that names WindowRegister.
       if (!is_on_device) {
-        engine::run_call(comm_state, {.collective = Collective::kWindowRegister,
-                                      .count = 1,
-                                      .input = &comm_state.barrier_token,
-                                      .output = &comm_state.barrier_token});
+        engine::run_call(comm_state,
+                         engine::service_coll::barrier(Collective::kWindowRegister, comm_state.barrier_token));
       }
       if (!comm_state.rma_backend) its.adopt(std::make_unique<Windows>(its));
       handle = static_cast<Windows&>(*comm_state.rma_backend).add(region);

@@ -2,16 +2,15 @@
 
 #include "base/serialize.h"
 #include "control/bootstrap/bootstrap_handle.h"
+#include "engine/call/service_coll.h"
 #include "engine/exec/run.h"
 
 namespace hccl::control {
 
 std::string gather_bytes(engine::CommState& comm_state, std::string_view mine) {
   std::string all(mine.size() * static_cast<size_t>(comm_state.ranks()), '\0');
-  engine::run_call(comm_state, {.collective = Collective::kSplit,
-                                .count = mine.size(),
-                                .input = reinterpret_cast<const std::byte*>(mine.data()),
-                                .output = reinterpret_cast<std::byte*>(all.data())});
+  engine::run_call(comm_state, engine::service_coll::all_gather(std::as_bytes(std::span(mine)),
+                                                                std::as_writable_bytes(std::span(all))));
   return all;
 }
 

@@ -1,15 +1,9 @@
 #include "engine/exec/online_tuner.h"
 
+#include "engine/call/service_coll.h"
 #include "engine/exec/plan_cache.h"
 
 namespace hccl::engine {
-namespace {
-
-// A maximum has the same bits in any order of reduction, so all ranks get the same times.
-constexpr algo::Workload kAgreement{Collective::kAllReduce, DataType::kFloat64, algo::AutotuneSearch::kMaxCandidates};
-constexpr ReduceOp kSlowest = ReduceOp::kMax;
-
-}  // namespace
 
 algo::OnlineSearch& OnlineTuner::search_for(const Call& call) {
   if (const auto found = searches_.find(PlanCache::key_of(call)); found != searches_.end()) return found->second;
@@ -26,19 +20,13 @@ algo::OnlineSearch& OnlineTuner::search_for(const Call& call) {
 
 bool OnlineTuner::end_trial(algo::OnlineSearch& search, uint64_t seq) {
   if (!search.observe(measure(search.choice_for(seq), Clock::now() - started_))) return false;
-  auto* const times = reinterpret_cast<std::byte*>(search.times().data());
-  agreement_ = {.collective = kAgreement.collective,
-                .type = kAgreement.type,
-                .op = kSlowest,
-                .in_place = true,
-                .count = kAgreement.count,
-                .input = times,
-                .output = times};
+  agreement_ = service_coll::all_reduce_max(DataType::kFloat64, std::as_writable_bytes(std::span(search.times())));
   return true;
 }
 
 const algo::Choice& OnlineTuner::agreement_choice() {
-  if (!agreement_choice_) agreement_choice_ = tuner_.choose(kAgreement, kSlowest);
+  if (!agreement_choice_)
+    agreement_choice_ = tuner_.choose(workload_of(agreement_, tuner_.job_info().ranks), agreement_.op);
   return *agreement_choice_;
 }
 

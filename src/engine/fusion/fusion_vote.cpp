@@ -1,5 +1,7 @@
 #include "engine/fusion/fusion_vote.h"
 
+#include "engine/call/service_coll.h"
+
 namespace hccl::engine {
 
 FusionVote::FusionVote(CommState& comm_state, uint64_t digest, std::span<const BoundCall> calls,
@@ -9,11 +11,7 @@ FusionVote::FusionVote(CommState& comm_state, uint64_t digest, std::span<const B
       calls_(calls),
       fused_(fused),
       is_critical_(is_critical),
-      barrier_{.collective = Collective::kBarrier,
-               .in_place = true,
-               .count = 1,
-               .input = &comm_state.barrier_token,
-               .output = &comm_state.barrier_token} {
+      barrier_(service_coll::barrier(Collective::kBarrier, comm_state.barrier_token)) {
   for (const BoundCall& bound : calls) {
     if (covers(bound) && own_calls_++ == 0) first_call_ = &bound.call;
   }
