@@ -47,7 +47,8 @@ std::vector<PendingCall> OpGroup::pending_calls() const {
     calls.push_back(operation->as_pending());
   }
   for (const Operation* operation = resumed_; operation; operation = operation->next_active_) {
-    calls.emplace_back(operation->as_pending()).state = PendingCall::State::kActive;
+    calls.push_back(operation->as_pending());
+    calls.back().state = PendingCall::State::kActive;
   }
   for (size_t index = 0; parked_ > 0 && index < operations_.size(); ++index) {
     if (has_parked(operations_[index])) calls.push_back(operations_[index].as_pending());
@@ -99,15 +100,18 @@ BlockedCaller::BlockedCaller(const Cause& cause) noexcept : cause_(cause), threa
     return;  // the thread then counts as running
   }
   const std::lock_guard lock(list_->mutex);
-  wait_id_ = ++list_->waits;
-  next_ = std::exchange(list_->first, this);
+  ++list_->waits;
+  wait_id_ = list_->waits;
+  next_ = list_->first;
+  list_->first = this;
   if (next_) next_->previous_ = this;
 }
 
 BlockedCaller::~BlockedCaller() {
   if (!list_) return;
   const std::lock_guard lock(list_->mutex);
-  (previous_ ? previous_->next_ : list_->first) = next_;
+  BlockedCaller*& link = previous_ ? previous_->next_ : list_->first;
+  link = next_;
   if (next_) next_->previous_ = previous_;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
 
 #include "base/process.h"
 #include "engine/async/teardown.h"
@@ -41,7 +42,9 @@ void ProgressEngine::start_thread_once() {
 
 void ProgressEngine::notify_thread() {
   has_new_work_ = true;
-  if (std::exchange(asleep_, false)) doorbell_->ring();
+  if (!asleep_) return;
+  asleep_ = false;
+  doorbell_->ring();
 }
 
 Event ProgressEngine::submit(Batch batch, std::span<const std::shared_ptr<Stream>> streams, const Event& after,
@@ -128,9 +131,12 @@ bool ProgressEngine::wait_for_task(std::unique_lock<std::mutex>& lock, const std
   const std::shared_ptr<TraceRing> trace_ring = task->trace_ring;
   const Timestamp start = SteadyClock::now();
   std::optional<BlockedCaller> blocked;
-  if (max_wait == kNoTimeout) blocked.emplace(task.get(), std::span<CommState* const>());
-  max_wait == kNoTimeout ? task_ended_.wait(lock, has_ended)
-                         : static_cast<void>(wait_until(task_ended_, lock, Clock::now() + max_wait, has_ended));
+  if (max_wait == kNoTimeout) {
+    blocked.emplace(task.get(), std::span<CommState* const>());
+    task_ended_.wait(lock, has_ended);
+  } else {
+    wait_until(task_ended_, lock, Clock::now() + max_wait, has_ended);
+  }
   if (trace_ring) trace_ring->add({TraceRing::Mark::Kind::kWait, start, SteadyClock::now()});
   return has_ended();
 }
@@ -189,7 +195,8 @@ bool ProgressEngine::await_pass(std::optional<Duration> max_wait) noexcept {
   }
   std::unique_lock lock(mutex_);
   if (!has_thread_) return true;
-  const auto is_made = [this, pass = ++passes_asked_] { return passes_made_ >= pass; };
+  ++passes_asked_;
+  const auto is_made = [this, pass = passes_asked_] { return passes_made_ >= pass; };
   notify_thread();
   if (max_wait) return wait_until(task_ended_, lock, Clock::now() + *max_wait, is_made);
   task_ended_.wait(lock, is_made);
@@ -273,7 +280,9 @@ void ProgressEngine::complete(Task& task) {
   }
   for (const auto successor : task.successors) {
     if (!(*successor)->failure) (*successor)->failure = task.failure;
-    if (--(*successor)->unfinished_predecessors > 0) continue;
+    assert((*successor)->unfinished_predecessors > 0);
+    --(*successor)->unfinished_predecessors;
+    if ((*successor)->unfinished_predecessors > 0) continue;
     ready_.splice(ready_.end(), waiting_, successor);
     has_new_work_ = true;
   }
@@ -340,7 +349,10 @@ bool ProgressEngine::sleep(Time idle_since) {
       platform::Doorbell* const doorbell = hook->doorbell();
       if (doorbell && hook->poll_mode() != ProgressHook::PollMode::kPeriodicPoll) doorbells.items.push_back(doorbell);
     }
-    platform::sleep_unless_ready(doorbells.items, max_wait, [&] { return moved = advance_all(); });
+    platform::sleep_unless_ready(doorbells.items, max_wait, [&] {
+      moved = advance_all();
+      return moved;
+    });
   } catch (const std::bad_alloc&) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));  // poll until there is memory to sleep properly
   }

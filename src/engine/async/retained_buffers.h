@@ -16,8 +16,8 @@ class RetainedBuffers {
     auto& allocations = process_local<platform::Allocations>();
     for_each_access(call, comm_state.rank(), comm_state.ranks(), [&](const BufferAccess& access) {
       if (!blocks_.items.empty() && blocks_.items.back()->contains(access.begin)) return;
-      if (platform::Allocations::Reference block = allocations.retain(access.begin))
-        blocks_.items.push_back(std::move(block));
+      platform::Allocations::Reference block = allocations.retain(access.begin);
+      if (block) blocks_.items.push_back(std::move(block));
     });
   }
 

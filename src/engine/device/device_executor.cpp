@@ -61,7 +61,8 @@ void DeviceExecutor::add_sequence(Program& program, size_t index) const {
 
 void DeviceExecutor::add_call(Program& program, Launch& launch, Call call) {
   if (only_synchronises(call.collective)) {
-    call.input = call.output = state_.get() + offsetof(gpu::DeviceCommState, barrier_token);
+    call.output = state_.get() + offsetof(gpu::DeviceCommState, barrier_token);
+    call.input = call.output;
     call.in_place = true;
   }
   const auto index = static_cast<uint32_t>(launch.calls.size());
@@ -111,7 +112,8 @@ std::shared_ptr<Launch> DeviceExecutor::add_comm(Program& program, Batch& batch,
 
   std::optional<size_t> sequence;
   for (const auto& [index, call] : calls) {
-    const bool is_first = std::exchange(sequence, index) != index;
+    const bool is_first = sequence != index;
+    sequence = index;
     if (is_first) add_sequence(program, index);
     if (index != kWindowSequence) {
       add_call(program, *launch, *call);
@@ -149,7 +151,8 @@ void DeviceExecutor::update_counters() const {
 void DeviceExecutor::run_on_host(const Call& call) {
   await_calls();
   OrderedQueue& sequence = comm_state_.queue_of(call);
-  sequence.issued = sequence.finished = completed_collectives();
+  sequence.issued = completed_collectives();
+  sequence.finished = sequence.issued;
   Batch batch;
   batch.add(comm_state_, call);
   auto& engine = process_local<ProgressEngine>();

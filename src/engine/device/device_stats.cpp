@@ -32,7 +32,8 @@ void DeviceStats::align_clocks(uint64_t device_ns) {
   constexpr int kDriftDivisor = 10000;
   const Timestamp now = SteadyClock::now();
   const Duration seen = now - Timestamp(std::chrono::nanoseconds(device_ns));
-  const Duration drift = (now - std::exchange(aligned_at_, now)) / kDriftDivisor;
+  const Duration drift = (now - aligned_at_) / kDriftDivisor;
+  aligned_at_ = now;
   clock_offset_ = std::min(seen - drift, clock_offset_) + drift;
 }
 

@@ -61,7 +61,8 @@ void DeviceMonitor::deregister_launch(uint32_t id) noexcept {
 void DeviceMonitor::update_counts() {
   direct_launches_ = direct_.size();
   if (launches_.empty()) has_window_calls_ = false;
-  if (has_launches_.exchange(!launches_.empty()) == !launches_.empty()) return;
+  if (has_launches_ == !launches_.empty()) return;
+  has_launches_ = !launches_.empty();
   watchdog_->set_armed(has_launches_);
   std::shared_ptr(launcher_)->set_in_use(has_launches_);
 }
@@ -182,7 +183,8 @@ platform::Progress DeviceMonitor::advance() noexcept {
     if (has_window_calls_) has_moved |= serve_window_calls();
     if (has_launches_ && resources_.links.has_proxies() && !health_monitor().failure() &&
         resources_.links.progress_proxies()) {
-      has_moved = has_changed_ = true;
+      has_moved = true;
+      has_changed_ = true;
       ring_doorbell();
     }
     const bool has_mismatch = platform::load_pinned(status().mismatch.is_set) != 0;
@@ -190,9 +192,8 @@ platform::Progress DeviceMonitor::advance() noexcept {
   } catch (...) {
     health_monitor().fail(current_error());
   }
-  return stop_watching() ? platform::Progress::kDone
-         : has_moved     ? platform::Progress::kMoved
-                         : platform::Progress::kBlocked;
+  if (stop_watching()) return platform::Progress::kDone;
+  return has_moved ? platform::Progress::kMoved : platform::Progress::kBlocked;
 }
 
 void DeviceMonitor::on_tick(Time now) noexcept {

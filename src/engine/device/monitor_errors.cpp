@@ -43,10 +43,14 @@ void DeviceMonitor::inspect(Time now, bool is_tick) {
   has_changed_ |= find_gone_peers();
   if (has_launches_ && !health_monitor().failure()) has_changed_ |= resources_.links.progress_proxies();
   const uint32_t heartbeat = platform::load_pinned(status().heartbeat);
-  has_changed_ |= std::exchange(heartbeat_, heartbeat) != heartbeat;
+  has_changed_ |= heartbeat_ != heartbeat;
+  heartbeat_ = heartbeat;
   take_completions();
 
-  if (std::exchange(has_changed_, false)) return start_epoch();
+  if (has_changed_) {
+    has_changed_ = false;
+    return start_epoch();
+  }
   if (!report.is_blocked) return;
   if (shutdown_ == Shutdown::kHealthy) {
     health_monitor().fail(
@@ -111,7 +115,8 @@ void DeviceMonitor::hold_failed_call(Time now) {
         health_monitor().failure()->what());
   }
   if (resources_.abort_timeout == Duration::zero() || now - *held_since_ <= resources_.abort_timeout) return;
-  if (!std::exchange(has_trapped_, true)) {
+  if (!has_trapped_) {
+    has_trapped_ = true;
     log(LogLevel::kWarn,
         "rank {}: the communicator was not aborted within HCCL_ABORT_TIMEOUT, so its CUDA context is made to fail",
         rank);

@@ -1,7 +1,6 @@
 #include "engine/device/pinned_pool.h"
 
 #include <bit>
-#include <utility>
 
 namespace hccl::engine {
 namespace {
@@ -25,7 +24,8 @@ PinnedPool::Block PinnedPool::take(size_t size_class) {
     capacity_ = capacity;
     used_ = 0;
   }
-  const size_t offset = std::exchange(used_, used_ + bytes);
+  const size_t offset = used_;
+  used_ += bytes;
   return {chunks_.back().on_host.get() + offset, chunks_.back().on_device + offset};
 }
 

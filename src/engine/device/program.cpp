@@ -1,5 +1,7 @@
 #include "engine/device/program.h"
 
+#include <cassert>
+
 #include "base/arithmetic.h"
 
 namespace hccl::engine {
@@ -10,12 +12,14 @@ void Program::add_comm(const gpu::DeviceComm& comm) {
 }
 
 void Program::add_sequence(gpu::SequenceState* state, gpu::Cursor* saved_cursors) {
+  assert(!comms_.empty());
   const auto comm = static_cast<uint32_t>((comms_.size() - 1) * sizeof(gpu::DeviceComm));
   sequences_.push_back({state, saved_cursors, comm, tasks_.bytes(), 0, 0, 1});
   ++comms_.back().sequence_count;
 }
 
 void Program::count_task(const TaskWriter::Summary& task) {
+  assert(!sequences_.empty());
   gpu::Sequence& sequence = sequences_.back();
   ++sequence.task_count;
   sequence.channels = std::max(sequence.channels, task.channels);

@@ -16,7 +16,6 @@ class Program {
   // Call this after each task that has been written to tasks().
   void count_task(const TaskWriter::Summary& task);
 
-  size_t comm_count() const { return comms_.size(); }
   uint32_t waits() const { return waits_; }
 
   // Nothing may be added afterwards. The result is null, or must outlive all launches with `arguments`.

@@ -167,7 +167,8 @@ void DeviceExecutor::submit(std::span<Submission> submissions) {
     }
     const auto found =
         std::ranges::find_if(kernels, [&](const Kernel& kernel) { return kernel.accepts(executor, capture); });
-    (found == kernels.end() ? kernels.emplace_back(executor, capture) : *found).add(executor, submission);
+    Kernel& kernel = found == kernels.end() ? kernels.emplace_back(executor, capture) : *found;
+    kernel.add(executor, submission);
   }
   try {
     for (Kernel& kernel : kernels) kernel.start();

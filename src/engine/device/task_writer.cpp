@@ -63,7 +63,7 @@ gpu::Task TaskWriter::make_task(uint32_t index) const {
 
 gpu::Place TaskWriter::place_of(algo::Buffer buffer, const algo::Part& part) const {
   if (buffer == algo::Buffer::kNone || view_.piece_length(part) == 0) return {};
-  if (buffer < algo::Buffer::kScratch) return {view_.address(buffer, part), 0};
+  if (!is_in_scratch(buffer)) return {view_.address(buffer, part), 0};
   const algo::ScratchMap& map = buffer == algo::Buffer::kScratch ? plan_.scratch : plan_.axpby_staging;
   return {view_.address(buffer, part), map.ring_length(part.piece)};
 }
@@ -164,7 +164,10 @@ TaskWriter::Summary TaskWriter::write(Plan& plan, const Call& call, Signature si
       if (length == 0 && !plan.sends_empty_messages) continue;
       writer.add_step(step);
       increments.push_back({&step.elements, length});
-      if (!step.inputs.empty() && std::exchange(has_sent, false)) ++summary.waits;
+      if (has_sent && !step.inputs.empty()) {
+        ++summary.waits;
+        has_sent = false;
+      }
       has_sent |= !step.to.empty();
     }
   }
@@ -177,7 +180,8 @@ TaskWriter::Summary TaskWriter::write(Plan& plan, const Call& call, Signature si
 
 TaskWriter::Summary TaskWriter::write_empty(uint32_t index, Records& records) {
   gpu::Task task{};
-  task.bytes = task.end_of_loop = sizeof task;
+  task.bytes = sizeof task;
+  task.end_of_loop = task.bytes;
   task.call = index;
   records.add(task);
   return {};
@@ -188,7 +192,8 @@ TaskWriter::Summary TaskWriter::write_host_call(Records& records) {
   step.kind = gpu::Step::Kind::kCallHost;
   step.bytes = sizeof step;
   gpu::Task task{};
-  task.bytes = task.end_of_loop = sizeof task + sizeof step;
+  task.bytes = sizeof task + sizeof step;
+  task.end_of_loop = task.bytes;
   records.add(task);
   records.add(step);
   return {.waits = 1};

@@ -8,6 +8,10 @@
 
 namespace hccl::engine {
 
+constexpr bool is_in_scratch(algo::Buffer buffer) {
+  return buffer == algo::Buffer::kScratch || buffer == algo::Buffer::kOutputStaging;
+}
+
 // The verifier proves that no step writes the input.
 inline std::byte* user_buffer(const Call& call, algo::Buffer buffer) {
   return buffer == algo::Buffer::kInput ? const_cast<std::byte*>(call.input) : call.output;
@@ -89,7 +93,7 @@ class SlicedView : public HostView {
 
   std::byte* address(algo::Buffer buffer, const algo::Part& part) const {
     const auto piece = static_cast<size_t>(part.piece);
-    if (buffer >= algo::Buffer::kScratch) return scratch_ + slot_in(buffer, part.piece) * plan_.scratch_stride;
+    if (is_in_scratch(buffer)) return scratch_ + slot_in(buffer, part.piece) * plan_.scratch_stride;
     const size_t* offsets = pieces(buffer).offsets;
     return user_buffer(call_, buffer) +
            (offsets ? offsets[piece] * plan_.element_bytes : piece * piece_length_ * plan_.piece_stride(buffer)) +

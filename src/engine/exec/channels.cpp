@@ -1,5 +1,7 @@
 #include "engine/exec/channels.h"
 
+#include <cassert>
+
 #include "base/arithmetic.h"
 #include "base/process.h"
 #include "platform/wait/backoff.h"
@@ -62,6 +64,7 @@ Channels::Channels(CommState& comm_state)
 }
 
 void Channels::start(Plan& plan, const Call& call, Signature signature, size_t count) {
+  assert(count > 1 && count <= channels_.size());
   unfinished_.clear();
   for (size_t index = 0; index < count; ++index) {
     const platform::Lane lane = platform::lane_of_channel(plan.shape.lane, index);
@@ -83,6 +86,7 @@ void Channels::start(Plan& plan, const Call& call, Signature signature, size_t c
 }
 
 platform::Progress Channels::advance(size_t slices, unsigned polls) noexcept {
+  assert(!unfinished_.empty());
   may_spin_ = budget_.may_spin && polls > 1;
   for (Channel* channel : unfinished_) {
     channel->slices_left = slices;

@@ -99,7 +99,7 @@ class CommState {
   std::byte* scratch_of(const Plan& plan);
   std::byte* staging_of(const Plan& plan, size_t bytes);
   // The main lane's scratch, which is large enough for every ready plan.
-  std::byte* scratch() { return scratches_.front().data(); }
+  std::byte* scratch() { return scratches_[static_cast<size_t>(platform::Lane::kCollective)].data(); }
 
   size_t channels_for(const Call& call) const { return resources_.channels.channels_for(call, ranks()); }
   // For a collective that runs on several channels.

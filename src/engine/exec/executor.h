@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cassert>
+
 #include "engine/call/signature.h"
 #include "engine/exec/addressing.h"
 
@@ -13,7 +15,7 @@ namespace hccl::engine {
 //
 //   receive   peek() at each input's message, and check its signature and size against this call's
 //   produce   reduce or copy, into the outlet's buffer or into this rank's own memory
-//   send      offer() tries a zero-copy send (rendezvous); else reserve() gives a buffer to copy into (eager).
+//   send      try_zero_copy() sends from the caller's memory (rendezvous); else reserve() gives a buffer (eager).
 //             The inputs are then released, and commit() sends the message.
 //
 // The slices form a software pipeline. At tick t, each step in turn works on slice t - lag:
@@ -39,7 +41,9 @@ class Executor {
         range_(range),
         expected_(signature.label()),
         needs_flush_(plan.capabilities.queues_messages),
-        peer_(plan.own_rank) {}
+        peer_(plan.own_rank) {
+    assert(plan.connected);
+  }
 
   // Polls up to `polls` times for a message before it returns. It is never done after a fault.
   platform::Progress advance(unsigned polls) noexcept;

@@ -25,8 +25,9 @@ bool OnlineTuner::end_trial(algo::OnlineSearch& search, uint64_t seq) {
 }
 
 const algo::Choice& OnlineTuner::agreement_choice() {
-  if (!agreement_choice_)
+  if (!agreement_choice_) {
     agreement_choice_ = tuner_.choose(workload_of(agreement_, tuner_.job_info().ranks), agreement_.op);
+  }
   return *agreement_choice_;
 }
 

@@ -1,5 +1,7 @@
 #include "engine/exec/op_group.h"
 
+#include <cassert>
+
 #include "platform/wait/backoff.h"
 
 namespace hccl::engine {
@@ -55,15 +57,18 @@ void OpGroup::cancel(const Error& cause) noexcept {
 }
 
 void OpGroup::resume(Operation& operation) noexcept {
+  assert(parked_ > 0);
   if (is_parked()) on_resume();
   --parked_;
-  operation.next_active_ = std::exchange(resumed_, &operation);
+  operation.next_active_ = resumed_;
+  resumed_ = &operation;
 }
 
 inline void OpGroup::activate_resumed() noexcept {
   while (Operation* const operation = resumed_) {
     resumed_ = operation->next_active_;
-    operation->next_active_ = std::exchange(active_, operation);
+    operation->next_active_ = active_;
+    active_ = operation;
   }
 }
 
@@ -96,9 +101,8 @@ platform::Progress OpGroup::advance(unsigned polls) noexcept {
     }
   }
   activate_resumed();
-  return !active_ && parked_ == 0 ? platform::Progress::kDone
-         : moved                  ? platform::Progress::kMoved
-                                  : platform::Progress::kBlocked;
+  if (!active_ && parked_ == 0) return platform::Progress::kDone;
+  return moved ? platform::Progress::kMoved : platform::Progress::kBlocked;
 }
 
 void OpGroup::check_stalls(Time now) noexcept {
@@ -136,14 +140,16 @@ void OpGroup::run() noexcept {
   platform::Backoff backoff(active_->comm_state().may_spin());
   Time next_tick;
   std::optional<BlockedCaller> blocked;
-  for (platform::Progress progress = advance(backoff.polls()); progress != platform::Progress::kDone;) {
-    if (progress == platform::Progress::kMoved) backoff.reset();
-    if (prefers_sleep()) {
-      if (progress == platform::Progress::kMoved) sched_yield();  // between slices
-      progress = progress == platform::Progress::kMoved ? advance() : sleep(next_tick, blocked);
+  platform::Progress progress = advance(backoff.polls());
+  while (progress != platform::Progress::kDone) {
+    const bool has_moved = progress == platform::Progress::kMoved;
+    const bool busy_polls = !prefers_sleep();
+    if (has_moved) backoff.reset();
+    if (has_moved && !busy_polls) sched_yield();  // between slices
+    if (has_moved || (busy_polls && backoff.pause())) {
+      progress = advance(busy_polls ? backoff.polls() : 1);
     } else {
-      progress = progress == platform::Progress::kMoved || backoff.pause() ? advance(backoff.polls())
-                                                                           : sleep(next_tick, blocked);
+      progress = sleep(next_tick, blocked);
     }
   }
 }
@@ -152,7 +158,10 @@ void OpGroup::run() noexcept {
   if (const Time now = Clock::now(); now >= next_tick) {
     check_stalls(now);
     // The first tick publishes nothing, because a short wait reaches it too.
-    if (next_tick != Time()) (blocked ? *blocked : blocked.emplace()).publish(*this);
+    if (next_tick != Time()) {
+      if (!blocked) blocked.emplace();
+      blocked->publish(*this);
+    }
     for (Operation* operation = active_; operation; operation = operation->next_active_) {
       operation->comm_state().check_for_interrupt();
     }
@@ -162,8 +171,10 @@ void OpGroup::run() noexcept {
   try {
     SmallVector<platform::Doorbell*> doorbells;
     add_doorbells(doorbells.items);
-    platform::sleep_unless_ready(doorbells.items, max_sleep(),
-                                 [&] { return (progress = advance()) != platform::Progress::kBlocked; });
+    platform::sleep_unless_ready(doorbells.items, max_sleep(), [&] {
+      progress = advance();
+      return progress != platform::Progress::kBlocked;
+    });
   } catch (...) {
     active_->comm_state().health_monitor().fail(current_error());
   }

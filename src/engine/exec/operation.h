@@ -74,7 +74,7 @@ class Operation {
     return receive && receive->is_parked();
   }
 
-  // Those that take `op` are compiled for each kind of body, so the data path makes no virtual call.
+  // Those that take `op` are compiled for each kind of body, so a poll makes no virtual call to it.
   platform::Progress advance(auto& op, unsigned polls);
   bool try_begin(auto& op);
   void plan(auto& op);

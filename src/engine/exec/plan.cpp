@@ -1,5 +1,6 @@
 #include "engine/exec/plan.h"
 
+#include <cassert>
 #include <set>
 
 namespace hccl::engine {
@@ -113,7 +114,8 @@ void Plan::add_axpby_steps(const algo::Schedule& schedule) {
     return part.write == algo::Buffer::kOutput && !read_again.contains(part.piece);
   };
 
-  for (PlanStep& step : std::exchange(steps, {})) {
+  std::vector<PlanStep> plain_steps = std::exchange(steps, {});
+  for (PlanStep& step : plain_steps) {
     step.applies_axpby = !step.reduce && step.to.empty() && std::ranges::all_of(step.parts, is_last_use);
     step.stores_message &= !step.applies_axpby;
     if (step.zero_copy.buffer == algo::Buffer::kOutput) step.zero_copy = {};
@@ -125,7 +127,8 @@ void Plan::add_axpby_steps(const algo::Schedule& schedule) {
       axpby_step.parts.push_back({part.piece, algo::Buffer::kOutputStaging, algo::Buffer::kOutput});
     }
     axpby_step.lag = step.lag;
-    axpby_step.applies_axpby = axpby_step.writes = true;
+    axpby_step.applies_axpby = true;
+    axpby_step.writes = true;
     steps.push_back(std::move(step));
     if (!axpby_step.parts.empty()) steps.push_back(std::move(axpby_step));
   }
@@ -133,6 +136,7 @@ void Plan::add_axpby_steps(const algo::Schedule& schedule) {
 }
 
 std::optional<int> Plan::connect(platform::Connector& connector) {
+  assert(!connected && !is_on_device);
   const platform::Lane lane = shape.lane;
   std::optional<int> missing;
   const auto reach = [&](int peer) {

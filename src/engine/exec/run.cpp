@@ -60,9 +60,14 @@ inline void run_ready(CommState& comm_state, const Call& call, Plan& plan, CallT
   if (executor.advance(platform::Backoff(comm_state.may_spin()).polls()) != platform::Progress::kDone) {
     return run_from(comm_state, call, executor, timer);
   }
-  queue.finished = ++queue.issued;
+  ++queue.issued;
+  queue.finished = queue.issued;
   const size_t bytes = call.count * plan.bytes_per_count;
-  timer ? timer->stop(comm_state, {.seq = queue.issued, .bytes = bytes}) : plan.plan_stats.add_calls(1, bytes);
+  if (timer) {
+    timer->stop(comm_state, {.seq = queue.issued, .bytes = bytes});
+  } else {
+    plan.plan_stats.add_calls(1, bytes);
+  }
 }
 
 [[gnu::flatten, gnu::noinline]] void run_timed(CommState& comm_state, const Call& call, Plan& plan, unsigned weight) {
@@ -85,7 +90,11 @@ inline void run_ready(CommState& comm_state, const Call& call, Plan& plan, CallT
     return run_from_start(comm_state, call);
   }
   const unsigned weight = comm_state.next_sample_weight(call.count * plan->bytes_per_count);
-  weight == 0 ? run_ready(comm_state, call, *plan, nullptr) : run_timed(comm_state, call, *plan, weight);
+  if (weight == 0) {
+    run_ready(comm_state, call, *plan, nullptr);
+  } else {
+    run_timed(comm_state, call, *plan, weight);
+  }
 }
 
 void await_end(const Event& event, std::span<CommState* const> comm_states) {

@@ -1,6 +1,7 @@
 #include "engine/exec/thread_pool.h"
 
 #include <array>
+#include <cassert>
 #include <unordered_map>
 
 #include "base/config/settings.h"
@@ -27,6 +28,7 @@ ThreadPool& ThreadPool::on(const topology::CpuSet& cpus) {
 }
 
 void ThreadPool::run(size_t tasks, hcclTask_t task, void* argument) noexcept {
+  assert(tasks > 0 && tasks <= kMaxThreads);
   std::array<Worker*, kMaxThreads> storage{};
   const std::span<Worker*> workers = reserve(std::span(storage).first(tasks - 1));
   for (size_t index = 0; index < workers.size(); ++index) {

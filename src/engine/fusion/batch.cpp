@@ -1,6 +1,7 @@
 #include "engine/fusion/batch.h"
 
 #include <algorithm>
+#include <cassert>
 #include <tuple>
 
 namespace hccl::engine {
@@ -34,7 +35,8 @@ void pair_send_and_recv(Call& send, Call& receive) {
 void Batch::copy_array(const size_t*& array, int ranks) {
   if (!array) return;
   if (arrays_used_ == arrays_.size()) arrays_.emplace_back();
-  std::vector<size_t>& copy = arrays_[arrays_used_++];
+  std::vector<size_t>& copy = arrays_[arrays_used_];
+  ++arrays_used_;
   copy.assign(array, array + ranks);
   array = copy.data();
 }
@@ -81,7 +83,8 @@ void Batch::clear() {
   unpaired_.clear();
   hazards_.clear();
   memory_.clear();
-  is_critical_ = is_graph_ = false;
+  is_critical_ = false;
+  is_graph_ = false;
   fusion_buffers_.clear();
   fused_.clear();
   votes_.clear();
@@ -132,17 +135,21 @@ void Batch::prepare_fused_ops() {
   const std::span fused_ops = fusion_plan_.fused_ops();
   fused_op_ends_.clear();
   for (size_t start = 0; const FusionPlan::FusedOp& fused_op : fused_ops) {
-    fused_op_ends_.push_back(std::exchange(start, start + fused_op.calls));
+    fused_op_ends_.push_back(start);
+    start += fused_op.calls;
   }
   members_.resize(entries_.size());
   for (size_t call = 0; call < entries_.size(); ++call) {
-    members_[fused_op_ends_[fusion_plan_.fused_op_of(call)]++] = &entries_[call].call;
+    size_t& end = fused_op_ends_[fusion_plan_.fused_op_of(call)];
+    members_[end] = &entries_[call].call;
+    ++end;
   }
   operation_of_fused_op_.resize(fused_ops.size());
   fusion_buffers_.reserve(std::min(fused_ops.size(), entries_.size() - fused_ops.size()));
   prerequisites_.reserve(fusion_plan_.dependency_count() + hazards_.size());
   votes_.reserve(fusion_plan_.comms().size());
-  (is_graph_ ? operations_ : fused_).reserve(fused_ops.size());
+  std::vector<Operation>& operations = is_graph_ ? operations_ : fused_;
+  operations.reserve(fused_ops.size());
 }
 
 void Batch::add_fused_op(size_t number, std::vector<Operation>& operations) {
@@ -151,6 +158,7 @@ void Batch::add_fused_op(size_t number, std::vector<Operation>& operations) {
   for (const FusionPlan::Dependency& dependency : dependencies) {
     prerequisites_.push_back(operation_of_fused_op_[dependency.earlier]);
   }
+  assert(operations.size() < operations.capacity());  // others point at its elements
   const OpRole role{fused_op.lane, std::span(prerequisites_).last(dependencies.size()), is_critical_};
   const auto& [comm_state, call] = entries_[fused_op.first_call];
   if (fused_op.calls > 1) {
@@ -197,9 +205,10 @@ void Batch::add_plain_operations() {
     for (; hazard != hazards_.end() && hazard->later == index; ++hazard) {
       prerequisites_.push_back(operation_of_call_[hazard->earlier]);
     }
-    operation_of_call_[index] = &operations_.emplace_back(
+    operations_.emplace_back(
         *entry.comm_state, entry.call,
         OpRole{.prerequisites = std::span(prerequisites_).subspan(first), .is_critical = is_critical_});
+    operation_of_call_[index] = &operations_.back();
   }
 }
 

@@ -1,5 +1,6 @@
 #include "engine/fusion/fusion_buffer.h"
 
+#include <cassert>
 #include <cstring>
 
 namespace hccl::engine {
@@ -16,6 +17,7 @@ bool FusionBuffer::can_fuse(const Call& call, const algo::JobInfo& job_info) {
 }
 
 FusionBuffer::FusionBuffer(std::span<const Call* const> members, uint64_t digest) : members_(members), digest_(digest) {
+  assert(members.size() > 1);
   const Call& first = *members.front();
   fused_call_ = {
       .collective = first.collective, .type = first.type, .op = first.op, .in_place = true, .root = first.root};

@@ -63,7 +63,10 @@ std::vector<FusionPlan::HazardSummary> FusionPlan::summarize_hazards(std::span<c
     const auto& [comm_state, call] = calls[index];
     CommScan* const scan =
         is_point_to_point(call.collective) ? nullptr : &scans.try_emplace(comm_state, CommScan{index}).first->second;
-    if (scan) places[index] = ++scan->collectives;
+    if (scan) {
+      ++scan->collectives;
+      places[index] = scan->collectives;
+    }
     HazardSummary& summary = summaries[index];
     for (; hazard != hazards_.end() && hazard->later == index; ++hazard) {
       const BoundCall& earlier = calls[hazard->earlier];
@@ -97,9 +100,10 @@ void FusionPlan::lay_out(std::span<const BoundCall> calls, std::span<const Hazar
   auto first = hazards_.cbegin();
   for (size_t index = 0; index < calls.size(); ++index) {
     const auto last = std::find_if(first, hazards_.cend(), [&](const Hazard& next) { return next.later != index; });
-    const std::span hazards(std::exchange(first, last), last);
-    const size_t fused_op = fused_op_of_.emplace_back(
-        place(calls[index], index, hazards, !summaries.empty() && summaries[index].is_fence()));
+    const std::span hazards(first, last);
+    first = last;
+    const size_t fused_op = place(calls[index], index, hazards, !summaries.empty() && summaries[index].is_fence());
+    fused_op_of_.push_back(fused_op);
     for (const Hazard& hazard : hazards) {
       if (fused_op_of_[hazard.earlier] != fused_op) dependencies_.push_back({fused_op, fused_op_of_[hazard.earlier]});
     }
@@ -131,7 +135,9 @@ size_t FusionPlan::place(const BoundCall& bound, size_t index, std::span<const H
   FusedOp& fused_op = fused_ops_[number];
   ++fused_op.calls;
   fused_op.bytes += shared_bytes_of(call, resources.tuner.job_info());
-  fused_op.digest = digest_with(digest_with(fused_op.digest, ++per_comm_of(bound.comm_state).calls),
+  PerComm& per_comm = per_comm_of(bound.comm_state);
+  ++per_comm.calls;
+  fused_op.digest = digest_with(digest_with(fused_op.digest, per_comm.calls),
                                 call.collective == Collective::kAllToAllV ? 0 : call.count);
   return number;
 }

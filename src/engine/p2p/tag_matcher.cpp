@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cassert>
 #include <climits>
 
 #include "base/mapping.h"
@@ -30,7 +31,8 @@ void TagMatcher::post(TaggedRecv& receive, OpGroup& op_group, Operation& operati
     unexpected_.erase(buffered);
     return;
   }
-  receive.order_ = ++posts_;
+  ++posts_;
+  receive.order_ = posts_;
   receive.posted_entry_ = posted_.insert(std::move(receive.posted_node_));
 }
 
@@ -67,7 +69,9 @@ TagMatcher::Queue& TagMatcher::queue_of(const TaggedRecv& receive) {
 }
 
 void TagMatcher::resume(TaggedRecv& receive) noexcept {
-  if (std::exchange(receive.is_parked_, false)) receive.op_group_->resume(*receive.operation_);
+  if (!receive.is_parked_) return;
+  receive.is_parked_ = false;
+  receive.op_group_->resume(*receive.operation_);
 }
 
 // The next in the queue takes over the polling.
@@ -98,20 +102,19 @@ const platform::Message* TagMatcher::peek_link(int peer) {
       transport ? transport->inlet(peer, platform::Lane::kPointToPoint).peek(0, nullptr) : nullptr;
   if (next || !is_gone) return next;
   peer_exits_[index].is_drained = true;
-  if (transport)
-    transport->inlet(peer, platform::Lane::kPointToPoint).abandon();  // or other receives would see a broken link
+  // Otherwise other receives would see a broken link.
+  if (transport) transport->inlet(peer, platform::Lane::kPointToPoint).abandon();
   return nullptr;
 }
 
 TagMatcher::Poll TagMatcher::poll_links(TaggedRecv& receive) {
-  const CommResources& resources = comm_state_.resources();
   const int source = receive.key_.second;
   const int end = source == kAnyPeer ? comm_state_.ranks() : source + 1;
   bool has_moved = false;
   bool has_live_sender = false;
   std::optional<int> dead_peer;
   for (int peer = std::max(source, 0); peer < end; ++peer) {
-    if (peer == resources.rank) continue;
+    if (peer == comm_state_.rank()) continue;
     const platform::Message* const next = peek_link(peer);
     if (next) dispatch(receive, peer, Signature(next->label));
     if (receive.link_) return step_of(receive);
@@ -119,11 +122,11 @@ TagMatcher::Poll TagMatcher::poll_links(TaggedRecv& receive) {
     const PeerExit& peer_exit = peer_exits_[static_cast<size_t>(peer)];
     has_live_sender |= !peer_exit.is_drained;
     const bool is_unreported = peer_exit.is_drained && receive.order_ <= peer_exit.posts_before_report;
-    if (is_unreported && resources.health_monitor.has_died(peer)) dead_peer = peer;
+    if (is_unreported && comm_state_.health_monitor().has_died(peer)) dead_peer = peer;
   }
   if (!has_live_sender || dead_peer) {
-    resources.health_monitor.report_peer_gone(dead_peer.value_or(awaited_peer(receive)),
-                                              Signature::of_tagged(receive.call_));
+    comm_state_.health_monitor().report_peer_gone(dead_peer.value_or(awaited_peer(receive)),
+                                                  Signature::of_tagged(receive.call_));
   }
   return {nullptr, has_moved};
 }
@@ -131,6 +134,7 @@ TagMatcher::Poll TagMatcher::poll_links(TaggedRecv& receive) {
 // Gives the link to the receive that gets the message at its head, or else to `poller`, which buffers it.
 void TagMatcher::dispatch(TaggedRecv& poller, int peer, Signature message) {
   Link& link = links_[static_cast<size_t>(peer)];
+  assert(!link.is_busy);
   const std::lock_guard lock(mutex_);
   // The poller's executor reports a message without a tag as a mismatch.
   TaggedRecv* const matched = message.is_tagged() ? find_posted(peer, message.tag()) : &poller;
@@ -161,8 +165,9 @@ std::shared_ptr<TagMatcher::UnexpectedMessage> TagMatcher::make_unexpected(int p
                 "cannot buffer {} from rank {}: it has {} bytes, and this host has {}; receive it before later ones",
                 message.describe(), peer, *bytes, installed);
   }
+  ++arrivals_;
   return std::make_shared<UnexpectedMessage>(
-      UnexpectedMessage{peer, message, std::make_unique_for_overwrite<std::byte[]>(*bytes), ++arrivals_});
+      UnexpectedMessage{peer, message, std::make_unique_for_overwrite<std::byte[]>(*bytes), arrivals_});
 }
 
 TagMatcher::Poll TagMatcher::step_of(TaggedRecv& receive) {
@@ -177,7 +182,8 @@ TagMatcher::Poll TagMatcher::step_of(TaggedRecv& receive) {
                     .output = buffered->bytes.get()},
                    theirs};
     }
-    recv_step.call.root = recv_step.sender = *receive.link_;
+    recv_step.call.root = *receive.link_;
+    recv_step.sender = *receive.link_;
     return {&recv_step, true};
   }
 
@@ -197,13 +203,20 @@ TagMatcher::Poll TagMatcher::step_of(TaggedRecv& receive) {
   return {&recv_step, true};
 }
 
+// Frees the link that `receive` reads. Returns the message that it was buffering, or null.
+std::shared_ptr<TagMatcher::UnexpectedMessage> TagMatcher::release_link(TaggedRecv& receive) noexcept {
+  if (!receive.link_) return nullptr;
+  Link& link = links_[static_cast<size_t>(*receive.link_)];
+  assert(link.is_busy);
+  link.is_busy = false;
+  receive.link_.reset();
+  return std::move(link.buffered);
+}
+
 bool TagMatcher::end_step(TaggedRecv& receive) noexcept {
-  if (const std::optional<int> peer = std::exchange(receive.link_, std::nullopt)) {
-    const Link link = std::exchange(links_[static_cast<size_t>(*peer)], {});
-    if (link.buffered) {
-      link.buffered->is_complete = true;
-      return false;
-    }
+  if (const std::shared_ptr<UnexpectedMessage> buffered = release_link(receive)) {
+    buffered->is_complete = true;
+    return false;
   }
   if (int* source = receive.call_.envelope.source) *source = receive.recv_step_.sender;
   --count_corrections_[static_cast<size_t>(receive.call_.root)];
@@ -218,12 +231,11 @@ void TagMatcher::mark_loss_reported(int peer) noexcept {
 }
 
 bool TagMatcher::abandon_step(TaggedRecv& receive) noexcept {
-  const std::optional<int> peer = std::exchange(receive.link_, std::nullopt);
-  if (!peer) return false;
-  peer_exits_[static_cast<size_t>(*peer)].is_drained = true;
-  const Link link = std::exchange(links_[static_cast<size_t>(*peer)], {});
-  if (link.buffered) link.buffered->is_truncated = true;
-  return link.buffered != nullptr;
+  if (!receive.link_) return false;
+  peer_exits_[static_cast<size_t>(*receive.link_)].is_drained = true;
+  const std::shared_ptr<UnexpectedMessage> buffered = release_link(receive);
+  if (buffered) buffered->is_truncated = true;
+  return buffered != nullptr;
 }
 
 void TagMatcher::cancel(TaggedRecv& receive) noexcept {
@@ -236,11 +248,10 @@ void TagMatcher::cancel(TaggedRecv& receive) noexcept {
 int TagMatcher::awaited_peer(const TaggedRecv& receive) const {
   if (receive.key_.second != kAnyPeer) return receive.key_.second;
   if (receive.buffered_) return receive.buffered_->peer;
-  const CommResources& resources = comm_state_.resources();
   int peer = 0;
   for (int ahead = 1; ahead < comm_state_.ranks(); ++ahead) {
-    peer = (resources.rank + ahead) % comm_state_.ranks();
-    if (!resources.health_monitor.has_left(peer)) break;
+    peer = (comm_state_.rank() + ahead) % comm_state_.ranks();
+    if (!comm_state_.health_monitor().has_left(peer)) break;
   }
   return peer;
 }

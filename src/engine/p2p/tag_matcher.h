@@ -115,6 +115,7 @@ class TagMatcher {
   void dispatch(TaggedRecv& poller, int peer, Signature message);
   std::shared_ptr<UnexpectedMessage> make_unexpected(int peer, Signature message);
   Poll step_of(TaggedRecv& receive);
+  std::shared_ptr<UnexpectedMessage> release_link(TaggedRecv& receive) noexcept;
 
   CommState& comm_state_;
   std::vector<Link> links_;

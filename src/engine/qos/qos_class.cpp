@@ -52,8 +52,8 @@ bool QosClass::is_contended() const noexcept { return std::ranges::count_if(proc
 // Low priority always yields, for the sake of other processes too.
 bool QosClass::should_yield() const noexcept {
   int heavier = has_critical_work_ ? -1 : 0;  // not itself
-  for (size_t level = static_cast<size_t>(priority_) + 1; level < kPriorities.size(); ++level) {
-    heavier += process_.networked[level];
+  for (size_t other = 0; other < kPriorities.size(); ++other) {
+    if (kPriorities[other].weight > info(priority_).weight) heavier += process_.networked[other];
   }
   return priority_ == Priority::kLow || heavier > 0;
 }

@@ -1,7 +1,7 @@
 #include "engine/qos/scheduler.h"
 
 #include <algorithm>
-#include <utility>
+#include <cassert>
 
 namespace hccl::engine {
 
@@ -13,8 +13,11 @@ void QosScheduler::join(Priority priority) {
 void QosScheduler::leave(Priority priority) {
   const std::lock_guard lock(mutex_);
   PriorityState& own = states_[static_cast<size_t>(priority)];
-  if (--own.calls > 0) return;
-  own.busy_until = own.active_until = {};
+  assert(own.calls > 0);
+  --own.calls;
+  if (own.calls > 0) return;
+  own.busy_until = {};
+  own.active_until = {};
   own.last_bytes = 0;
 }
 
@@ -24,11 +27,12 @@ void QosScheduler::PriorityState::extend(const Slice& slice, Time now) {
   constexpr int kMarginInSlices = 3;
   constexpr Duration kMaxBacklogTime = std::chrono::milliseconds(50);
   constexpr double kMaxIntervalSeconds = 0.02;  // beyond that, it has been held up
-  if (const size_t bytes = std::exchange(last_bytes, slice.bytes); bytes >= kMinScheduledBytes) {
-    const double sample = std::min(to_seconds(now - last_slice), kMaxIntervalSeconds) / static_cast<double>(bytes);
+  if (last_bytes >= kMinScheduledBytes) {
+    const double sample = std::min(to_seconds(now - last_slice), kMaxIntervalSeconds) / static_cast<double>(last_bytes);
     seconds_per_byte = std::max(sample, seconds_per_byte * 0.875);
   }
   last_slice = now;
+  last_bytes = slice.bytes;
   const Duration measured =
       from_seconds(std::min(seconds_per_byte * static_cast<double>(slice.bytes), kMaxIntervalSeconds));
   busy_until = std::clamp(busy_until, now, now + kMaxBacklogTime) + slice.time;
@@ -37,18 +41,22 @@ void QosScheduler::PriorityState::extend(const Slice& slice, Time now) {
 
 bool QosScheduler::admit(const Slice& slice, Time now, Duration waited) {
   constexpr Duration kMaxThrottleWait = std::chrono::milliseconds(250);  // or its peers would take it for stalled
-  const auto level = static_cast<size_t>(slice.priority);
+  const int64_t weight = info(slice.priority).weight;
   const auto size = static_cast<int64_t>(slice.bytes);
   const std::lock_guard lock(mutex_);
-  PriorityState& own = states_[level];
-  const auto is_active = [&](const PriorityState& state) { return state.active_until > now; };
-  if (std::any_of(states_.begin() + level + 1, states_.end(), is_active)) {
+  PriorityState& own = states_[static_cast<size_t>(slice.priority)];
+  bool is_higher_active = false;
+  for (size_t other = 0; other < states_.size(); ++other) {
+    is_higher_active |= kPriorities[other].weight > weight && states_[other].active_until > now;
+  }
+  if (is_higher_active) {
     if (own.debt > 0 && waited < kMaxThrottleWait) return false;
     own.debt = std::min<int64_t>(own.debt, 0) + size;
   } else {
-    for (size_t lighter = 0; lighter < level; ++lighter) {
-      const int64_t share = size * kPriorities[lighter].weight / info(slice.priority).weight + 1;
-      states_[lighter].debt = std::max(-size, states_[lighter].debt - share);
+    for (size_t other = 0; other < states_.size(); ++other) {
+      if (kPriorities[other].weight >= weight) continue;
+      const int64_t share = size * kPriorities[other].weight / weight + 1;
+      states_[other].debt = std::max(-size, states_[other].debt - share);
     }
   }
   own.extend(slice, now);

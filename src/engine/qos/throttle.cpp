@@ -28,7 +28,8 @@ void QosThrottle::start(CommState& comm_state, const Call& call, bool is_critica
 bool QosThrottle::try_admit(Executor& executor) {
   if (slice_.priority == Priority::kCritical) qos_class_->record_critical_work();
   if (slice_.bytes > 0 && qos_class_->is_contended()) {
-    if (!std::exchange(has_joined_, true)) scheduler_->join(slice_.priority);
+    if (!has_joined_) scheduler_->join(slice_.priority);
+    has_joined_ = true;
     const Time now = Clock::now();
     const Time since = throttled_since_.value_or(now);
     throttled_since_ = since;
@@ -40,7 +41,8 @@ bool QosThrottle::try_admit(Executor& executor) {
 }
 
 void QosThrottle::end() noexcept {
-  if (std::exchange(has_joined_, false)) scheduler_->leave(slice_.priority);
+  if (has_joined_) scheduler_->leave(slice_.priority);
+  has_joined_ = false;
   throttled_since_.reset();
 }
 

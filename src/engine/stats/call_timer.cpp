@@ -4,8 +4,12 @@ namespace hccl::engine {
 
 void CallTimer::record_waiting(Stats& stats) noexcept {
   const Timestamp now = SteadyClock::now();
-  if (idle_polls_ == kUntimedPolls) idle_since_ = last_poll_ = now;
-  const Duration time = now - std::exchange(last_poll_, now);
+  if (idle_polls_ == kUntimedPolls) {
+    idle_since_ = now;
+    last_poll_ = now;
+  }
+  const Duration time = now - last_poll_;
+  last_poll_ = now;
   waited_ += time;
   plan_stats_in(stats).waiting_ns.add(time);
   stats.peer_stats_of(peer_).waiting_ns.add(time);

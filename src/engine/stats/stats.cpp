@@ -20,9 +20,13 @@ void add_plan(std::map<int, Counts>& links, const Plan& plan) {
     const uint64_t elements = step.elements.value();
     if (elements == 0) continue;
     for (const PlanStep::Input& input : step.inputs) {
-      links[*peers.insert(input.peer).first].bytes_received += elements * input.width;
+      peers.insert(input.peer);
+      links[input.peer].bytes_received += elements * input.width;
     }
-    for (const int peer : step.to) links[*peers.insert(peer).first].bytes_sent += elements * step.width;
+    for (const int peer : step.to) {
+      peers.insert(peer);
+      links[peer].bytes_sent += elements * step.width;
+    }
   }
   for (const int peer : peers) add_plan_stats(links[peer], plan.plan_stats);
 }
@@ -42,7 +46,8 @@ Stats::Snapshot Stats::read(int own_rank) const {
     const PeerStats peer_stats = peer_stats_[static_cast<size_t>(peer)];
     total.errors += peer_stats.errors.value();
     if (peer == own_rank || peer_stats.waiting_ns.value() + peer_stats.errors.value() == 0) continue;
-    total.waiting_ns += snapshot.links[peer].waiting_ns = peer_stats.waiting_ns.value();
+    total.waiting_ns += peer_stats.waiting_ns.value();
+    snapshot.links[peer].waiting_ns = peer_stats.waiting_ns.value();
     snapshot.links[peer].errors = peer_stats.errors.value();
   }
 

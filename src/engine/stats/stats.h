@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
-#include <utility>
 #include <vector>
 
 #include "base/counter.h"
@@ -64,11 +63,17 @@ class Stats {
   // How many calls the next call's time stands for. 0 if that call is not to be timed.
   unsigned next_sample_weight(size_t bytes) noexcept {
     if (bytes >= kMinAlwaysTimedBytes) return 1;
-    return --until_sample_ > 0 ? 0 : until_sample_ = kSamplePeriod;
+    --until_sample_;
+    if (until_sample_ > 0) return 0;
+    until_sample_ = kSamplePeriod;
+    return kSamplePeriod;
   }
   // A sample that was preempted does not stand for more than the time since the last.
   Duration extrapolate(Duration time, unsigned weight, Timestamp now) noexcept {
-    return weight == 1 ? time : std::min(time * weight, now - std::exchange(last_sample_, now));
+    if (weight == 1) return time;
+    const Duration since_last = now - last_sample_;
+    last_sample_ = now;
+    return std::min(time * weight, since_last);
   }
   // For calls that have needed no plan, or have none yet.
   PlanStats& planless() noexcept { return planless_; }

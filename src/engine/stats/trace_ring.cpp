@@ -26,7 +26,11 @@ void TraceRing::add(const Mark& mark) noexcept {
   if (!is_on()) return;
   const std::lock_guard lock(mutex_);
   try {
-    marks_.size() < kCapacity ? marks_.push_back(mark) : static_cast<void>(++dropped_);
+    if (marks_.size() < kCapacity) {
+      marks_.push_back(mark);
+    } else {
+      ++dropped_;
+    }
   } catch (const std::bad_alloc&) {
     ++dropped_;
   }

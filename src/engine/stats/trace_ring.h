@@ -57,7 +57,8 @@ class TraceRing {
   void take_entries(Take take) {
     for (uint64_t next = taken_, end = added_.load(std::memory_order_acquire); next < end;) {
       take(entries_[next % kCapacity]);
-      if (++next % kBatch == 0 || next == end) taken_.store(next, std::memory_order_release);
+      ++next;
+      if (next % kBatch == 0 || next == end) taken_.store(next, std::memory_order_release);
     }
   }
   std::vector<Mark> take_marks();
