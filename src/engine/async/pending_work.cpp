@@ -47,7 +47,8 @@ std::vector<PendingCall> OpGroup::pending_calls() const {
     calls.push_back(operation->as_pending());
   }
   for (const Operation* operation = resumed_; operation; operation = operation->next_active_) {
-    calls.emplace_back(operation->as_pending()).state = PendingCall::State::kActive;
+    calls.push_back(operation->as_pending());
+    calls.back().state = PendingCall::State::kActive;
   }
   for (size_t index = 0; parked_ > 0 && index < operations_.size(); ++index) {
     if (has_parked(operations_[index])) calls.push_back(operations_[index].as_pending());
@@ -99,15 +100,18 @@ BlockedCaller::BlockedCaller(const Cause& cause) noexcept : cause_(cause), threa
     return;  // the thread then counts as running
   }
   const std::lock_guard lock(list_->mutex);
-  wait_id_ = ++list_->waits;
-  next_ = std::exchange(list_->first, this);
+  ++list_->waits;
+  wait_id_ = list_->waits;
+  next_ = list_->first;
+  list_->first = this;
   if (next_) next_->previous_ = this;
 }
 
 BlockedCaller::~BlockedCaller() {
   if (!list_) return;
   const std::lock_guard lock(list_->mutex);
-  (previous_ ? previous_->next_ : list_->first) = next_;
+  BlockedCaller*& link = previous_ ? previous_->next_ : list_->first;
+  link = next_;
   if (next_) next_->previous_ = previous_;
 }
 
@@ -128,7 +132,7 @@ std::vector<BlockedCaller::Copy> BlockedCaller::copy_all() {
   const std::lock_guard lock(list.mutex);
   for (const BlockedCaller* caller = list.first; caller; caller = caller->next_) {
     const Cause& cause = caller->cause_;
-    const HealthMonitor* const drained = cause.drained ? &cause.drained->resources().health_monitor : nullptr;
+    const HealthMonitor* const drained = cause.drained ? &cause.drained->health_monitor() : nullptr;
     Copy& copy = copies.emplace_back();
     copy.thread.thread = caller->thread_;
     copy.thread.wait_id = caller->wait_id_;
@@ -139,7 +143,7 @@ std::vector<BlockedCaller::Copy> BlockedCaller::copy_all() {
     if (!waits_for_thread) copy.thread.op_groups.emplace();
     std::vector<const HealthMonitor*>& held = copy.thread.held_ranks;
     if (drained) held.push_back(drained);
-    for (const CommState* comm_state : cause.held) held.push_back(&comm_state->resources().health_monitor);
+    for (const CommState* comm_state : cause.held) held.push_back(&comm_state->health_monitor());
     for (size_t call = 0; copy.op_group && call < copy.op_group->calls.size(); ++call) {
       held.push_back(copy.op_group->calls[call].rank);
     }

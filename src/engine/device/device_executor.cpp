@@ -45,7 +45,7 @@ gpu::DeviceComm DeviceExecutor::make_comm() const {
   comm.state = state();
   comm.scratch = resources_.scratch.data();
   comm.scratch_bytes = resources_.scratch.size() / channels();
-  comm.slot_bytes = static_cast<uint32_t>(comm_state_.tuner().job_info().max_message_bytes);
+  comm.slot_bytes = static_cast<uint32_t>(comm_state_.plan_cache().tuner().job_info().max_message_bytes);
   comm.channels = channels();
   return comm;
 }
@@ -61,18 +61,19 @@ void DeviceExecutor::add_sequence(Program& program, size_t index) const {
 
 void DeviceExecutor::add_call(Program& program, Launch& launch, Call call) {
   if (only_synchronises(call.collective)) {
-    call.input = call.output = state_.get() + offsetof(gpu::DeviceCommState, barrier_token);
+    call.output = state_.get() + offsetof(gpu::DeviceCommState, barrier_token);
+    call.input = call.output;
     call.in_place = true;
   }
   const auto index = static_cast<uint32_t>(launch.calls.size());
   const Signature signature(call, 0, Signature::agreed_count(call, comm_state_.ranks()));
   Launch::Entry& entry =
       launch.calls.emplace_back(Launch::Entry{signature, nullptr, bytes_of(call, comm_state_.ranks())});
-  if (call.count == 0 && !sends_empty_messages(call.collective)) {
+  if (!needs_plan(call)) {
     return program.count_task(TaskWriter::write_empty(index, program.tasks()));
   }
-  entry.plan = &comm_state_.plan_for(call);
-  if (call.axpby) entry.plan = &comm_state_.variant_of(*entry.plan, platform::Lane::kCollective, true);
+  entry.plan = &comm_state_.plan_cache().plan_for(call);
+  if (call.axpby) entry.plan = &comm_state_.plan_cache().variant_of(*entry.plan, platform::Lane::kCollective, true);
   if (entry.plan->scratch_bytes > resources_.scratch.size() / channels()) {
     throw Error(hcclInternalError, "{} needs more scratch memory than was set aside",
                 algo::describe(entry.plan->shape.choice));
@@ -84,7 +85,7 @@ void DeviceExecutor::add_call(Program& program, Launch& launch, Call call) {
   if (!health_monitor().needs_slow_path()) return;
   for (const PlanStep& step : entry.plan->steps) {
     const auto gone = std::ranges::find_if(step.to, [&](int peer) { return health_monitor().has_left(peer); });
-    if (gone == step.to.end() || !TaskWriter::has_work(*entry.plan, call, step)) continue;
+    if (gone == step.to.end() || !has_work(*entry.plan, call, step)) continue;
     health_monitor().report_peer_gone(*gone, signature.with_seq(static_cast<uint32_t>(completed_collectives() + 1)));
     throw_if_failed();
   }
@@ -111,7 +112,8 @@ std::shared_ptr<Launch> DeviceExecutor::add_comm(Program& program, Batch& batch,
 
   std::optional<size_t> sequence;
   for (const auto& [index, call] : calls) {
-    const bool is_first = std::exchange(sequence, index) != index;
+    const bool is_first = sequence != index;
+    sequence = index;
     if (is_first) add_sequence(program, index);
     if (index != kWindowSequence) {
       add_call(program, *launch, *call);
@@ -149,7 +151,8 @@ void DeviceExecutor::update_counters() const {
 void DeviceExecutor::run_on_host(const Call& call) {
   await_calls();
   OrderedQueue& sequence = comm_state_.queue_of(call);
-  sequence.issued = sequence.finished = completed_collectives();
+  sequence.issued = completed_collectives();
+  sequence.finished = sequence.issued;
   Batch batch;
   batch.add(comm_state_, call);
   auto& engine = process_local<ProgressEngine>();

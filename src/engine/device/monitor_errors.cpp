@@ -43,10 +43,14 @@ void DeviceMonitor::inspect(Time now, bool is_tick) {
   has_changed_ |= find_gone_peers();
   if (has_launches_ && !health_monitor().failure()) has_changed_ |= resources_.links.progress_proxies();
   const uint32_t heartbeat = platform::load_pinned(status().heartbeat);
-  has_changed_ |= std::exchange(heartbeat_, heartbeat) != heartbeat;
+  has_changed_ |= heartbeat_ != heartbeat;
+  heartbeat_ = heartbeat;
   take_completions();
 
-  if (std::exchange(has_changed_, false)) return start_epoch();
+  if (has_changed_) {
+    has_changed_ = false;
+    return start_epoch();
+  }
   if (!report.is_blocked) return;
   if (shutdown_ == Shutdown::kHealthy) {
     health_monitor().fail(
@@ -64,7 +68,7 @@ void DeviceMonitor::report_blocking_peers(const Report& report, Time now, bool i
     if (!is_tick || window_task_ || launch->calls.empty()) return;
     ring_doorbell();
     const Signature first = launch->calls.front().signature.with_seq(report.earlier_collectives + 1);
-    return report_stall(stats_.renumbered(first), comm_state_.resources().rank, now);
+    return report_stall(stats_.renumbered(first), comm_state_.rank(), now);
   }
   const auto call_of = [&](const BlockedCall& blocked_call) {
     return stats_.renumbered(launch->calls.at(blocked_call.call).signature.with_seq(blocked_call.seq));
@@ -104,14 +108,15 @@ void DeviceMonitor::report_stall(Signature call, int peer, Time now) {
 }
 
 void DeviceMonitor::hold_failed_call(Time now) {
-  const int rank = comm_state_.resources().rank;
+  const int rank = comm_state_.rank();
   if (!held_since_) {
     held_since_ = now;
     log(LogLevel::kWarn, "rank {}: a call has failed, and holds its stream until the communicator is aborted: {}", rank,
         health_monitor().failure()->what());
   }
   if (resources_.abort_timeout == Duration::zero() || now - *held_since_ <= resources_.abort_timeout) return;
-  if (!std::exchange(has_trapped_, true)) {
+  if (!has_trapped_) {
+    has_trapped_ = true;
     log(LogLevel::kWarn,
         "rank {}: the communicator was not aborted within HCCL_ABORT_TIMEOUT, so its CUDA context is made to fail",
         rank);

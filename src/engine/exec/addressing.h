@@ -8,6 +8,10 @@
 
 namespace hccl::engine {
 
+constexpr bool is_in_scratch(algo::Buffer buffer) {
+  return buffer == algo::Buffer::kScratch || buffer == algo::Buffer::kOutputStaging;
+}
+
 // The verifier proves that no step writes the input.
 inline std::byte* user_buffer(const Call& call, algo::Buffer buffer) {
   return buffer == algo::Buffer::kInput ? const_cast<std::byte*>(call.input) : call.output;
@@ -76,6 +80,12 @@ class SlicedView : public HostView {
     if (const size_t* counts = pieces(part.read).counts) return counts[piece];
     return std::min(piece_length_, total_length_ - std::min(total_length_, piece * piece_length_));
   }
+  // The elements that `step` moves in all slices together.
+  size_t step_length(const PlanStep& step) const {
+    size_t sum = 0;
+    for (const algo::Part& part : step.parts) sum += piece_length(part);
+    return sum;
+  }
   size_t length(const algo::Part& part) const {
     const size_t end = std::min(piece_length(part), range_.end);
     return std::min(max_length_, end - std::min(end, first_));
@@ -83,7 +93,7 @@ class SlicedView : public HostView {
 
   std::byte* address(algo::Buffer buffer, const algo::Part& part) const {
     const auto piece = static_cast<size_t>(part.piece);
-    if (buffer >= algo::Buffer::kScratch) return scratch_ + slot_in(buffer, part.piece) * plan_.scratch_stride;
+    if (is_in_scratch(buffer)) return scratch_ + slot_in(buffer, part.piece) * plan_.scratch_stride;
     const size_t* offsets = pieces(buffer).offsets;
     return user_buffer(call_, buffer) +
            (offsets ? offsets[piece] * plan_.element_bytes : piece * piece_length_ * plan_.piece_stride(buffer)) +
@@ -107,6 +117,11 @@ class SlicedView : public HostView {
   size_t index_ = 0;
   size_t first_ = range_.begin;
 };
+
+// Whether `step` does anything in this call.
+inline bool has_work(const Plan& plan, const Call& call, const PlanStep& step) {
+  return plan.sends_empty_messages || SlicedView(plan, call, nullptr).step_length(step) > 0;
+}
 
 // The whole of a short call, in which each step moves one piece of the call's own count. This is the latency path.
 class SingleSliceView : public HostView {

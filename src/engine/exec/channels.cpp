@@ -1,5 +1,7 @@
 #include "engine/exec/channels.h"
 
+#include <cassert>
+
 #include "base/arithmetic.h"
 #include "base/process.h"
 #include "platform/wait/backoff.h"
@@ -62,10 +64,11 @@ Channels::Channels(CommState& comm_state)
 }
 
 void Channels::start(Plan& plan, const Call& call, Signature signature, size_t count) {
+  assert(count > 1 && count <= channels_.size());
   unfinished_.clear();
   for (size_t index = 0; index < count; ++index) {
     const platform::Lane lane = platform::lane_of_channel(plan.shape.lane, index);
-    Plan& its_plan = index == 0 ? plan : comm_state_.variant_of(plan, lane, plan.shape.applies_axpby);
+    Plan& its_plan = index == 0 ? plan : comm_state_.plan_cache().variant_of(plan, lane, plan.shape.applies_axpby);
     if (!its_plan.connected && its_plan.connect(comm_state_.resources().connector)) {
       throw Error(hcclInternalError, "channel {} cannot reach a peer that channel 0 has reached", index);
     }
@@ -83,6 +86,7 @@ void Channels::start(Plan& plan, const Call& call, Signature signature, size_t c
 }
 
 platform::Progress Channels::advance(size_t slices, unsigned polls) noexcept {
+  assert(!unfinished_.empty());
   may_spin_ = budget_.may_spin && polls > 1;
   for (Channel* channel : unfinished_) {
     channel->slices_left = slices;
@@ -177,9 +181,6 @@ platform::Progress Channels::help_others(size_t thread, unsigned polls) noexcept
   return progress;
 }
 
-bool Channels::must_stop() const noexcept {
-  const HealthMonitor& health_monitor = comm_state_.resources().health_monitor;
-  return is_blocked_ || has_fault_ || (health_monitor.needs_slow_path() && health_monitor.failure());
-}
+bool Channels::must_stop() const noexcept { return is_blocked_ || has_fault_ || comm_state_.failure(); }
 
 }  // namespace hccl::engine

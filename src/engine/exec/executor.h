@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cassert>
+
 #include "engine/call/signature.h"
 #include "engine/exec/addressing.h"
 
@@ -13,7 +15,7 @@ namespace hccl::engine {
 //
 //   receive   peek() at each input's message, and check its signature and size against this call's
 //   produce   reduce or copy, into the outlet's buffer or into this rank's own memory
-//   send      offer() tries a zero-copy send (rendezvous); else reserve() gives a buffer to copy into (eager).
+//   send      try_zero_copy() sends from the caller's memory (rendezvous); else reserve() gives a buffer (eager).
 //             The inputs are then released, and commit() sends the message.
 //
 // The slices form a software pipeline. At tick t, each step in turn works on slice t - lag:
@@ -26,7 +28,7 @@ namespace hccl::engine {
 // backpressure. advance() then returns, and the next one repeats that step: `tick_` and `step_` are the whole position.
 // After the last tick the executor flushes its outlets, so it is done only once no link reads the caller's buffers.
 //
-// It throws nothing and reports nothing. It stops at a Fault, which its Operation passes on to the HealthMonitor.
+// It throws nothing and reports nothing. It stops at a Fault, which its PlanOp passes on to the HealthMonitor.
 class Executor {
  public:
   enum class Fault : uint8_t { kNone, kMismatch, kZeroCopyCancelled };
@@ -39,7 +41,9 @@ class Executor {
         range_(range),
         expected_(signature.label()),
         needs_flush_(plan.capabilities.queues_messages),
-        peer_(plan.own_rank) {}
+        peer_(plan.own_rank) {
+    assert(plan.connected);
+  }
 
   // Polls up to `polls` times for a message before it returns. It is never done after a fault.
   platform::Progress advance(unsigned polls) noexcept;
@@ -50,9 +54,6 @@ class Executor {
   bool awaits_slice() const noexcept { return tick_ == allowed_slices_; }
   void allow_slice() noexcept { ++allowed_slices_; }
   bool progress_outlets() const noexcept;
-
-  // Whether `step` does anything in this call.
-  bool has_work(const PlanStep& step) const noexcept;
 
   // Whether the step at `index` has work left, and no message from `input` to start on.
   bool is_starved(size_t index, const PlanStep::Input& input) const noexcept;

@@ -1,5 +1,7 @@
 #include "engine/exec/op_group.h"
 
+#include <cassert>
+
 #include "platform/wait/backoff.h"
 
 namespace hccl::engine {
@@ -9,17 +11,27 @@ inline Operation** OpGroup::link_operation(Operation& operation, Operation* prev
                                            Operation** end) noexcept {
   operation.previous_ = previous;
   operation.turn_ = previous ? previous->turn_ : turn;
-  operation.seq_ = (previous ? previous->seq_ : turn) + operation.calls_;
+  OpBody& op = operation.body();
+  op.set_seq((previous ? previous->body().seq() : turn) + op.calls());
   Operation* ahead = previous;
-  while (ahead && ahead->role_.lane != operation.role_.lane) ahead = ahead->previous_;
-  *(ahead ? &ahead->successor_ : std::exchange(end, &operation.next_active_)) = &operation;
-  return end;
+  while (ahead && ahead->body().lane() != op.lane()) ahead = ahead->previous_;
+  if (ahead) {
+    ahead->successor_ = &operation;
+    return end;
+  }
+  *end = &operation;
+  return &operation.next_active_;
 }
 
 void OpGroup::replace(const Operation& ended, Operation** link) noexcept {
-  if (ended.successor_) *std::exchange(link, &ended.successor_->next_active_) = ended.successor_;
-  for (Operation* previous = nullptr; Operation & operation : ended.continuation_) {
-    link = link_operation(operation, std::exchange(previous, &operation), ended.turn_, link);
+  if (ended.successor_) {
+    *link = ended.successor_;
+    link = &ended.successor_->next_active_;
+  }
+  Operation* previous = nullptr;
+  for (Operation& operation : ended.continuation_) {
+    link = link_operation(operation, previous, ended.turn_, link);
+    previous = &operation;
   }
   *link = ended.next_active_;
 }
@@ -28,10 +40,10 @@ OpGroup::OpGroup(std::span<Operation> operations) noexcept : operations_(operati
   Operation** end = &active_;
   for (Operation& operation : operations) {
     OrderedQueue& queue = *operation.queue_;
-    Operation* const previous = operation.is_ordered() ? std::exchange(queue.last_in_group, &operation) : nullptr;
-    end = link_operation(operation, previous, queue.issued, end);
-    queue.issued += operation.calls_;
-    if (operation.tagged_recv_) operation.comm_state().tag_matcher().post(*operation.tagged_recv_, *this, operation);
+    end = link_operation(operation, operation.is_ordered_ ? queue.last_in_group : nullptr, queue.issued, end);
+    if (operation.is_ordered_) queue.last_in_group = &operation;
+    queue.issued += operation.body().calls();
+    if (auto* const receive = std::get_if<TaggedRecvOp>(&operation.body_)) receive->post(*this, operation);
   }
   for (Operation* operation = active_; operation; operation = operation->next_active_) {
     operation->queue_->last_in_group = nullptr;
@@ -45,21 +57,24 @@ void OpGroup::cancel(const Error& cause) noexcept {
 }
 
 void OpGroup::resume(Operation& operation) noexcept {
+  assert(parked_ > 0);
   if (is_parked()) on_resume();
   --parked_;
-  operation.next_active_ = std::exchange(resumed_, &operation);
+  operation.next_active_ = resumed_;
+  resumed_ = &operation;
 }
 
 inline void OpGroup::activate_resumed() noexcept {
   while (Operation* const operation = resumed_) {
     resumed_ = operation->next_active_;
-    operation->next_active_ = std::exchange(active_, operation);
+    operation->next_active_ = active_;
+    active_ = operation;
   }
 }
 
 inline bool OpGroup::park_until_turn(Operation& operation) noexcept {
   const OrderedQueue& queue = *operation.queue_;
-  const bool awaits_turn = turn_queue && operation.is_ordered() && queue.finished < operation.turn_;
+  const bool awaits_turn = turn_queue && operation.is_ordered_ && queue.finished < operation.turn_;
   return awaits_turn && turn_queue->park(*this, operation, queue, operation.turn_);
 }
 
@@ -86,9 +101,8 @@ platform::Progress OpGroup::advance(unsigned polls) noexcept {
     }
   }
   activate_resumed();
-  return !active_ && parked_ == 0 ? platform::Progress::kDone
-         : moved                  ? platform::Progress::kMoved
-                                  : platform::Progress::kBlocked;
+  if (!active_ && parked_ == 0) return platform::Progress::kDone;
+  return moved ? platform::Progress::kMoved : platform::Progress::kBlocked;
 }
 
 void OpGroup::check_stalls(Time now) noexcept {
@@ -107,7 +121,7 @@ void OpGroup::add_doorbells(std::pmr::vector<platform::Doorbell*>& doorbells) co
 bool OpGroup::prefers_sleep() const noexcept {
   bool is_any_running = false;
   for (const Operation* operation = active_; operation; operation = operation->next_active_) {
-    if (operation->is_running_ && !operation->prefers_sleep_) return false;
+    if (operation->is_running_ && !operation->body().prefers_sleep()) return false;
     is_any_running |= operation->is_running_;
   }
   return is_any_running;
@@ -116,7 +130,7 @@ bool OpGroup::prefers_sleep() const noexcept {
 Duration OpGroup::max_sleep() const noexcept {
   constexpr Duration kSleepWhileThrottled = std::chrono::microseconds(200);
   for (const Operation* operation = active_; operation; operation = operation->next_active_) {
-    if (operation->throttle_.is_throttled()) return kSleepWhileThrottled;
+    if (operation->body().is_throttled()) return kSleepWhileThrottled;
   }
   return kWatchdogPeriod;
 }
@@ -126,14 +140,16 @@ void OpGroup::run() noexcept {
   platform::Backoff backoff(active_->comm_state().may_spin());
   Time next_tick;
   std::optional<BlockedCaller> blocked;
-  for (platform::Progress progress = advance(backoff.polls()); progress != platform::Progress::kDone;) {
-    if (progress == platform::Progress::kMoved) backoff.reset();
-    if (prefers_sleep()) {
-      if (progress == platform::Progress::kMoved) sched_yield();  // between slices
-      progress = progress == platform::Progress::kMoved ? advance() : sleep(next_tick, blocked);
+  platform::Progress progress = advance(backoff.polls());
+  while (progress != platform::Progress::kDone) {
+    const bool has_moved = progress == platform::Progress::kMoved;
+    const bool busy_polls = !prefers_sleep();
+    if (has_moved) backoff.reset();
+    if (has_moved && !busy_polls) sched_yield();  // between slices
+    if (has_moved || (busy_polls && backoff.pause())) {
+      progress = advance(busy_polls ? backoff.polls() : 1);
     } else {
-      progress = progress == platform::Progress::kMoved || backoff.pause() ? advance(backoff.polls())
-                                                                           : sleep(next_tick, blocked);
+      progress = sleep(next_tick, blocked);
     }
   }
 }
@@ -142,7 +158,10 @@ void OpGroup::run() noexcept {
   if (const Time now = Clock::now(); now >= next_tick) {
     check_stalls(now);
     // The first tick publishes nothing, because a short wait reaches it too.
-    if (next_tick != Time()) (blocked ? *blocked : blocked.emplace()).publish(*this);
+    if (next_tick != Time()) {
+      if (!blocked) blocked.emplace();
+      blocked->publish(*this);
+    }
     for (Operation* operation = active_; operation; operation = operation->next_active_) {
       operation->comm_state().check_for_interrupt();
     }
@@ -152,10 +171,12 @@ void OpGroup::run() noexcept {
   try {
     SmallVector<platform::Doorbell*> doorbells;
     add_doorbells(doorbells.items);
-    platform::sleep_unless_ready(doorbells.items, max_sleep(),
-                                 [&] { return (progress = advance()) != platform::Progress::kBlocked; });
+    platform::sleep_unless_ready(doorbells.items, max_sleep(), [&] {
+      progress = advance();
+      return progress != platform::Progress::kBlocked;
+    });
   } catch (...) {
-    active_->comm_state().resources().health_monitor.fail(current_error());
+    active_->comm_state().health_monitor().fail(current_error());
   }
   return progress == platform::Progress::kBlocked ? advance() : progress;
 }

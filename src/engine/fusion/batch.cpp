@@ -1,14 +1,14 @@
 #include "engine/fusion/batch.h"
 
 #include <algorithm>
+#include <cassert>
 #include <tuple>
 
 namespace hccl::engine {
 namespace {
 
 bool is_to_self(const BoundCall& entry) {
-  return is_point_to_point(entry.call.collective) && !is_rma(entry.call) &&
-         entry.call.root == entry.comm_state->resources().rank;
+  return is_point_to_point(entry.call.collective) && !is_rma(entry.call) && entry.call.root == entry.comm_state->rank();
 }
 
 [[noreturn]] void reject_unpaired(const Call& call) {
@@ -35,7 +35,8 @@ void pair_send_and_recv(Call& send, Call& receive) {
 void Batch::copy_array(const size_t*& array, int ranks) {
   if (!array) return;
   if (arrays_used_ == arrays_.size()) arrays_.emplace_back();
-  std::vector<size_t>& copy = arrays_[arrays_used_++];
+  std::vector<size_t>& copy = arrays_[arrays_used_];
+  ++arrays_used_;
   copy.assign(array, array + ranks);
   array = copy.data();
 }
@@ -46,7 +47,7 @@ void Batch::add(CommState& comm_state, const Call& call) {
     copy_array(pieces->counts, comm_state.ranks());
     copy_array(pieces->offsets, comm_state.ranks());
   }
-  const int rank = comm_state.resources().rank;
+  const int rank = comm_state.rank();
   for_each_access(call, rank, comm_state.ranks(), [&](const BufferAccess& access) { memory_.add(access.begin); });
   if (call.envelope.source) memory_.add(call.envelope.source);
   entries_.push_back({&comm_state, kept});
@@ -82,7 +83,8 @@ void Batch::clear() {
   unpaired_.clear();
   hazards_.clear();
   memory_.clear();
-  is_critical_ = is_graph_ = false;
+  is_critical_ = false;
+  is_graph_ = false;
   fusion_buffers_.clear();
   fused_.clear();
   votes_.clear();
@@ -133,17 +135,21 @@ void Batch::prepare_fused_ops() {
   const std::span fused_ops = fusion_plan_.fused_ops();
   fused_op_ends_.clear();
   for (size_t start = 0; const FusionPlan::FusedOp& fused_op : fused_ops) {
-    fused_op_ends_.push_back(std::exchange(start, start + fused_op.calls));
+    fused_op_ends_.push_back(start);
+    start += fused_op.calls;
   }
   members_.resize(entries_.size());
   for (size_t call = 0; call < entries_.size(); ++call) {
-    members_[fused_op_ends_[fusion_plan_.fused_op_of(call)]++] = &entries_[call].call;
+    size_t& end = fused_op_ends_[fusion_plan_.fused_op_of(call)];
+    members_[end] = &entries_[call].call;
+    ++end;
   }
   operation_of_fused_op_.resize(fused_ops.size());
   fusion_buffers_.reserve(std::min(fused_ops.size(), entries_.size() - fused_ops.size()));
   prerequisites_.reserve(fusion_plan_.dependency_count() + hazards_.size());
   votes_.reserve(fusion_plan_.comms().size());
-  (is_graph_ ? operations_ : fused_).reserve(fused_ops.size());
+  std::vector<Operation>& operations = is_graph_ ? operations_ : fused_;
+  operations.reserve(fused_ops.size());
 }
 
 void Batch::add_fused_op(size_t number, std::vector<Operation>& operations) {
@@ -152,13 +158,17 @@ void Batch::add_fused_op(size_t number, std::vector<Operation>& operations) {
   for (const FusionPlan::Dependency& dependency : dependencies) {
     prerequisites_.push_back(operation_of_fused_op_[dependency.earlier]);
   }
-  const std::span members = std::span(members_).first(fused_op_ends_[number]).last(fused_op.calls);
-  FusionBuffer* const fusion_buffer =
-      fused_op.calls > 1 ? &fusion_buffers_.emplace_back(members, fused_op.digest) : nullptr;
+  assert(operations.size() < operations.capacity());  // others point at its elements
+  const OpRole role{fused_op.lane, std::span(prerequisites_).last(dependencies.size()), is_critical_};
   const auto& [comm_state, call] = entries_[fused_op.first_call];
-  operation_of_fused_op_[number] = &operations.emplace_back(
-      *comm_state, fusion_buffer ? fusion_buffer->call() : call,
-      Operation::Role{fusion_buffer, fused_op.lane, std::span(prerequisites_).last(dependencies.size()), is_critical_});
+  if (fused_op.calls > 1) {
+    const std::span members = std::span(members_).first(fused_op_ends_[number]).last(fused_op.calls);
+    FusionBuffer& buffer = fusion_buffers_.emplace_back(members, fused_op.digest);
+    operations.emplace_back(*comm_state, buffer, role);
+  } else {
+    operations.emplace_back(*comm_state, call, role);
+  }
+  operation_of_fused_op_[number] = &operations.back();
 }
 
 void Batch::add_vote(const FusionPlan::PerComm& per_comm) {
@@ -170,8 +180,8 @@ void Batch::add_vote(const FusionPlan::PerComm& per_comm) {
   }
   FusionVote& vote = votes_.emplace_back(*per_comm.comm_state, per_comm.digest, entries_,
                                          std::span(fused_).subspan(earlier_ops), is_critical_);
-  operations_.emplace_back(*per_comm.comm_state, vote.barrier(),
-                           Operation::Role{.lane = platform::Lane::kVote, .is_critical = is_critical_, .vote = &vote});
+  operations_.emplace_back(*per_comm.comm_state, vote,
+                           OpRole{.lane = platform::Lane::kVote, .is_critical = is_critical_});
 }
 
 bool Batch::has_hazard(const CommState* comm_state) const {
@@ -195,9 +205,10 @@ void Batch::add_plain_operations() {
     for (; hazard != hazards_.end() && hazard->later == index; ++hazard) {
       prerequisites_.push_back(operation_of_call_[hazard->earlier]);
     }
-    operation_of_call_[index] = &operations_.emplace_back(
+    operations_.emplace_back(
         *entry.comm_state, entry.call,
-        Operation::Role{.prerequisites = std::span(prerequisites_).subspan(first), .is_critical = is_critical_});
+        OpRole{.prerequisites = std::span(prerequisites_).subspan(first), .is_critical = is_critical_});
+    operation_of_call_[index] = &operations_.back();
   }
 }
 
@@ -229,12 +240,12 @@ double Batch::estimate_microseconds() {
     CommState& comm_state = operation.comm_state();
     const Call& call = operation.call();
     // While the progress thread drives, it may change the tuner.
-    const algo::Tuner& tuner =
-        comm_state.queued > 0 || comm_state.on_device() ? comm_state.resources().tuner : comm_state.tuner();
+    const algo::Tuner& tuner = comm_state.queued > 0 || comm_state.on_device() ? comm_state.resources().tuner
+                                                                               : comm_state.plan_cache().tuner();
+    const algo::Workload workload = workload_of(call, comm_state.ranks());
     double& total = totals[&comm_state.queue_of(call)];
-    total += is_point_to_point(call.collective)
-                 ? tuner.cost_of_transfer(comm_state.workload_of(call), comm_state.resources().rank, call.root)
-                 : tuner.estimate_microseconds(comm_state.workload_of(call), call.op);
+    total += is_point_to_point(call.collective) ? tuner.cost_of_transfer(workload, comm_state.rank(), call.root)
+                                                : tuner.estimate_microseconds(workload, call.op);
     max_total = std::max(max_total, total);
   };
   std::ranges::for_each(seal(), add);

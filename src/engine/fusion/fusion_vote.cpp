@@ -1,5 +1,9 @@
 #include "engine/fusion/fusion_vote.h"
 
+#include <cassert>
+
+#include "engine/call/service_coll.h"
+
 namespace hccl::engine {
 
 FusionVote::FusionVote(CommState& comm_state, uint64_t digest, std::span<const BoundCall> calls,
@@ -9,21 +13,21 @@ FusionVote::FusionVote(CommState& comm_state, uint64_t digest, std::span<const B
       calls_(calls),
       fused_(fused),
       is_critical_(is_critical),
-      barrier_{.collective = Collective::kBarrier,
-               .in_place = true,
-               .count = 1,
-               .input = &comm_state.barrier_token,
-               .output = &comm_state.barrier_token} {
+      barrier_(service_coll::barrier(Collective::kBarrier, comm_state.barrier_token)) {
   for (const BoundCall& bound : calls) {
-    if (covers(bound) && own_calls_++ == 0) first_call_ = &bound.call;
+    if (!covers(bound)) continue;
+    if (!first_call_) first_call_ = &bound.call;
+    ++own_calls_;
   }
+  assert(first_call_ && !fused.empty());
 }
 
 std::span<Operation> FusionVote::continuation(bool has_passed) {
   if (has_passed) return fused_;
+  assert(plain_.empty());
   plain_.reserve(own_calls_);
   for (const BoundCall& bound : calls_) {
-    if (covers(bound)) plain_.emplace_back(*comm_state_, bound.call, Operation::Role{.is_critical = is_critical_});
+    if (covers(bound)) plain_.emplace_back(*comm_state_, bound.call, OpRole{.is_critical = is_critical_});
   }
   return plain_;
 }
