@@ -17,7 +17,7 @@ using Duration = SteadyClock::duration;
 //
 // Linux does not report how long a process was stopped. So this clock follows the steady clock, but advances by at
 // most kMaxStep between two readings by any threads. A thread that waits for a deadline must therefore read it at least
-// every kMaxSleep, as `sleep_time_until` and `wait_until` do.
+// every kMaxSleep, as `sleep_time_until`, `wait_until` and `poll_until` do.
 struct Clock {
   using duration = Duration;
   using rep = duration::rep;

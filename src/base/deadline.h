@@ -16,10 +16,14 @@ struct Deadline {
   const std::atomic<bool>& aborted;
   std::function<void()> check{};  // throws if there is another reason to stop
 
-  // Throws if the communicator has been aborted, or `check` throws. Otherwise gives the time at which to check again.
-  Time check_and_next_poll() const {
+  void throw_if_cancelled() const {
     if (aborted) throw Error(hcclInvalidUsage, "init was aborted");
     if (check) check();
+  }
+
+  // The same, and then gives the time at which to check again.
+  Time check_and_next_poll() const {
+    throw_if_cancelled();
     return Clock::now() + kPollInterval;
   }
 };

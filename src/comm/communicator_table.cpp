@@ -1,5 +1,6 @@
 #include "comm/communicator_table.h"
 
+#include "base/poll_until.h"
 #include "engine/async/progress.h"
 
 namespace hccl::comm {
@@ -49,15 +50,14 @@ void CommunicatorTable::CommLock::destroy() {
 }
 
 bool CommunicatorTable::destroy_when_free(hcclComm_t handle, Time deadline) {
-  for (; Clock::now() < deadline; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+  return poll_until(deadline, std::chrono::milliseconds(1), [&] {
     try {
       CommLock(handle).destroy();
       return true;
     } catch (const Error& error) {
-      if (error.code() != hcclInvalidUsage) return true;  // the holder has destroyed it
+      return error.code() != hcclInvalidUsage;  // any other error means that the holder has destroyed it
     }
-  }
-  return false;
+  });
 }
 
 void CommunicatorTable::close_notices(hcclComm_t handle) {

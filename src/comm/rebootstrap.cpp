@@ -157,7 +157,7 @@ Recovery recover(Session& parent, const Deadline& deadline) {
     try {
       recovery.session = rebootstrap(parent, recovery.members, number, parent.settings(), deadline);
     } catch (const Error& error) {
-      deadline.check_and_next_poll();
+      deadline.throw_if_cancelled();
       failure = error;
     }
   }

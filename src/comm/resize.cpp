@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <optional>
+
+#include "base/poll_until.h"
 #include "base/text.h"
 #include "comm/init.h"
 #include "comm/rebootstrap.h"
@@ -81,14 +84,17 @@ auto with_fatal_errors(Body body) {
 
 // Waits for the CommLock. A call on another thread releases it as soon as it sees the failure.
 CommLock lock_when_free(hcclComm_t handle) {
-  for (const Time end = Clock::now() + std::chrono::seconds(5);;
-       std::this_thread::sleep_for(std::chrono::microseconds(200))) {
+  std::optional<CommLock> comm_lock;
+  poll_until(Clock::now() + std::chrono::seconds(5), std::chrono::microseconds(200), [&] {
     try {
-      return CommLock(handle);
+      comm_lock.emplace(handle);
     } catch (const Error& error) {
-      if (error.code() != hcclInvalidUsage || Clock::now() > end) throw;
+      if (error.code() != hcclInvalidUsage) throw;
     }
-  }
+    return comm_lock.has_value();
+  });
+  if (!comm_lock) return CommLock(handle);  // the last attempt, whose error is the caller's
+  return std::move(*comm_lock);
 }
 
 // Call it once `ancestor` has begun recovery. Afterwards no call and no peer's put touches the buffers of `ancestor` or

@@ -66,7 +66,8 @@ net::FramedSocket EndpointListener::connect(std::string_view addresses, std::str
                                             const Settings& settings, const Deadline& deadline) {
   const net::Secret secret = secret_of(token);
   const std::vector<net::Route> routes = routes_to_endpoint(addresses, settings);
-  for (Duration pause = 1ms;; pause = std::min<Duration>(2 * pause, 100ms)) {
+  Duration pause = 1ms;
+  while (true) {
     net::Dialer dialer(routes, secret, kAnyEndpoint);
     if (std::optional<net::FramedSocket> framed_socket = dialer.finish(deadline)) {
       framed_socket->post({});  // the Acceptor waits for a first frame
@@ -81,8 +82,9 @@ net::FramedSocket EndpointListener::connect(std::string_view addresses, std::str
     if (Clock::now() >= deadline.expiry) {
       throw Error(hcclRemoteError, "no endpoint has answered in time at {}; check that it runs", dialer.report());
     }
-    deadline.check_and_next_poll();
+    deadline.throw_if_cancelled();
     std::this_thread::sleep_for(pause);
+    pause = std::min<Duration>(2 * pause, 100ms);
   }
 }
 

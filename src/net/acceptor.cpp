@@ -48,7 +48,8 @@ void Acceptor::accept_clients() {
     if (evict_unauthenticated(kHelloGracePeriod)) return;
     listen_again_ = Clock::now() + kPauseWithoutDescriptors;
     // With descriptors used up, accept() fails even if nobody is waiting.
-    if (std::ranges::all_of(clients_, &Client::is_authenticated) && await(listener_.socket(), POLLIN, {})) throw;
+    const bool is_anyone_waiting = poll_one(listener_.socket().get(), POLLIN) != 0;
+    if (is_anyone_waiting && std::ranges::all_of(clients_, &Client::is_authenticated)) throw;
   }
 }
 

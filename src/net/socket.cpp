@@ -122,7 +122,7 @@ Fd start_connecting(const Address& to, const Address& from, int type, int& error
 }
 
 int connection_state(const Fd& socket) {
-  if (!await(socket, POLLOUT, {})) return EINPROGRESS;
+  if (poll_one(socket.get(), POLLOUT) == 0) return EINPROGRESS;
   int error_number = 0;
   socklen_t length = sizeof error_number;
   getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error_number, &length);
@@ -131,13 +131,13 @@ int connection_state(const Fd& socket) {
 
 pid_t peer_process(const Fd& socket) { return peer_credentials(socket).pid; }
 
-bool await(const Fd& socket, short events, Time deadline) {
-  pollfd watched{socket.get(), events, 0};
+short poll_one(int descriptor, short events, Time deadline) noexcept {
+  pollfd watched{descriptor, events, 0};
   while (true) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(sleep_time_until(deadline)).count();
     const int ready = poll(&watched, 1, static_cast<int>(left));
-    if (ready > 0) return true;
-    if (ready < 0 ? errno != EINTR : left == 0) return false;
+    if (ready > 0) return watched.revents;
+    if (ready < 0 ? errno != EINTR : left == 0) return 0;
   }
 }
 

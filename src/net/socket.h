@@ -36,7 +36,11 @@ int connection_state(const Fd& socket);
 // Returns the peer's pid in this process's PID namespace, or 0 if it is not visible there.
 pid_t peer_process(const Fd& socket);
 
-bool await(const Fd& socket, short events, Time deadline);
+// poll() for one descriptor. Gives the events that have occurred, or 0 at the deadline. By default it does not wait.
+short poll_one(int descriptor, short events, Time deadline = {}) noexcept;
+inline bool await(const Fd& socket, short events, Time deadline) {
+  return poll_one(socket.get(), events, deadline) != 0;
+}
 
 // Frames on a stream socket.
 class FramedSocket {

@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "net/socket.h"
+
 namespace hccl::tcp {
 namespace {
 
@@ -63,7 +65,7 @@ size_t ResumableSocket::send(std::span<iovec> pieces) noexcept {
   const std::lock_guard lock(mutex_);
   if (!is_flowing() || has_bad_address_) return 0;
   // Filling a short queue as fast as it drains would take a whole CPU, one packet at a time.
-  if (pollfd room{socket_.get(), POLLOUT, 0}; is_short_queue_full_ && poll(&room, 1, 0) == 0) return 0;
+  if (is_short_queue_full_ && net::poll_one(socket_.get(), POLLOUT) == 0) return 0;
   size_t wanted = 0;
   for (const iovec& piece : pieces) wanted += piece.iov_len;
   if (wanted > replay_buffer_.free_bytes()) {
@@ -160,8 +162,8 @@ bool ResumableSocket::has_hung_up() const noexcept {
   if (has_bad_address_) return false;  // so that the call fails for that reason, and not for the peer's absence
   if (state_ == State::kEnded || has_peer_closed_ || receive_error_) return true;
   if (state_ != State::kOpen || is_relayed_ || count_left_ > 0) return false;
-  pollfd watched{socket_.get(), POLLRDHUP, 0};
-  return poll(&watched, 1, 0) > 0 && (watched.revents & POLLERR) == 0;
+  const short events = net::poll_one(socket_.get(), POLLRDHUP);
+  return events != 0 && (events & POLLERR) == 0;
 }
 
 bool ResumableSocket::is_quiescent() noexcept {
@@ -186,8 +188,7 @@ pollfd ResumableSocket::event(short kind) const {
 void ResumableSocket::drain_relay() noexcept {
   const uint64_t taken = received_ - (drained_.size() - drained_taken_);
   const bool is_idle = std::exchange(taken_at_last_check_, taken) == taken;
-  pollfd input{socket_.get(), POLLIN, 0};
-  if (is_idle && poll(&input, 1, 0) > 0) wanted_ = std::max(wanted_, taken + kMaxUnaskedReadAhead);
+  if (is_idle && net::poll_one(socket_.get(), POLLIN) != 0) wanted_ = std::max(wanted_, taken + kMaxUnaskedReadAhead);
 }
 
 ResumableSocket::Condition ResumableSocket::check_condition() noexcept {

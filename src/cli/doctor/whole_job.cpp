@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <thread>
 
 #include "../job.h"
 #include "base/config/setting_table.h"
+#include "base/poll_until.h"
 #include "base/text.h"
 #include "comm/plugins/registry.h"
 #include "control/bootstrap/oob_root.h"
@@ -132,11 +132,11 @@ std::vector<Finding> try_links(comm::Session& session, int rank) {
   const auto transport_to = [&](int peer) { return session.bus().reach(peer, platform::Lane::kCollective); };
   // Ranks that have no trouble are already waiting in the next out-of-band allgather.
   const Time deadline = Clock::now() + std::min(kLinkCheckTimeout, session.settings().connect_timeout / 2);
-  while (std::ranges::count_if(
-             peers, [&](int peer) { return !transport_to(peer) && !session.watchdog().has_left(peer); }) > 0 &&
-         !session.watchdog().failure() && Clock::now() < deadline) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
+  const auto is_awaited = [&](int peer) { return !transport_to(peer) && !session.watchdog().has_left(peer); };
+  poll_until(deadline, std::chrono::milliseconds(10), [&] {
+    // Every peer is asked for, because that is what starts its connection.
+    return std::ranges::count_if(peers, is_awaited) == 0 || session.watchdog().failure() != nullptr;
+  });
   if (const Error* failure = session.watchdog().failure()) throw Error(*failure);
 
   std::vector<Finding> findings;

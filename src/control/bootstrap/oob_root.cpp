@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/poll_until.h"
 #include "base/process.h"
 #include "net/socket_state.h"
 
@@ -42,14 +43,17 @@ void OobViaRoot::shut_down_root(const BootstrapHandle& bootstrap_handle, const S
 
 void OobViaRoot::open_root() {
   net::Listener listener;
-  for (const Time end = Clock::now() + kMaxTransientRefusal; !listener;) {
+  poll_until(Clock::now() + kMaxTransientRefusal, Deadline::kPollInterval, [&] {
     try {
       listener = bootstrap_handle_.listen(settings_);
+      return true;
     } catch (const Error& error) {
-      if (error.code() != hcclSystemError || Clock::now() >= end) throw;
-      std::this_thread::sleep_until(deadline_.check_and_next_poll());
+      if (error.code() != hcclSystemError) throw;
+      deadline_.throw_if_cancelled();
+      return false;
     }
-  }
+  });
+  if (!listener) listener = bootstrap_handle_.listen(settings_);  // the last attempt, whose error is the caller's
   // The address that the other ranks use for the root need not work from this host.
   if (bootstrap_handle_.listen_mode == BootstrapHandle::ListenMode::kOnInterfaces) {
     bootstrap_handle_.addresses = {net::usable_interfaces(settings_).front().address.with_port(listener.port())};

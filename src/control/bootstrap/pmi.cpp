@@ -9,13 +9,14 @@
 #include <climits>
 #include <cstdlib>
 #include <mutex>
-#include <thread>
 
+#include "base/poll_until.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "control/bootstrap/job_identity.h"
 #include "control/bootstrap/pmix_client.h"
 #include "net/interfaces.h"
+#include "net/socket.h"
 
 namespace hccl::control {
 namespace {
@@ -43,16 +44,16 @@ class PmiConnection {
   std::string read_line() const {
     constexpr size_t kMaxLineBytes = 4096;
     std::string line;
-    for (char letter = 0; line.size() < kMaxLineBytes; line += letter) {
-      pollfd watched{socket_, POLLIN, 0};
-      while (poll(&watched, 1, 100) <= 0 && Clock::now() < deadline_) {
-      }
+    while (line.size() < kMaxLineBytes) {
+      net::poll_one(socket_, POLLIN, deadline_);
+      char letter = 0;
       if (recv(socket_, &letter, 1, MSG_DONTWAIT) != 1) {
         throw Error(hcclRemoteError,
                     "not all ranks reached init in time, or mpirun has gone; check that every rank runs, or raise "
                     "HCCL_CONNECT_TIMEOUT");
       }
       if (letter == '\n') break;
+      line += letter;
     }
     return line;
   }
@@ -137,11 +138,12 @@ std::string key_through(const PmixClient& client, int rank, const Settings& sett
   const std::string name = "hccl-key-" + client.job();
   // An earlier program of this job may have published one.
   if (rank == 0 && client.look_up(name) == "" && !client.publish(name, random_key())) return "";
-  for (const Time deadline = Clock::now() + settings.connect_timeout; Clock::now() < deadline;) {
-    const std::optional<std::string> key = client.look_up(name);
-    if (key != "") return key.value_or("");
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  }
+  std::optional<std::string> key;
+  const bool has_answer = poll_until(Clock::now() + settings.connect_timeout, std::chrono::milliseconds(50), [&] {
+    key = client.look_up(name);
+    return key != "";
+  });
+  if (has_answer) return key.value_or("");
   throw Error(hcclRemoteError, "rank 0 did not join init in time; check that it runs, or raise HCCL_CONNECT_TIMEOUT");
 }
 

@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <thread>
+#include <optional>
 
+#include "base/poll_until.h"
 #include "base/process.h"
 #include "base/serialize.h"
 
@@ -12,20 +13,23 @@ namespace hccl::control {
 // The writer may be caught half way, so a table that is malformed after one that was not ready is read again.
 topology::RankTable await_table(const std::string& path, Duration timeout) {
   const Time deadline = Clock::now() + timeout;
-  for (int retries_left = 0;; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
+  std::optional<topology::RankTable> table;
+  int retries_left = 0;
+  poll_until(deadline, std::chrono::milliseconds(100), [&] {
     try {
-      if (std::optional<topology::RankTable> table = topology::RankTable::read(path)) return std::move(*table);
+      table = topology::RankTable::read(path);
       retries_left = 20;
     } catch (const Error&) {
-      if (retries_left-- == 0 || Clock::now() >= deadline) throw;
-      continue;
+      if (retries_left == 0 || Clock::now() >= deadline) throw;
+      --retries_left;
     }
-    if (Clock::now() < deadline) continue;
-    throw Error(
-        hcclRemoteError,
-        "{}: status is still \"initializing\" after {:.4g} s; check what fills it in, or raise HCCL_CONNECT_TIMEOUT",
-        path, to_seconds(timeout));
-  }
+    return table.has_value();
+  });
+  if (table) return std::move(*table);
+  throw Error(
+      hcclRemoteError,
+      "{}: status is still \"initializing\" after {:.4g} s; check what fills it in, or raise HCCL_CONNECT_TIMEOUT",
+      path, to_seconds(timeout));
 }
 
 std::vector<Assignment> place_in(const topology::RankTable& table, int rank) {

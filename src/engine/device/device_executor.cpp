@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/log.h"
+#include "base/poll_until.h"
 #include "base/process.h"
 #include "engine/async/progress.h"
 
@@ -131,13 +132,12 @@ void DeviceExecutor::throw_if_failed() {
 }
 
 void DeviceExecutor::await_completions() {
-  while (monitor_->has_direct_launches() && !health_monitor().failure()) {
-    std::this_thread::sleep_for(kCallersPollPeriod);
-  }
+  poll_until(Time::max(), kCallersPollPeriod,
+             [&] { return !monitor_->has_direct_launches() || health_monitor().failure(); });
 }
 
 void DeviceExecutor::await_calls() {
-  while (launcher_->is_busy() && !health_monitor().failure()) std::this_thread::sleep_for(kCallersPollPeriod);
+  poll_until(Time::max(), kCallersPollPeriod, [&] { return !launcher_->is_busy() || health_monitor().failure(); });
   update_counters();
   await_completions();  // which a device that has failed never gives, so the watchdog ends this wait
 }
@@ -165,10 +165,8 @@ void DeviceExecutor::shut_down() noexcept {
   monitor_->shut_down(has_failed ? DeviceMonitor::Shutdown::kFailed : DeviceMonitor::Shutdown::kHealthy);
   if (monitor_->has_launches()) {
     std::this_thread::sleep_for(std::chrono::nanoseconds(2 * gpu::kMaxCommandAgeNs));
-    const Time end = Clock::now() + kMaxDrainTime;
-    while (monitor_->has_launches() && launcher_->is_busy() && Clock::now() < end) {
-      std::this_thread::sleep_for(kCallersPollPeriod);
-    }
+    poll_until(Clock::now() + kMaxDrainTime, kCallersPollPeriod,
+               [&] { return !monitor_->has_launches() || !launcher_->is_busy(); });
   }
   // One pass ends the monitor's hook, and by the next the progress thread has released the communicator.
   for (int pass = 0; pass < 2; ++pass) process_local<ProgressEngine>().await_pass(kMaxDrainTime);
