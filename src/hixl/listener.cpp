@@ -73,8 +73,8 @@ net::FramedSocket EndpointListener::connect(std::string_view addresses, std::str
       framed_socket->post({});  // the Acceptor waits for a first frame
       return std::move(*framed_socket);
     }
-    if (dialer.refusal() == net::HelloStatus::kNoCommonProtocol) {
-      throw Error(hcclInvalidUsage, "{} shares no protocol version with this end; use one hccl release", addresses);
+    if (dialer.refusal() == net::HelloStatus::kWrongVersion) {
+      throw Error(hcclInvalidUsage, "{} has another protocol version than this end; use one hccl release", addresses);
     }
     if (dialer.refusal() && dialer.has_failed()) {
       reject("{} does not take this token, or is no endpoint; check the address and the token", addresses);

@@ -18,7 +18,7 @@ std::string describe(HelloStatus status) {
   switch (status) {
     case HelloStatus::kWrongJob: return "another job is there";
     case HelloStatus::kWrongRank: return "another rank is there";
-    case HelloStatus::kNoCommonProtocol: return "its release of hccl shares no protocol with this one";
+    case HelloStatus::kWrongVersion: return "its release of hccl has another protocol version";
     case HelloStatus::kAccepted: break;
   }
   return "";

@@ -7,18 +7,20 @@
 namespace hccl::net {
 namespace {
 
-// These two layouts never change, so that any two releases can compare their protocol versions.
+// Of the control protocol. Both ends must have the same.
+constexpr uint16_t kProtocolVersion = 3;
+
+// These two layouts never change, so that any two releases can tell that their protocol versions differ.
 struct Hello {
   uint32_t magic;
-  uint16_t oldest_protocol;
-  uint16_t newest_protocol;
+  uint32_t protocol_version;
   Secret secret;
   int64_t target_rank;
 };
 
 struct HelloReply {
   uint32_t magic;
-  uint16_t newest_protocol;  // both ends go on in the older of their two
+  uint16_t protocol_version;
   uint16_t status;
 };
 
@@ -29,7 +31,7 @@ Secret random_secret() { return {random_word(), random_word()}; }
 Secret secret_from(std::string_view words) { return {fingerprint(words), fingerprint(fmt::format("{}hccl", words))}; }
 
 std::string make_hello(const Secret& secret, int target_rank) {
-  return encode(Hello{kMagic, kMinProtocolVersion, kMaxProtocolVersion, secret, target_rank});
+  return encode(Hello{kMagic, kProtocolVersion, secret, target_rank});
 }
 
 std::optional<HelloStatus> check_hello(std::string_view frame, const Secret& secret, int target_rank) {
@@ -38,18 +40,18 @@ std::optional<HelloStatus> check_hello(std::string_view frame, const Secret& sec
   if (hello.magic != kMagic) return std::nullopt;
   if (hello.secret != secret) return HelloStatus::kWrongJob;
   if (hello.target_rank != target_rank) return HelloStatus::kWrongRank;
-  const bool overlaps = hello.oldest_protocol <= kMaxProtocolVersion && hello.newest_protocol >= kMinProtocolVersion;
-  return overlaps ? HelloStatus::kAccepted : HelloStatus::kNoCommonProtocol;
+  if (hello.protocol_version != kProtocolVersion) return HelloStatus::kWrongVersion;
+  return HelloStatus::kAccepted;
 }
 
 std::string make_hello_reply(HelloStatus status) {
-  return encode(HelloReply{kMagic, kMaxProtocolVersion, static_cast<uint16_t>(status)});
+  return encode(HelloReply{kMagic, kProtocolVersion, static_cast<uint16_t>(status)});
 }
 
 std::optional<HelloStatus> read_hello_reply(std::string_view frame) {
   if (frame.size() != sizeof(HelloReply)) return std::nullopt;
   const auto answer = Reader(frame).get<HelloReply>();
-  if (answer.magic != kMagic || answer.status > static_cast<uint16_t>(HelloStatus::kNoCommonProtocol)) {
+  if (answer.magic != kMagic || answer.status > static_cast<uint16_t>(HelloStatus::kWrongVersion)) {
     return std::nullopt;
   }
   return static_cast<HelloStatus>(answer.status);

@@ -1,7 +1,7 @@
 #pragma once
 
 // The authenticating handshake that opens every SOCK_STREAM connection. The client sends a hello with the job's secret,
-// its protocol versions and the rank that it wants, and the listener replies with a HelloStatus. The listener reads
+// its protocol version and the rank that it wants, and the listener replies with a HelloStatus. The listener reads
 // nothing else until it has accepted the hello. Dialer is the client's side, and Acceptor the listener's.
 
 #include <array>
@@ -20,7 +20,7 @@ constexpr uint32_t kMagic = 0x6c636368;  // "hccl"
 constexpr int kBootstrapRootId = -1;
 constexpr size_t kMaxHelloBytes = 64;  // also bounds the reply
 
-enum class HelloStatus : uint8_t { kAccepted, kWrongJob, kWrongRank, kNoCommonProtocol };
+enum class HelloStatus : uint8_t { kAccepted, kWrongJob, kWrongRank, kWrongVersion };
 
 std::string make_hello(const Secret& secret, int target_rank);
 // Returns nothing for a frame that is not a hello.

@@ -96,7 +96,7 @@ class SafeComm {
     return !has_in_flight_;
   }
   // Call this after issuing the calls of `pending`. close() waits for them only if `is_awaited_by_peer`.
-  void track(std::shared_ptr<AsyncWork> pending, bool is_awaited_by_peer = true);
+  void track(std::shared_ptr<AsyncWork> pending, bool is_awaited_by_peer);
   void reap_completed();
   void await_in_flight();
 

@@ -134,9 +134,9 @@ void OobViaRoot::on_closed(bool was_reset) {
 }
 
 void OobViaRoot::check_dialer() {
-  if (dialer_.refusal() == net::HelloStatus::kNoCommonProtocol) {
+  if (dialer_.refusal() == net::HelloStatus::kWrongVersion) {
     give_up(Error(hcclInvalidUsage,
-                  "the root shares no protocol version with rank {}; use one hccl release on all ranks", rank_));
+                  "the root has another protocol version than rank {}; use one hccl release on all ranks", rank_));
   }
   const bool is_refusal_final = !is_root_on_network() || (is_root_open_already() && dialer_.refusal());
   // An exit closes or resets the old connection. While that is only unanswered, a refusal is another path's firewall.
