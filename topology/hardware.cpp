@@ -83,7 +83,7 @@ void add(const Hardware& host, hwloc_obj_t object, int cache_level, std::vector<
 Hardware::Distance Hardware::distance_to(const std::string& nic, const CpuSet& cpus) const {
   hwloc_topology_t topology = topology_.get();
   const std::string name = nic.substr(0, nic.find(':'));
-  for (hwloc_obj_t device = nullptr; (device = hwloc_get_next_osdev(topology, device)) != nullptr;) {
+  for (hwloc_obj_t device = hwloc_get_next_osdev(topology, nullptr); device; device = device->next_cousin) {
     if (!is_nic(device) || name != device->name) continue;
     hwloc_obj_t home = hwloc_get_non_io_ancestor_obj(topology, device);
     if ((to_cpus(home->cpuset) & cpus).any()) return Distance::kLocal;
@@ -95,7 +95,7 @@ Hardware::Distance Hardware::distance_to(const std::string& nic, const CpuSet& c
 
 std::vector<std::string> Hardware::nearest_nics(const CpuSet& cpus) const {
   std::map<Distance, std::vector<std::string>> nics;
-  for (hwloc_obj_t device = nullptr; (device = hwloc_get_next_osdev(topology_.get(), device)) != nullptr;) {
+  for (hwloc_obj_t device = hwloc_get_next_osdev(topology_.get(), nullptr); device; device = device->next_cousin) {
     if (is_nic(device)) nics[distance_to(device->name, cpus)].emplace_back(device->name);
   }
   return nics.empty() ? std::vector<std::string>() : nics.begin()->second;

@@ -15,7 +15,7 @@ namespace {
 // The smallest object of a type that has some of `cpus`, unless it lacks others.
 hwloc_obj_t holder_of(hwloc_topology_t topology, hwloc_obj_type_t type, hwloc_const_cpuset_t cpus) {
   hwloc_obj_t smallest = nullptr;
-  for (hwloc_obj_t object = nullptr; (object = hwloc_get_next_obj_by_type(topology, type, object)) != nullptr;) {
+  for (hwloc_obj_t object = hwloc_get_next_obj_by_type(topology, type, nullptr); object; object = object->next_cousin) {
     if (hwloc_bitmap_intersects(object->cpuset, cpus) == 0) continue;
     if (!smallest || hwloc_bitmap_weight(object->cpuset) < hwloc_bitmap_weight(smallest->cpuset)) smallest = object;
   }

@@ -163,8 +163,9 @@ Site site_of(std::span<const Placement> ranks, const DeclaredHost& each) {
   const auto host = std::make_shared<const DeclaredHost>(each);
   Site::Part top;
   std::map<std::string_view, size_t> pods;
-  for (int rank = 0; const Placement& place : ranks) {
-    if (place.host != rank++ || place.super_pod.empty()) continue;
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    const Placement& place = ranks[rank];
+    if (place.host != static_cast<int>(rank) || place.super_pod.empty()) continue;
     const auto [pod, is_new] = pods.try_emplace(place.super_pod, top.parts.size());
     if (is_new) top.parts.push_back({"superpod " + place.super_pod});
     top.parts[pod->second].parts.push_back({place.host_name, host});

@@ -178,7 +178,8 @@ class TableReader {
       const std::optional<TableField> first = instance.find("rank_id");
       if (first) next_rank = first->integer(kMaxRanksInTable);
       instance["devices"].for_each([&](const TableField& device) {
-        add_device(take_rank(static_cast<size_t>(next_rank++), first.value_or(device)), server, device);
+        add_device(take_rank(static_cast<size_t>(next_rank), first.value_or(device)), server, device);
+        ++next_rank;
       });
     });
     check_count(group, "server_num", servers.size(), "instance_list");

@@ -17,14 +17,18 @@ std::string_view check_nesting(std::string_view text, const std::string& path) {
   std::string_view latest_key;
   for (size_t at = 0, depth = 0; at < text.size(); ++at) {
     if (text[at] == '"') {
-      const size_t start = ++at;
+      ++at;
+      const size_t start = at;
       while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2U : 1U;
       latest_text = text.substr(start, at - start);
     } else if (text[at] == ':') {
       latest_key = latest_text;
     } else if (text[at] == ']' || text[at] == '}') {
       depth -= depth > 0 ? 1 : 0;
-    } else if ((text[at] == '[' || text[at] == '{') && ++depth > TableField::kMaxNestingDepth) {
+    } else if (text[at] == '[' || text[at] == '{') {
+      ++depth;
+    }
+    if (depth > TableField::kMaxNestingDepth) {
       reject("{} has more than {} levels of nesting, which is the limit", path, TableField::kMaxNestingDepth);
     }
   }

@@ -66,10 +66,12 @@ void infer_bundle_and_kinds(std::span<Schedule> schedules, Collective collective
 
   // A forwarding step sends the kind that it received, so a chain of such steps needs several passes to converge.
   const std::vector<MatchedMessage> messages = match_messages(schedules);
-  for (bool has_changed = true; std::exchange(has_changed, false);) {
+  for (bool has_changed = true; has_changed;) {
+    has_changed = false;
     for (const auto& [sender, source] : messages) {
       const ValueKind kind = produced_kind(*sender);
-      has_changed |= std::exchange(source->kind, kind) != kind;
+      has_changed |= source->kind != kind;
+      source->kind = kind;
     }
   }
 }

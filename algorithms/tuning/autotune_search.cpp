@@ -90,7 +90,8 @@ void AutotuneSearch::report(std::span<const double> times) {
     candidate.score += round_score(candidate.ratios.back());
     is_decided &= candidate.score <= kScoreToReject || candidate.score >= kScoreToAccept;
   }
-  if (++rounds_ < kMaxRoundsPerPhase && !is_decided) return plan_round();
+  ++rounds_;
+  if (rounds_ < kMaxRoundsPerPhase && !is_decided) return plan_round();
   end_phase(kScoreToAccept);
   start_next_phase();
 }

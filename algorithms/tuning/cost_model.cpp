@@ -180,7 +180,7 @@ class CostSimulation {
   void advance(int rank) {
     Rank& self = ranks_[static_cast<size_t>(rank)];
     const std::vector<Step>& steps = schedules_[static_cast<size_t>(rank)].steps;
-    for (; self.step < steps.size(); ++self.step, self.sources_received = 0) {
+    for (; self.step < steps.size(); ++self.step) {
       const Step& step = steps[self.step];
       const auto long_parts =
           std::ranges::count_if(step.parts, [&](const Part& part) { return part.piece < long_pieces_; });
@@ -196,6 +196,7 @@ class CostSimulation {
       max_lag_ = std::max(max_lag_, step.lag);
       self.spend(work_of(step, elements));
       send(rank, step, elements);
+      self.sources_received = 0;
     }
   }
 

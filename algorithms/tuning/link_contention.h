@@ -18,7 +18,10 @@ class LinkContention {
     topology::Medium medium() const { return medium_; }
     bool has_message() const { return taken_ < arrivals_.size(); }
     // Consumes the oldest message, and gives its arrival time.
-    double take() { return arrivals_[taken_++]; }
+    double take() {
+      ++taken_;
+      return arrivals_[taken_ - 1];
+    }
 
    private:
     friend class LinkContention;

@@ -36,7 +36,9 @@ const Choice& OnlineSearch::choice_for(uint64_t seq) {
 bool OnlineSearch::observe(double seconds) {
   // The first call of a trial is not timed: it warms up its plan, and absorbs the skew that the previous trial left.
   if (calls_in_round_ % calls_per_trial_ != 0) times_.at(calls_in_round_ / calls_per_trial_) += seconds;
-  return search_ && ++calls_in_round_ == search_->round().size() * calls_per_trial_;
+  if (!search_) return false;
+  ++calls_in_round_;
+  return calls_in_round_ == search_->round().size() * calls_per_trial_;
 }
 
 void OnlineSearch::resume(uint64_t seq) {

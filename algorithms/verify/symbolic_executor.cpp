@@ -128,7 +128,7 @@ class SymbolicExecutor {
     Rank& self = at(rank);
     const std::vector<Step>& steps = steps_of(rank);
     bool moved = false;
-    for (; !self.done; ++self.tick, self.step = 0) {
+    for (; !self.done; ++self.tick) {
       bool slices_left = false;
       for (const Step& step : steps) slices_left |= self.tick - step.lag < scenario_.slices;
       self.done = !slices_left;
@@ -143,6 +143,7 @@ class SymbolicExecutor {
         }
         moved = true;
       }
+      self.step = 0;
     }
     return moved;
   }
@@ -314,7 +315,9 @@ class SymbolicExecutor {
         reject("overwrites piece {} while a zero-copy send may be reading it", part.piece);
       }
     }
-    (self.memory[target] = value).writer = self.step;
+    Value& stored = self.memory[target];
+    stored = value;
+    stored.writer = self.step;
   }
 
   void check_result(int rank, int piece, int slice) {

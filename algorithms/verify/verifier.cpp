@@ -84,7 +84,8 @@ std::string list_pieces(std::span<const int> pieces) {
   std::vector<std::string> runs;
   size_t next = 0;
   while (next < sorted.size() && runs.size() < kMaxListedRuns) {
-    const int first = sorted[next++];
+    const int first = sorted[next];
+    ++next;
     while (next < sorted.size() && sorted[next] - 1 == sorted[next - 1]) ++next;
     runs.push_back(sorted[next - 1] == first ? std::to_string(first) : fmt::format("{}-{}", first, sorted[next - 1]));
   }

@@ -192,7 +192,8 @@ hcclResult_t hcclRedOpCreatePreMulSum(hcclRedOp_t* op, void* scalar, hcclDataTyp
     const DataType type = engine::to_type(datatype);
     engine::Scalar factor{.location = required(scalar, "scalar")};
     if (residence == hcclScalarHostImmediate) {
-      std::memcpy(factor.value.data(), std::exchange(factor.location, nullptr), info(type).size);
+      std::memcpy(factor.value.data(), factor.location, info(type).size);
+      factor.location = nullptr;
     } else if (residence != hcclScalarDevice) {
       reject("residence {} is not a hcclScalarResidence_t", static_cast<int>(residence));
     }

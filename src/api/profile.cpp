@@ -45,7 +45,11 @@ hcclResult_t hcclGetMetricsText(hcclComm_t comm, const char** text) {
       session.catch_up_with_device();
       metrics.add(session.comm_stats());
     };
-    comm ? comm::CommunicatorTable::with_session(comm, add) : comm::CommunicatorTable::for_each_session(add);
+    if (comm) {
+      comm::CommunicatorTable::with_session(comm, add);
+    } else {
+      comm::CommunicatorTable::for_each_session(add);
+    }
     kept = metrics.text();
     *text = kept.c_str();
   });

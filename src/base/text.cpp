@@ -113,7 +113,8 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
   for (const char letter : from) {
-    size_t diagonal = row[0]++;
+    size_t diagonal = row[0];
+    ++row[0];
     for (size_t column = 1; column < row.size(); ++column) {
       const size_t replaced = diagonal + (letter == to[column - 1] ? 0 : 1);
       diagonal = row[column];

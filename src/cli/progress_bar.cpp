@@ -33,7 +33,8 @@ void ProgressBar::print(std::string_view line) {
 }
 
 void ProgressBar::erase() noexcept {
-  if (std::exchange(is_drawn_, false)) (void)std::fputs("\r\033[K", stderr);
+  if (is_drawn_) (void)std::fputs("\r\033[K", stderr);
+  is_drawn_ = false;
 }
 
 }  // namespace hccl::cli

@@ -12,7 +12,9 @@ hcclComm_t CommunicatorTable::add(std::unique_ptr<Communicator> communicator) {
     const std::lock_guard lock(slot.mutex);
     if (slot.state != 0) continue;
     slot.communicator = std::move(communicator);
-    return as_handle<hcclComm_t>(slot.state = (next_serial() * kSlots + index) * 2);
+    const uint64_t state = (next_serial() * kSlots + index) * 2;
+    slot.state = state;
+    return as_handle<hcclComm_t>(state);
   }
   throw Error(hcclSystemError, "a process can have {} communicators; destroy those that it no longer uses", kSlots);
 }

@@ -41,7 +41,11 @@ void disconnect_all() {
     while (!has_ended && Clock::now() < deadline) {
       has_ended = end.wait_for(sleep_time_until(deadline)) == std::future_status::ready;
     }
-    has_ended ? thread.join() : thread.detach();
+    if (has_ended) {
+      thread.join();
+    } else {
+      thread.detach();
+    }
   } catch (...) {
     // The peers then count this rank as failed.
   }

@@ -71,7 +71,8 @@ hcclResult_t create(std::span<hcclComm_t> handles, const std::function<void()>& 
     return CallGroup::run_in_group(add);
   } catch (...) {
     for (hcclComm_t& handle : handles) {
-      if (handle) CommunicatorTable::abort(std::exchange(handle, nullptr));
+      hcclComm_t added = std::exchange(handle, nullptr);
+      if (added) CommunicatorTable::abort(added);
     }
     throw;
   }

@@ -13,7 +13,8 @@ void Profiler::start() {
 
 void Profiler::stop() {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(is_running_, false)) throw Error(hcclInvalidUsage, "the profiler is not running; start it first");
+  if (!is_running_) throw Error(hcclInvalidUsage, "the profiler is not running; start it first");
+  is_running_ = false;
   if (const std::shared_ptr<Session> session = session_.lock()) session->tracer().stop(*file_);
   file_->throw_if_failed();
 }
@@ -21,7 +22,10 @@ void Profiler::stop() {
 void Profiler::close() {
   const std::lock_guard lock(mutex_);
   if (const std::shared_ptr<Session> session = session_.lock()) {
-    if (std::exchange(is_running_, false)) session->tracer().stop(*file_);
+    if (is_running_) {
+      is_running_ = false;
+      session->tracer().stop(*file_);
+    }
     session->tracer().forget(*file_);
   }
   file_->throw_if_failed();

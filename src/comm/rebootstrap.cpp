@@ -148,11 +148,15 @@ Recovery recover(Session& parent, const Deadline& deadline) {
       control::OobViaControl(parent.recovery_service(), members, number, {}, deadline)
           .await_all_leaving(parent.settings().host_timeout);
       return recovery;
-    } else if (++failed_attempts == kMaxFailedAttempts) {
+    } else {
+      ++failed_attempts;
+    }
+    if (failed_attempts == kMaxFailedAttempts) {
       throw failure.value_or(Error(hcclRemoteError, "another rank cannot set up the new communicator; see its error"));
     }
     failure.reset();
-    if (recovery.session) std::exchange(recovery.session, nullptr)->watchdog().leave(control::PeerExit::kAborted);
+    if (recovery.session) recovery.session->watchdog().leave(control::PeerExit::kAborted);
+    recovery.session.reset();
     recovery.members = std::move(members);
     try {
       recovery.session = rebootstrap(parent, recovery.members, number, parent.settings(), deadline);

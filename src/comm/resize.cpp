@@ -218,7 +218,10 @@ Recovered recover(hcclComm_t parent) {
 
   Recovered recovered{nullptr, std::vector<int>(static_cast<size_t>(comm_lock->ranks()), -1), recovery.completed_calls};
   int next = 0;
-  for (const int member : recovery.members) recovered.new_ranks[static_cast<size_t>(member)] = next++;
+  for (const int member : recovery.members) {
+    recovered.new_ranks[static_cast<size_t>(member)] = next;
+    ++next;
+  }
   const int rank = recovery.session->comm_state().resources().rank;
   old.notices().post(hcclNoticeRecovered, rank,
                      fmt::format("rank {} goes on as rank {} of {}; all have completed call {}", parent_state.rank(),

@@ -29,7 +29,8 @@ class Completion {
   void complete_one(const Error* failure) noexcept {
     const std::lock_guard lock(mutex_);
     if (failure && !failure_) failure_ = *failure;
-    if (--pending_ == 0) changed_.notify_all();
+    --pending_;
+    if (pending_ == 0) changed_.notify_all();
   }
 
   // False unless all have ended in time. Once they have, it throws the first failure, if there is one.

@@ -66,7 +66,10 @@ void Connection::end(std::string_view how) noexcept {
       }
     }
     wireup_.session.reset();
-    if (std::exchange(wireup_.probe, nullptr)) platform::device_backend().run_deferred_frees();
+    if (wireup_.probe) {
+      wireup_.probe.reset();
+      platform::device_backend().run_deferred_frees();
+    }
   });
 }
 

@@ -81,19 +81,26 @@ void Endpoint::start_accept_task(net::FramedSocket framed_socket) {
 // their handles, so that they can still report why they ended.
 void Endpoint::reap_ended() {
   constexpr size_t kMaxEndedIncoming = 1024;
-  accept_tasks_.remove_if(
-      [](AcceptTask& accept_task) { return accept_task.has_ended && (accept_task.thread.join(), true); });
+  accept_tasks_.remove_if([](AcceptTask& accept_task) {
+    if (!accept_task.has_ended) return false;
+    accept_task.thread.join();
+    return true;
+  });
   for (const auto& connection : connections()) {
     if (!connection->failure()) continue;
     connection->end("has ended");
-    connection->is_incoming() ? ended_incoming_.push_back(connection->handle())
-                              : ended_outgoing_.push_back(connection->handle());
+    if (connection->is_incoming()) {
+      ended_incoming_.push_back(connection->handle());
+    } else {
+      ended_outgoing_.push_back(connection->handle());
+    }
     const std::lock_guard lock(mutex_);
     std::erase(connections_, connection);
   }
   std::erase_if(ended_outgoing_, [](hixlPeer_t handle) { return !HandleMap<Connection>::has(handle); });
-  for (; ended_incoming_.size() > kMaxEndedIncoming; ended_incoming_.pop_front()) {
+  while (ended_incoming_.size() > kMaxEndedIncoming) {
     HandleMap<Connection>::remove(ended_incoming_.front());
+    ended_incoming_.pop_front();
   }
 }
 
@@ -113,7 +120,8 @@ void Endpoint::serve() noexcept {
         start_accept_task(std::move(accepted.connection));
       }
     } catch (...) {
-      if (!std::exchange(has_warned, true)) {
+      if (!has_warned) {
+        has_warned = true;
         log(LogLevel::kWarn, "the endpoint at {} cannot accept a connection: {}", address(), current_error().what());
       }
       std::this_thread::sleep_for(std::chrono::milliseconds(20));

@@ -20,7 +20,8 @@ size_t checked_field(const char* name, int value, int min_value, int max_value) 
 // Rows that follow each other at both ends become one, and so do such pieces.
 void append(std::vector<Piece>& pieces, Piece piece) {
   if (piece.local_stride == piece.row_bytes && piece.stride == piece.row_bytes) {
-    piece.row_bytes *= std::exchange(piece.rows, 1);
+    piece.row_bytes *= piece.rows;
+    piece.rows = 1;
   }
   Piece* const last = pieces.empty() ? nullptr : &pieces.back();
   if (last && last->rows == 1 && piece.rows == 1 && last->offset + last->row_bytes == piece.offset &&

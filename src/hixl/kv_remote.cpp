@@ -23,7 +23,8 @@ Loads ask_for_loads(std::span<const std::shared_ptr<KvRemote>> decoders, Duratio
       if (!rpcs[index]->await(std::max(deadline - Clock::now(), Duration::zero()))) continue;
       loads.emplace(Reader(rpcs[index]->response).get<uint64_t>(), index);
     } catch (const Error& error) {
-      if (++failures == decoders.size()) throw Error(hcclRemoteError, "no decoder can take work: {}", error.what());
+      ++failures;
+      if (failures == decoders.size()) throw Error(hcclRemoteError, "no decoder can take work: {}", error.what());
     }
   }
   return loads;

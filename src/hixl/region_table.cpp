@@ -42,7 +42,8 @@ RegionTable::Entry RegionTable::add(Entry entry, std::span<const std::span<std::
   entry.buffers = buffers.size();
   entry.bytes = buffers.front().size();
   for (Key key = entry.key; rma::MemoryRegion & region : regions) {
-    region.key = key++;
+    region.key = key;
+    ++key;
     region.peers_may_read = (rights & HIXL_READ) != 0;
     region.peers_may_write = (rights & HIXL_WRITE) != 0;
     if (region.peers_may_write && !region.is_writable) {

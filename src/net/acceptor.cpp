@@ -70,7 +70,8 @@ bool Acceptor::read_from(Client& client, std::vector<Accepted>& accepted) {
   }
   const std::optional<HelloStatus> status = check_hello(*frame, secret_, target_rank_);
   if (status) client.connection.post(make_hello_reply(*status));
-  return client.is_authenticated = status == HelloStatus::kAccepted;
+  client.is_authenticated = status == HelloStatus::kAccepted;
+  return client.is_authenticated;
 }
 
 }  // namespace hccl::net

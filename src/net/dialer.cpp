@@ -121,7 +121,12 @@ std::optional<Dialer::Success> Dialer::advance() {
     }
     const bool is_due = attempts_.empty() || Clock::now() >= last_start_ + head_start(has_connected());
     if (!is_due || has_failed()) return std::nullopt;
-    next_route_ < routes_.size() ? start(next_route_++) : retry_failed_routes();
+    if (has_tried_all()) {
+      retry_failed_routes();
+    } else {
+      ++next_route_;
+      start(next_route_ - 1);
+    }
   }
 }
 

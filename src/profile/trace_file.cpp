@@ -43,7 +43,10 @@ std::shared_ptr<TraceFile> TraceFile::open(std::string_view pattern, int rank) {
   const std::lock_guard lock(traces.mutex);
   std::erase_if(traces.by_path, [](const auto& entry) { return entry.second.expired(); });
   std::shared_ptr<TraceFile> file = traces.by_path[path].lock();
-  if (!file) traces.by_path[path] = file = std::make_shared<TraceFile>(path, rank);
+  if (!file) {
+    file = std::make_shared<TraceFile>(path, rank);
+    traces.by_path[path] = file;
+  }
   return file;
 }
 

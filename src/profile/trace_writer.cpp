@@ -76,15 +76,14 @@ int TraceWriter::model_of(const engine::Plan& plan, size_t count) {
   int& model = models_[{shape.collective, shape.type, shape.choice, shape.root, algo::size_class(count)}];
   if (model != 0) return model;
   const algo::Workload workload{shape.collective, shape.type, algo::tuned_count(count)};
-  algo::Candidate best{shape.choice, 0};
-  double predicted = 0;
+  const double predicted = is_point_to_point(shape.collective)
+                               ? tuner_.cost_of_transfer(workload, identity_.rank, shape.root)
+                               : tuner_.cost(shape.choice, workload);
+  algo::Candidate best{shape.choice, predicted};
   if (!is_point_to_point(shape.collective)) {
-    best.microseconds = predicted = tuner_.cost(shape.choice, workload);
     for (const algo::Candidate& candidate : tuner_.candidates(workload, shape.op)) {
       if (candidate.microseconds < best.microseconds) best = candidate;
     }
-  } else {
-    best.microseconds = predicted = tuner_.cost_of_transfer(workload, identity_.rank, shape.root);
   }
   model = file_->next_number();
   print(R"({}{{"ph":"M","name":"hccl_model","pid":{},"args":{{"model":{},"bytes":{},"us":{:.3f},"best":"{}",)"
@@ -111,7 +110,8 @@ const std::string& TraceWriter::event_prefix_of(const CallKey& key) {
       protocol, path);
   if (shape.collective != Collective::kAllToAllV) event_prefix += fmt::format(R"("model":{},)", model_of(plan, count));
   if (is_point_to_point(shape.collective)) event_prefix += fmt::format(R"("peer":{},)", shape.root);
-  return event_prefixes_[key] = event_prefix + R"("call":)";
+  event_prefix += R"("call":)";
+  return event_prefixes_.insert_or_assign(key, std::move(event_prefix)).first->second;
 }
 
 void TraceWriter::print_microseconds(Duration time) {

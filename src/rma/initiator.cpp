@@ -9,7 +9,8 @@ bool RequestState::is_rpc() const {
 }
 
 void RequestState::end(const Error* error) noexcept {
-  if (on_end) std::exchange(on_end, {})(error);
+  const auto callback = std::exchange(on_end, {});
+  if (callback) callback(error);
 }
 
 void Initiator::add(std::shared_ptr<RequestState> request_state) {
@@ -61,7 +62,7 @@ void Initiator::launch(const std::shared_ptr<RequestState>& request_state) {
 
 bool Initiator::launch_from(RequestQueue& queue) {
   bool moved = false;
-  for (; !queue.empty(); moved = true) {
+  while (!queue.empty()) {
     RequestState& request_state = *queue.front();
     if (request_state.refusal || request_state.fragmenter.is_done()) {
       request_state.is_queued = false;
@@ -72,13 +73,15 @@ bool Initiator::launch_from(RequestQueue& queue) {
     } else {
       break;
     }
+    moved = true;
   }
   return moved;
 }
 
 void Initiator::take_response(const Fragment& response) {
   if (responses_ == in_flight_.size()) throw Malformed();
-  InFlight& in_flight = in_flight_[responses_++];
+  InFlight& in_flight = in_flight_[responses_];
+  ++responses_;
   if (response.header.transfer != in_flight.request_state->number) throw Malformed();
   if (response.header.result == hcclSuccess) {
     in_flight.response = response.text;

@@ -43,7 +43,8 @@ bool RegionCache::has_zero_copy_pending() const {
 
 RegionCache::Evicted RegionCache::evict_deregistered() {
   Evicted found;
-  if (!std::exchange(may_have_deregistered_, false)) return found;
+  if (!may_have_deregistered_) return found;
+  may_have_deregistered_ = false;
   std::erase_if(entries_, [&](const auto& entry) {
     const std::shared_ptr<CachedRegion>& cached = entry.second;
     if (!cached->region->is_deregistered) return false;

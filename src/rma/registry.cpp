@@ -19,7 +19,8 @@ std::vector<Mapped> read_memory_map() {
   std::vector<Mapped> map;
   std::ifstream file("/proc/self/maps");
   char dash = 0;
-  for (Mapped next; file >> std::hex >> next.start >> dash >> next.end >> next.rights; map.push_back(next)) {
+  for (Mapped next; file >> std::hex >> next.start >> dash >> next.end >> next.rights;) {
+    map.push_back(next);
     file.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
   }
   return map;
@@ -36,12 +37,13 @@ std::vector<MemoryRegion> probe_host_memory(std::span<const std::span<std::byte>
     MemoryRegion& region = regions.emplace_back(MemoryRegion{.memory = memory});
     const auto start = reinterpret_cast<uintptr_t>(memory.data());
     auto next = std::ranges::upper_bound(map, start, {}, &Mapped::end);
-    for (uintptr_t at = start; !map.empty() && at - start < memory.size(); at = next++->end) {
+    for (uintptr_t at = start; !map.empty() && at - start < memory.size(); ++next) {
       if (next == map.end() || next->start > at || !next->rights.starts_with('r')) {
         reject("the {} bytes at {} are not all host memory that this process can read", memory.size(),
                static_cast<const void*>(memory.data()));
       }
       region.is_writable &= next->rights.starts_with("rw");
+      at = next->end;
     }
   }
   return regions;

@@ -44,10 +44,11 @@ void Fragmenter::put_checks_first() {
 
 bool Fragmenter::take(const Segment& segment, const Piece& piece, Output& output) {
   std::vector<Extent>& extents = output.fragment.extents;
-  for (; row_ < piece.rows; row_ += taken_of_row_ == 0 ? extents.back().rows : 0) {
+  while (row_ < piece.rows) {
     if (extents.size() == limits_.extents) return false;
     if (!moves_data(segment.kind)) {
       extents.push_back({segment.key, 0, piece.row_bytes, 1, 0});
+      ++row_;
       continue;
     }
     const size_t free_bytes = limits_.bytes - output.bytes;
@@ -60,6 +61,7 @@ bool Fragmenter::take(const Segment& segment, const Piece& piece, Output& output
         {&segment.local, piece.local_offset + row_ * piece.local_stride + taken_of_row_, piece.local_stride});
     output.bytes += rows * row_bytes;
     taken_of_row_ = (taken_of_row_ + row_bytes) % piece.row_bytes;
+    if (taken_of_row_ == 0) row_ += rows;
   }
   row_ = 0;
   return true;

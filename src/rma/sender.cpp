@@ -70,7 +70,8 @@ bool Sender::send_fragment(PendingSend& pending_send) {
   std::byte* const slot = outlet_.reserve(pending_send.fragment.encoded_bytes());
   if (!slot) return false;
   pending_send.fragment.encode(slot);
-  return pending_send.has_begun = true;
+  pending_send.has_begun = true;
+  return true;
 }
 
 // A slice that does not compress is sent as it is, which the receiver tells by its size.
@@ -79,7 +80,11 @@ std::span<const std::byte> Sender::compress(PendingSend& pending_send) {
   compress_buffer_.resize(env_.slice_limits.max_message_bytes);
   packed_.resize(env_.slice_limits.max_message_bytes);
   const bool is_in_one_place = rows && !rows->is_on_device();
-  is_in_one_place ? pending_send.sg_list.skip() : gather(pending_send, packed_.data());
+  if (is_in_one_place) {
+    pending_send.sg_list.skip();
+  } else {
+    gather(pending_send, packed_.data());
+  }
   const std::byte* const plain = is_in_one_place ? address : packed_.data();
   const int size = static_cast<int>(bytes);
   const auto shrunk = static_cast<size_t>(LZ4_compress_default(
@@ -90,8 +95,10 @@ std::span<const std::byte> Sender::compress(PendingSend& pending_send) {
 bool Sender::send_compressed(PendingSend& pending_send) {
   if (compressed_.empty()) compressed_ = compress(pending_send);
   std::byte* const slot = outlet_.reserve(compressed_.size());
-  if (slot) std::ranges::copy(std::exchange(compressed_, {}), slot);
-  return slot != nullptr;
+  if (!slot) return false;
+  std::ranges::copy(compressed_, slot);
+  compressed_ = {};
+  return true;
 }
 
 // The peer may map only what it has the right to read.
@@ -114,7 +121,8 @@ bool Sender::send_slice(PendingSend& pending_send) {
     if (result == platform::Outlet::ZeroCopy::kAccepted) {
       pending_send.sg_list.skip();
       zero_copy_bytes_ = bytes >= platform::kMinGuaranteedZeroCopyBytes ? zero_copy_bytes_ + bytes : 0;
-      return rows->cached->is_zero_copy_pending = true;
+      rows->cached->is_zero_copy_pending = true;
+      return true;
     }
     if (rows->is_on_device()) throw Error(hcclInternalError, "a link has refused device memory that it had registered");
   }

@@ -21,7 +21,11 @@ class Sender {
   // Gives the fragment references to `sg_list` in place of its data, if the peer can open them all.
   bool attach_references(Fragment& fragment, const SgList& sg_list) const;
   // False if a flush is under way already.
-  bool request_flush() { return !std::exchange(is_flushing_, true); }
+  bool request_flush() {
+    if (is_flushing_) return false;
+    is_flushing_ = true;
+    return true;
+  }
 
   bool try_flush() noexcept { return outlet_.flush() == platform::Progress::kDone; }
 

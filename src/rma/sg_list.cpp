@@ -14,9 +14,10 @@ void SgList::find_slice() {
     slice_ = {std::min(left, round_up(share, kCacheLine)), &rows, rows.cached ? address() : nullptr};
     return;
   }
-  for (size_t index = index_, first = row_; index < rows_.size(); ++index, first = 0) {
+  for (size_t index = index_; index < rows_.size(); ++index) {
     const Rows& rows = rows_[index];
     if (rows.row_bytes >= slice_limits_.min_unpacked_bytes) return;
+    const size_t first = index == index_ ? row_ : 0;
     const size_t fitting =
         std::min(rows.count - first, (slice_limits_.max_message_bytes - slice_.bytes) / rows.row_bytes);
     slice_.bytes += fitting * rows.row_bytes;

@@ -70,7 +70,8 @@ class SgList {
     taken_of_row_ += bytes;
     if (taken_of_row_ < rows_[index_].row_bytes) return;
     taken_of_row_ = 0;
-    if (++row_ < rows_[index_].count) return;
+    ++row_;
+    if (row_ < rows_[index_].count) return;
     row_ = 0;
     ++index_;
   }

@@ -95,13 +95,14 @@ void Target::send(Reply& reply) {
 
 bool Target::advance() {
   const size_t before = replies_.size();
-  for (; !replies_.empty(); replies_.pop_front()) {
+  while (!replies_.empty()) {
     Reply& reply = replies_.front();
     if (!receiver_.is_complete(reply.pending_recv.get()) ||
         (reply.to_invalidate && !receiver_.invalidate(*reply.to_invalidate))) {
       break;
     }
     send(reply);
+    replies_.pop_front();
   }
   return replies_.size() != before;
 }

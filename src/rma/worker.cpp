@@ -106,7 +106,8 @@ bool Worker::take_submissions() {
     peers_[static_cast<size_t>(rank)].queued.push_back(request_state);
   }
   submitted_.clear();
-  if (!std::exchange(has_deregistration_, false)) return true;
+  if (!has_deregistration_) return true;
+  has_deregistration_ = false;
   for (Peer& peer : peers_) {
     if (peer.connection) peer.connection->on_deregister();
   }
@@ -138,7 +139,8 @@ void Worker::disconnect(Peer& peer) {
   const Error why(hcclRemoteError, "{} {}", callbacks_.describe(rank),
                   comm_state_.resources().health_monitor.has_died(rank) ? "has exited, was killed or cannot be reached"
                                                                         : "has ended the connection");
-  if (++exited_peers_ + 1 == peers_.size() || (peer.connection && !peer.connection->can_close_cleanly())) {
+  ++exited_peers_;
+  if (exited_peers_ + 1 == peers_.size() || (peer.connection && !peer.connection->can_close_cleanly())) {
     throw Error(why);
   }
   if (peer.connection) peer.connection->deliver_last_notes();
@@ -200,8 +202,9 @@ platform::Progress Worker::advance() noexcept {
 }
 
 void Worker::check_stall(Peer& peer, Duration period) {
-  if (peer.has_moved) ++peer.progress_counter;
-  if (std::exchange(peer.has_moved, false) || !peer.is_awaited()) {
+  const bool has_moved = std::exchange(peer.has_moved, false);
+  if (has_moved) ++peer.progress_counter;
+  if (has_moved || !peer.is_awaited()) {
     peer.stalled_for = {};
     return;
   }
@@ -220,8 +223,10 @@ void Worker::check_stall(Peer& peer, Duration period) {
 void Worker::on_tick(Time now) noexcept {
   constexpr Duration kTimeToDrain = std::chrono::seconds(10);
   // Time that this process spent stopped or idle is not the peer's fault.
-  const Duration period = std::min(now - std::exchange(last_stall_check_, now), 2 * engine::kWatchdogPeriod);
-  if (failure_) is_device_given_up_ |= (draining_for_ += period) > kTimeToDrain;
+  const Duration period = std::min(now - last_stall_check_, 2 * engine::kWatchdogPeriod);
+  last_stall_check_ = now;
+  if (failure_) draining_for_ += period;
+  if (draining_for_ > kTimeToDrain) is_device_given_up_ = true;
   try {
     if (is_device_busy()) staging_->queue().throw_if_failed();
   } catch (...) {

@@ -48,12 +48,12 @@ const platform::DeviceLinks::Link& PcieTransport::link(int peer, platform::Lane 
   gpu::RingCounters* const counters =
       reinterpret_cast<gpu::RingCounters*>(counters_.get()) + index * layout_.channels();
   if (const auto local_peer = local_peers_.find(peer); local_peer != local_peers_.end()) {
-    return links_[index] = local_peer->second.link(lane, counters);
+    return links_.emplace(index, local_peer->second.link(lane, counters)).first->second;
   }
   // It is made before the lock is taken, so that the progress thread never waits for CUDA.
   std::list<Proxy> made;
   const Proxy& proxy = made.emplace_back(device_, layout_.slot_bytes(), peer, lane, network_);
-  const Link& link = links_[index] = proxy.link(counters);
+  const Link& link = links_.emplace(index, proxy.link(counters)).first->second;
   const std::lock_guard lock(mutex_);
   proxies_.splice(proxies_.end(), made);
   has_proxies_ = true;

@@ -62,7 +62,8 @@ bool Proxy::return_credits() {
   if (credited_ == sent_) return false;
   const platform::Progress result = outlet_->flush();
   const uint32_t due = result == platform::Progress::kDone ? sent_ : sent_ - 1;
-  if (std::exchange(credited_, due) == due) return result == platform::Progress::kMoved;
+  if (due == credited_) return result == platform::Progress::kMoved;
+  credited_ = due;
   platform::store_pinned(controls().to_device.credit, due);
   return true;
 }

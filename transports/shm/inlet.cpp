@@ -77,9 +77,11 @@ const platform::Message* ShmInlet::peek(size_t expected_bytes, std::byte* destin
 }
 
 bool ShmInlet::release() noexcept {
-  const bool is_valid = !std::exchange(holds_zero_copy_, false) ||
-                        (peer_.zero_copy_valid() && !theirs_.zero_copy_cancelled.load(std::memory_order_relaxed));
-  position_ += std::exchange(cells_held_, 0);
+  const bool is_valid =
+      !holds_zero_copy_ || (peer_.zero_copy_valid() && !theirs_.zero_copy_cancelled.load(std::memory_order_relaxed));
+  holds_zero_copy_ = false;
+  position_ += cells_held_;
+  cells_held_ = 0;
   // Pairs with the load in SendRing::refresh(): the payload has been read before the sender reuses its memory.
   ours_.consumed.store(position_, std::memory_order_release);
   peer_.wake_if_asleep();

@@ -56,7 +56,10 @@ class SendRing {
   };
 
   // Pairs with the store in ShmInlet::release().
-  uint64_t refresh() noexcept { return consumed_ = theirs_.consumed.load(std::memory_order_acquire); }
+  uint64_t refresh() noexcept {
+    consumed_ = theirs_.consumed.load(std::memory_order_acquire);
+    return consumed_;
+  }
   bool resend_refused() noexcept;
 
   Peer& peer_;

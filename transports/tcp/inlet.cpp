@@ -55,10 +55,11 @@ void TcpInlet::read_header(size_t expected_bytes, std::byte* destination) noexce
 void TcpInlet::read_parts() noexcept {
   bool is_whole = true;
   std::byte* part = target_;
-  for (size_t rail = 0; rail < rails_.size(); part += header_.part_bytes[rail++]) {
+  for (size_t rail = 0; rail < rails_.size(); ++rail) {
     iovec rest{part + received_[rail], header_.part_bytes[rail] - received_[rail]};
     if (rest.iov_len > 0) received_[rail] += rails_[rail]->receive({&rest, 1});
     is_whole &= !awaits(rail);
+    part += header_.part_bytes[rail];
   }
   if (is_whole) stage_ = Stage::kWhole;
   time_the_rest();
@@ -69,7 +70,8 @@ void TcpInlet::time_the_rest() noexcept {
     late_bytes_ = message_.bytes - std::accumulate(received_.begin(), received_.end(), size_t{0});
     late_since_ = Clock::now();
   } else if (stage_ == Stage::kWhole && late_bytes_ > 0) {
-    slow_bytes_.add(std::exchange(late_bytes_, 0));
+    slow_bytes_.add(late_bytes_);
+    late_bytes_ = 0;
     slow_ns_.add(Clock::now() - late_since_);
   }
 }

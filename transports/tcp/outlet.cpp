@@ -44,14 +44,15 @@ std::byte* TcpOutlet::reserve(size_t bytes) noexcept {
   return slot;
 }
 
-platform::Outlet::ZeroCopy TcpOutlet::try_zero_copy(std::span<const std::byte> memory, PayloadHint /*cargo*/) noexcept {
+platform::Outlet::ZeroCopy TcpOutlet::try_zero_copy(std::span<const std::byte> memory, PayloadHint /*hint*/) noexcept {
   if (!has_capacity()) return ZeroCopy::kFull;
   queue_[committed_ % kQueueLength].payload = memory;
   return ZeroCopy::kAccepted;
 }
 
 void TcpOutlet::stripe(Queued& message) const {
-  auto& parts = message.header.part_bytes = {static_cast<uint32_t>(message.payload.size())};
+  auto& parts = message.header.part_bytes;
+  parts = {static_cast<uint32_t>(message.payload.size())};
   if (message.payload.size() < kMinStripedBytes) return;
   weights_.split(message.payload.size(),
                  [&](size_t rail, size_t /*offset*/, size_t length) { parts[rail] = static_cast<uint32_t>(length); });
@@ -61,8 +62,10 @@ void TcpOutlet::commit(platform::Label label) noexcept {
   Queued& message = queue_[committed_ % kQueueLength];
   message.header.label = label;
   stripe(message);
+  const bool has_backlog = oldest_queued() != committed_;
+  ++committed_;
   // Behind a backlog the socket is full anyway, and a later push() sends several messages at once.
-  if (oldest_queued() == committed_++) progress();
+  if (!has_backlog) progress();
 }
 
 bool TcpOutlet::push(size_t rail) noexcept {
@@ -73,7 +76,8 @@ bool TcpOutlet::push(size_t rail) noexcept {
   size_t skip = position.bytes;
   const auto add = [&](const void* data, size_t bytes) {
     if (bytes > skip) {
-      pieces[used++] = {const_cast<std::byte*>(static_cast<const std::byte*>(data)) + skip, bytes - skip};
+      pieces[used] = {const_cast<std::byte*>(static_cast<const std::byte*>(data)) + skip, bytes - skip};
+      ++used;
     }
     skip -= std::min(skip, bytes);
   };
@@ -85,7 +89,8 @@ bool TcpOutlet::push(size_t rail) noexcept {
   }
 
   const size_t sent = used > 0 ? rails_[rail]->send({pieces.data(), used}) : 0;
-  for (position.bytes += sent; position.message < committed_; ++position.message) {
+  position.bytes += sent;
+  for (; position.message < committed_; ++position.message) {
     Queued& message = queue_[position.message % kQueueLength];
     const size_t bytes = header_bytes + message.header.part_bytes[rail];
     if (position.bytes < bytes) break;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
 
 namespace hccl::tcp {
 
@@ -15,7 +14,8 @@ void ReplayBuffer::append_zero_copy(std::span<const std::byte> bytes) noexcept {
     newest = {newest.data(), newest.size() + bytes.size()};
   } else {
     if (next_uncopied_ - oldest_uncopied_ == uncopied_.size()) copy_up_to(end_);
-    uncopied_[next_uncopied_++ % uncopied_.size()] = bytes;
+    uncopied_[next_uncopied_ % uncopied_.size()] = bytes;
+    ++next_uncopied_;
   }
   end_ += bytes.size();
 }
@@ -40,7 +40,8 @@ void ReplayBuffer::copy_up_to(uint64_t position) noexcept {
   // Starting over at the front keeps the copies in few pages, and in the cache.
   const size_t held = copied_ - begin_;
   if (first_ > std::min(4 * held, capacity_)) {
-    std::memmove(memory_.data(), memory_.data() + std::exchange(first_, 0), held);
+    std::memmove(memory_.data(), memory_.data() + first_, held);
+    first_ = 0;
   }
   while (copied_ < position) {
     std::byte* const target = memory_.data() + first_ + (copied_ - begin_);
@@ -51,10 +52,10 @@ void ReplayBuffer::copy_up_to(uint64_t position) noexcept {
 }
 
 void ReplayBuffer::trim() noexcept {
-  const size_t kept =
-      round_up(std::max<size_t>(std::exchange(high_water_, 0), first_ + (copied_ - begin_)), page_size());
+  const size_t kept = round_up(std::max<size_t>(high_water_, first_ + (copied_ - begin_)), page_size());
   if (touched_ > kept) madvise(memory_.data() + kept, touched_ - kept, MADV_DONTNEED);
   touched_ = kept;
+  high_water_ = 0;
 }
 
 }  // namespace hccl::tcp

@@ -71,7 +71,10 @@ size_t ResumableSocket::send(std::span<iovec> pieces) noexcept {
   if (wanted > replay_buffer_.free_bytes()) {
     forget_acknowledged();
     size_t room = replay_buffer_.free_bytes();
-    for (iovec& piece : pieces) room -= piece.iov_len = std::min(piece.iov_len, room);
+    for (iovec& piece : pieces) {
+      piece.iov_len = std::min(piece.iov_len, room);
+      room -= piece.iov_len;
+    }
   }
 
   const msghdr message = message_of(pieces);
@@ -170,7 +173,8 @@ bool ResumableSocket::is_quiescent() noexcept {
   const std::lock_guard lock(mutex_);
   const bool is_at_rest =
       state_ == State::kEnded || (is_flowing() && !is_relayed_ && !net::SocketState(socket_).is_sending);
-  return !std::exchange(has_moved_, false) && is_at_rest;
+  const bool has_moved = std::exchange(has_moved_, false);
+  return is_at_rest && !has_moved;
 }
 
 bool ResumableSocket::has_pending_input() const {
@@ -187,7 +191,8 @@ pollfd ResumableSocket::event(short kind) const {
 // A relay that wants to leave waits until it has passed on what it holds. That must not depend on a late receiver.
 void ResumableSocket::drain_relay() noexcept {
   const uint64_t taken = received_ - (drained_.size() - drained_taken_);
-  const bool is_idle = std::exchange(taken_at_last_check_, taken) == taken;
+  const bool is_idle = taken == taken_at_last_check_;
+  taken_at_last_check_ = taken;
   if (is_idle && net::poll_one(socket_.get(), POLLIN) != 0) wanted_ = std::max(wanted_, taken + kMaxUnaskedReadAhead);
 }
 
@@ -245,7 +250,8 @@ uint64_t ResumableSocket::retransmissions() const noexcept {
 
 void ResumableSocket::set_qos(const net::SocketQos& qos) noexcept {
   const std::lock_guard lock(mutex_);
-  net::change_qos(socket_, std::exchange(qos_, qos), qos);
+  net::change_qos(socket_, qos_, qos);
+  qos_ = qos;
 }
 
 void ResumableSocket::freeze() noexcept {
@@ -323,8 +329,9 @@ bool ResumableSocket::replay() {
       return true;
     }
     delivered_ = std::max(delivered_, peers_count_);
+    written_ = peers_count_;
     // Forget first and copy second, because the sender may be overwriting memory whose bytes the peer has used.
-    replay_buffer_.forget_before(written_ = peers_count_);
+    replay_buffer_.forget_before(written_);
     replay_buffer_.copy_up_to(replay_buffer_.end());
   }
   const std::span<const std::byte> missed = replay_buffer_.copies_from(written_);

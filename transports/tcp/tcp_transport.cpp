@@ -35,7 +35,8 @@ void TcpTransport::apply_qos(const Link& link) const {
 
 void TcpTransport::keep_queues_short(bool is_wanted) {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(keeps_queues_short_, is_wanted) && !is_wanted) return;
+  if (!keeps_queues_short_ && !is_wanted) return;
+  keeps_queues_short_ = is_wanted;
   for (const auto& [key, link] : links_) apply_qos(link);
 }
 

@@ -90,8 +90,9 @@ class HierarchicalAllToAll {
  private:
   Part take(int sender, int receiver) {
     if (receiver == g_.index()) return {g_[sender], kNone, kOutput};
-    held_.push_back({receiver, sender, {next_scratch_piece_, kScratch}});
-    return {next_scratch_piece_++, kNone, kScratch};
+    const int piece = next_scratch_piece_++;
+    held_.push_back({receiver, sender, {piece, kScratch}});
+    return {piece, kNone, kScratch};
   }
 
   Schedule& s_;
@@ -108,9 +109,10 @@ void hierarchical_all_to_all(Schedule& s, const RankGroup& g) {
   HierarchicalAllToAll builder(s, g);
   std::vector<Hierarchy::LevelPosition> levels = levels_to(g.hierarchy().top(), g.index());
   const int gap = has_slots_to_overlap_levels(g.hierarchy().top()) ? 1 : 0;
-  for (int lag = 0; !levels.empty(); lag += gap, levels.pop_back()) {
+  for (int lag = 0; !levels.empty(); lag += gap) {
     builder.send(*levels.back().subgroup, lag);
     builder.receive(*levels.back().subgroup, lag + gap);
+    levels.pop_back();
   }
 }
 

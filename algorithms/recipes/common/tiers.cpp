@@ -102,8 +102,8 @@ void Tiers::add_broadcast_phase(Schedule& s, int lag) const {
       if (turn == 0 || !fans_out) s.add({.parts = parts_of(tier.pieces, kOutput, kNone), .lag = lag + depth});
       s.steps.back().to.push_back(tier.delegates[turn].peer);
     }
-    for (size_t turn = tier.holders.size(); turn-- > 0;) {
-      const PeerPieces& holder = tier.holders[turn];
+    for (size_t turn = tier.holders.size(); turn > 0; --turn) {
+      const PeerPieces& holder = tier.holders[turn - 1];
       s.add({.from = {{holder.rank}}, .parts = parts_of(holder.pieces, kNone, kOutput), .lag = lag + depth + 1});
     }
   }
@@ -128,7 +128,9 @@ std::vector<int> spread_owners(const Subgroup& top, int pieces) {
   const std::vector<int> widths = widths_of(top);
   std::vector<int> periods(widths.size());
   bool has_run_out = false;
-  for (size_t depth = widths.size(), product = 1; depth-- > 0;) {
+  size_t product = 1;
+  for (size_t left = widths.size(); left > 0; --left) {
+    const size_t depth = left - 1;
     product *= static_cast<size_t>(widths[depth]);
     const bool takes_the_rest = product >= static_cast<size_t>(pieces) || (depth == 0 && !has_run_out);
     periods[depth] = takes_the_rest ? pieces : static_cast<int>(product);

@@ -123,8 +123,9 @@ Array borrow_tensor(py::handle object, Array::Use use, const char* name) {
 
   int64_t length = 1;
   bool is_contiguous = true;
-  for (int axis = tensor.axes - 1; axis >= 0; length *= tensor.shape[axis--]) {
+  for (int axis = tensor.axes - 1; axis >= 0; --axis) {
     is_contiguous &= !tensor.strides || tensor.shape[axis] == 1 || tensor.strides[axis] == length;
+    length *= tensor.shape[axis];
   }
   if (!is_contiguous && length > 0) refuse(name, kMustBeContiguous);
   return {static_cast<std::byte*>(tensor.data) + tensor.byte_offset, static_cast<size_t>(length),

@@ -37,7 +37,10 @@ void GroupScope::add(Call call, Handle handle) {
   handles_.push_back(std::move(handle));
 }
 
-void GroupScope::enter() { outer_ = std::exchange(innermost, weak_from_this()); }
+void GroupScope::enter() {
+  outer_ = innermost;
+  innermost = weak_from_this();
+}
 
 void GroupScope::leave() {
   if (innermost.lock().get() != this) {

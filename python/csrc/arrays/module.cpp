@@ -205,7 +205,11 @@ PYBIND11_MODULE(_arrays, module) {
       .def("abort", &Communicator::abort, "Closes it at once, and fails pending calls.")
       .def("__enter__", [](const py::object& self) { return self; })
       .def("__exit__", [](Communicator& self, py::handle kind, const py::args& /*rest*/) {
-        kind.is_none() ? self.close() : self.abort();
+        if (kind.is_none()) {
+          self.close();
+        } else {
+          self.abort();
+        }
       });
   define_calls(communicator);
   define_windows(module, communicator);

@@ -46,7 +46,8 @@ void Trace::stop() const {
 }
 
 void Trace::close() {
-  if (hcclProf_t profiler = std::exchange(profiler_, nullptr)) without_gil([&] { check(hcclProfDestroy(profiler)); });
+  hcclProf_t profiler = std::exchange(profiler_, nullptr);
+  if (profiler) without_gil([&] { check(hcclProfDestroy(profiler)); });
 }
 
 }  // namespace hccl::python

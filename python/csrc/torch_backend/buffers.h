@@ -34,7 +34,10 @@ class Buffers {
   void stage(const at::Tensor& source, const at::Tensor& target);
   void deliver(const at::Tensor& source, const at::Tensor& target);
   // Where a receive leaves its sender's rank.
-  const std::shared_ptr<int>& source() { return source_ ? source_ : source_ = std::make_shared<int>(-1); }
+  const std::shared_ptr<int>& source() {
+    if (!source_) source_ = std::make_shared<int>(-1);
+    return source_;
+  }
 
   // Staging then waits for start(), because earlier calls may have yet to write what it reads.
   void defer_staging() { defers_staging_ = true; }

@@ -89,11 +89,12 @@ Buffers::Pieces split_rows(const at::Tensor& tensor, const Backend::Sizes& rows,
   c10d::checkSplitSizes(rows, tensor, ranks);
   const size_t row = tensor.size(0) == 0 ? 0 : count_of(tensor) / static_cast<size_t>(tensor.size(0));
   Buffers::Pieces pieces;
-  for (size_t rank = 0, offset = 0; std::cmp_less(rank, ranks); offset += pieces.counts[rank++]) {
+  for (size_t rank = 0, offset = 0; std::cmp_less(rank, ranks); ++rank) {
     const int64_t its_rows = rows.empty() ? tensor.size(0) / ranks : rows[rank];
     TORCH_CHECK_VALUE(its_rows >= 0, "a split size is negative: ", its_rows);
     pieces.counts.push_back(static_cast<size_t>(its_rows) * row);
     pieces.offsets.push_back(offset);
+    offset += pieces.counts.back();
   }
   return pieces;
 }
@@ -212,7 +213,8 @@ Backend::Handle Backend::gather(std::vector<Tensors>& outputs, Tensors& inputs, 
                const at::Tensor rows = rows_like(input, is_root ? size_ : 0);
                void* const whole = buffers.output(rows);
                for (int64_t rank = 0; const at::Tensor& result : results) {
-                 buffers.deliver(rows[rank++].view(result.sizes()), result);
+                 buffers.deliver(rows[rank].view(result.sizes()), result);
+                 ++rank;
                }
                check(hcclGather(buffers.input(input), whole, count_of(input), type_of(input),
                                 static_cast<int>(options.rootRank), comm, stream));
@@ -241,7 +243,8 @@ Backend::Handle Backend::scatter(Tensors& outputs, std::vector<Tensors>& inputs,
              [&](Buffers& buffers, hcclComm_t comm, hcclStream_t stream) {
                const at::Tensor rows = rows_like(output, is_root ? size_ : 0);
                for (int64_t rank = 0; const at::Tensor& piece : pieces) {
-                 buffers.stage(piece, rows[rank++].view(piece.sizes()));
+                 buffers.stage(piece, rows[rank].view(piece.sizes()));
+                 ++rank;
                }
                void* const own = buffers.output(output);
                check(hcclScatter(buffers.input(rows), own, count_of(output), type_of(output),

@@ -60,7 +60,8 @@ class Handshake {
     const std::string nonce = draw_nonce();
     std::string challenge;
     bool is_acknowledged = false;
-    for (PollBackoff backoff;; backoff.sleep()) {
+    PollBackoff backoff;
+    while (true) {
       if (const std::string latest = read("challenge"); latest != challenge) {
         challenge = latest;
         write(reply_key(rank_), c10::str(challenge, " ", nonce, " ", ranks_));
@@ -73,6 +74,7 @@ class Handshake {
       if (timeout_.has_expired()) {
         throw timeout_.failure(name_, rank_, describe_missing_ranks(challenge, is_acknowledged));
       }
+      backoff.sleep();
     }
   }
 
@@ -117,12 +119,14 @@ class Handshake {
     write("challenge", challenge);
     std::vector<int> absent;
     for (int rank = 1; rank < ranks_; ++rank) absent.push_back(rank);
-    for (const PollBackoff backoff;; backoff.sleep()) {
+    const PollBackoff backoff;
+    while (true) {
       std::erase_if(absent, [&](int rank) { return acknowledge(rank, challenge); });
       if (absent.empty()) return;
       if (timeout_.has_expired()) {
         throw timeout_.failure(name_, 0, c10::str("rank ", c10::Join(", ", absent), " ", problem));
       }
+      backoff.sleep();
     }
   }
 

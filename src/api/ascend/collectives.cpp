@@ -24,7 +24,11 @@ struct Elements {
       case HCCL_DATA_TYPE_BFP16: type = hcclBfloat16; break;
       case HCCL_DATA_TYPE_FP8E4M3: type = hcclFloat8e4m3; break;
       case HCCL_DATA_TYPE_FP8E5M2: type = hcclFloat8e5m2; break;
-      case HCCL_DATA_TYPE_INT128: type = hcclUint64, factor = 2, foreign_name = "INT128"; break;
+      case HCCL_DATA_TYPE_INT128:
+        type = hcclUint64;
+        factor = 2;
+        foreign_name = "INT128";
+        break;
       case HCCL_DATA_TYPE_HIF8: foreign_name = "HIF8"; break;
       case HCCL_DATA_TYPE_FP8E8M0: foreign_name = "FP8E8M0"; break;
       default: reject("data type {} is not a HcclDataType", static_cast<int>(given));

@@ -45,7 +45,11 @@ HcclResult HcclCommSymWinRegister(HcclComm comm, void* addr, uint64_t size, Hccl
     const auto made = std::make_shared<SymmetricWindow>(SymmetricWindow{core(comm)});
     void* const handle = HandleMap<SymmetricWindow>::add(made);  // first, since a group fills it in at its end
     const hcclResult_t result = hcclCommWindowRegister(made->comm, addr, size, &made->window, HCCL_WIN_COLL_SYMMETRIC);
-    result == hcclSuccess ? static_cast<void>(*window = handle) : HandleMap<SymmetricWindow>::remove(handle);
+    if (result == hcclSuccess) {
+      *window = handle;
+    } else {
+      HandleMap<SymmetricWindow>::remove(handle);
+    }
     return result;
   });
 }

@@ -65,7 +65,8 @@ std::vector<Assignment> read_nccl_conf(const std::string& path, std::vector<std:
   int number = 0;
   for (const std::string_view line :
        split(std::string_view(bytes).substr(bytes.starts_with(kByteOrderMark) ? 3 : 0), '\n')) {
-    std::string place = fmt::format("{}:{}", path, ++number);
+    ++number;
+    std::string place = fmt::format("{}:{}", path, number);
     if (line.find('\r') != std::string_view::npos) reject("{}: lines must end with LF or CRLF", place);
     if (line.empty() || line.starts_with('#')) continue;
     const size_t equals = line.find('=');

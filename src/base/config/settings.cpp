@@ -133,7 +133,8 @@ void log_settings_once(const Settings& settings) {
     if (log_enabled(head) && said.lines.insert(line).second) log(head, "{}", line);
   };
   const bool is_nccl = dialect() == Dialect::kNccl;
-  if (settings.log_level && !std::exchange(said.has_banner, true)) {
+  if (settings.log_level && !said.has_banner) {
+    said.has_banner = true;
     if (is_nccl) {
       log(LogLevel::kVersion, "NCCL version {}.{}.{}+hccl{}", HCCL_MAJOR, HCCL_MINOR, HCCL_PATCH, HCCL_RELEASE);
     } else {

@@ -107,7 +107,8 @@ class LocalJob {
       if (signal == SIGCHLD) reap();
       if (signal > 0 && signal != SIGCHLD) forward(signal);
       if (next_signal_due_ && Clock::now() >= *next_signal_due_) {
-        signal_all(std::exchange(next_signal_, SIGKILL));
+        signal_all(next_signal_);
+        next_signal_ = SIGKILL;
         signal_all(SIGCONT);
         next_signal_due_ = Clock::now() + kTimeToExit;
       }

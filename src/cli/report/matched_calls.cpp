@@ -34,7 +34,8 @@ void for_each_matched_call(const TracedCommunicator& communicator,
       if (number_of(arrival) != number) continue;
       matched.all.push_back(arrival);
       if (arrival.member->is_aligned) matched.aligned.push_back(arrival);
-      arrival.previous = arrival.call++;
+      arrival.previous = arrival.call;
+      ++arrival.call;
     }
     std::erase_if(upcoming, [](const Arrival& next) { return next.previous == &next.member->collectives.back(); });
     visit(matched);

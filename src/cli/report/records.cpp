@@ -30,12 +30,19 @@ class MarkedInput : public std::streambuf {
     marked_.clear();
     mark_ = gptr() - 1;
   }
-  std::string_view take_marked() { return marked_.append(std::exchange(mark_, nullptr), gptr()); }
+  std::string_view take_marked() {
+    marked_.append(mark_, gptr());
+    mark_ = nullptr;
+    return marked_;
+  }
 
  private:
   int_type underflow() override {
     earlier_lines_ += std::count(eback(), egptr(), '\n');
-    if (mark_) marked_.append(std::exchange(mark_, block_.data()), egptr());
+    if (mark_) {
+      marked_.append(mark_, egptr());
+      mark_ = block_.data();
+    }
     const long size = check_system(read(file_.get(), block_.data(), block_.size()), action_);
     setg(block_.data(), block_.data(), block_.data() + size);
     has_ended_ = size == 0;
@@ -95,7 +102,8 @@ class ItemCollector final : public nlohmann::json::json_sax_t {
   }
 
   bool start_array(size_t /*elements*/) override {
-    if (lists_++ == 0) objects_around_list_ = prefixes_.size();
+    if (lists_ == 0) objects_around_list_ = prefixes_.size();
+    ++lists_;
     return true;
   }
 

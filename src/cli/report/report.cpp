@@ -27,7 +27,8 @@ class MergedTrace {
   void add(std::string_view source) {
     std::string line(source);
     std::erase_if(line, [](char letter) { return letter == '\n' || letter == '\r'; });
-    temp_file_.append(std::exchange(separator_, ",\n"));
+    temp_file_.append(separator_);
+    separator_ = ",\n";
     temp_file_.append(line);
   }
 

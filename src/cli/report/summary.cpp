@@ -15,7 +15,10 @@ std::string wrapped(std::string_view paragraph, std::string_view indent) {
   constexpr size_t kColumns = 100;
   std::string text;
   std::string line;
-  const auto end_line = [&] { text += fmt::format("{}{}\n", indent, std::exchange(line, {})); };
+  const auto end_line = [&] {
+    text += fmt::format("{}{}\n", indent, line);
+    line.clear();
+  };
   for (const std::string_view word : split(paragraph, ' ')) {
     if (!line.empty() && indent.size() + line.size() + 1 + word.size() > kColumns) end_line();
     if (!line.empty()) line += ' ';

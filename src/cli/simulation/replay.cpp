@@ -83,7 +83,7 @@ class Replay {
     Rank& self = ranks_[rank];
     if (self.is_working) return;
     const std::vector<Script::Step>& steps = script_.ranks[rank];
-    for (; self.tick < end_tick(); ++self.tick, self.step = 0) {
+    for (; self.tick < end_tick(); ++self.tick) {
       for (; self.step < steps.size(); ++self.step) {
         const Script::Step& step = steps[self.step];
         const size_t length = self.tick < first_slice_ + step.lag ? 0 : script_.length(step, self.tick - step.lag);
@@ -92,6 +92,7 @@ class Replay {
         if (const double work = work_of(step, length); work > 0) return work_on(rank, step, length, work);
         finish(self, step, length);
       }
+      self.step = 0;
     }
   }
 

@@ -13,7 +13,8 @@ template <Collective kCollective>
                                                          hcclRedOp_t op) {
   engine::CommState& comm_state = communicator.comm_state();
   if constexpr (only_synchronises(kCollective)) {
-    call.input = call.output = &comm_state.barrier_token;
+    call.input = &comm_state.barrier_token;
+    call.output = &comm_state.barrier_token;
     call.count = 1;
   }
   if (static_cast<unsigned>(op) < hcclNumOps) [[likely]] {

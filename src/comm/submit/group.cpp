@@ -101,7 +101,8 @@ bool CallGroup::close_one_level() {
   if (depth == 1 && current().is_recording_) {
     throw Error(hcclInvalidUsage, "no group is open in this thread's graph; hcclGraphEnd ends the recording");
   }
-  return --depth == 0;
+  --depth;
+  return depth == 0;
 }
 
 void CallGroup::set_critical() {
@@ -129,7 +130,9 @@ CallGroup::Recording CallGroup::end_recording() {
   require_recording();
   const ResetGuard reset_guard;
   CallGroup& group = reset_guard.group;
-  if (std::exchange(depth, 0) > 1) {
+  const bool has_open_group = depth > 1;
+  depth = 0;
+  if (has_open_group) {
     throw Error(hcclInvalidUsage, "a group in the graph is still open, so the recording is dropped");
   }
   if (group.failure_) throw Error(*group.failure_);
@@ -201,7 +204,10 @@ hcclResult_t CallGroup::run_setups() {
   engine::ProgressEngine::refuse_wait_in_callback();  // a setup follows its communicator's queued calls
   for (const auto& [handle, setups] : setups_) comm_locks_.emplace_back(handle);
   auto comm_lock = comm_locks_.begin();
-  for (auto& [handle, setups] : setups_) (*comm_lock++)->start(std::move(setups));
+  for (auto& [handle, setups] : setups_) {
+    (*comm_lock)->start(std::move(setups));
+    ++comm_lock;
+  }
 
   hcclResult_t result = hcclSuccess;
   for (const CommLock& started : comm_locks_) {
@@ -230,7 +236,8 @@ void CallGroup::reset() noexcept {
   comm_handles_.clear();
   streams_.clear();
   submissions_.clear();
-  has_null_stream_ = is_recording_ = false;
+  has_null_stream_ = false;
+  is_recording_ = false;
   setups_.clear();
   failure_.reset();
 }

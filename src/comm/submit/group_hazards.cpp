@@ -80,8 +80,12 @@ void GroupHazards::refuse_circular_waits(std::span<const engine::BoundCall> call
   std::map<const engine::CommState*, uint64_t> counts;
   std::vector<uint64_t> numbers;
   for (const engine::BoundCall& bound : calls) {
-    numbers.push_back(
-        is_transfer_call(bound) ? 0 : bound.comm_state->queue_of(bound.call).issued + ++counts[bound.comm_state]);
+    if (is_transfer_call(bound)) {
+      numbers.push_back(0);
+    } else {
+      ++counts[bound.comm_state];
+      numbers.push_back(bound.comm_state->queue_of(bound.call).issued + counts[bound.comm_state]);
+    }
   }
   for (const engine::Hazard& hazard : hazards_) {
     const engine::BoundCall& earlier = calls[hazard.earlier];

@@ -17,7 +17,11 @@ class TiledCall {
 
   void run() {
     try {
-      whole_.collective == Collective::kAllGather ? gather_and_consume() : produce_and_reduce();
+      if (whole_.collective == Collective::kAllGather) {
+        gather_and_consume();
+      } else {
+        produce_and_reduce();
+      }
     } catch (...) {
       comm_state_.resources().health_monitor.fail(current_error());  // the other ranks wait for the remaining tiles
       process_local<engine::ProgressEngine>().synchronize_ignoring_failure(*stream_);
@@ -69,7 +73,8 @@ class TiledCall {
     engine::Event end;
     for (size_t first = 0; const size_t count : tiling_.counts) {
       for (size_t piece = 0; piece < pieces(); ++piece) call_function(piece * whole_.count + first, count);
-      end = start_tile(std::exchange(first, first + count), count);
+      end = start_tile(first, count);
+      first += count;
     }
     await(end);
   }
@@ -81,15 +86,17 @@ class TiledCall {
     whole_.in_place = true;
     std::vector<engine::Event> ends;
     for (size_t first = 0; const size_t count : tiling_.counts) {
-      ends.push_back(start_tile(std::exchange(first, first + count), count));
+      ends.push_back(start_tile(first, count));
+      first += count;
     }
 
     call_function(rank() * whole_.count, whole_.count);
-    for (size_t tile = 0, first = 0; tile < ends.size(); first += tiling_.counts[tile++]) {
+    for (size_t tile = 0, first = 0; tile < ends.size(); ++tile) {
       await(ends[tile]);
       for (size_t piece = 0; piece < pieces(); ++piece) {
         if (piece != rank()) call_function(piece * whole_.count + first, tiling_.counts[tile]);
       }
+      first += tiling_.counts[tile];
     }
   }
 

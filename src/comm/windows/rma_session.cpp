@@ -3,12 +3,16 @@
 namespace hccl::comm {
 
 Session::Request rma_session_request(int rank, Settings settings, const Deadline& deadline, std::string name) {
-  settings.algorithms = settings.tuning_file = settings.trace_file = "";
+  settings.algorithms.clear();
+  settings.tuning_file.clear();
+  settings.trace_file.clear();
   settings.protocols = {};
   settings.fusion = {};
   settings.threads = 1;
   settings.min_channel_bytes.reset();
-  settings.strict_order = settings.rounds_for_networks = settings.tunes_online = false;
+  settings.strict_order = false;
+  settings.rounds_for_networks = false;
+  settings.tunes_online = false;
   settings.device_pool_bytes = 0;
   // Init's measurement of cross-memory attach holds only for data that is in a cache.
   if (settings.single_copy == SingleCopy::kAuto) settings.single_copy = SingleCopy::kOn;

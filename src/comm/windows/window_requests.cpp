@@ -19,7 +19,9 @@ class Windows::ProgressProbe {
 
   platform::Progress progress() {
     const uint64_t now = worker_.progress_counter(peer_);
-    return std::exchange(seen_, now) == now ? platform::Progress::kBlocked : platform::Progress::kMoved;
+    if (now == seen_) return platform::Progress::kBlocked;
+    seen_ = now;
+    return platform::Progress::kMoved;
   }
 
  private:

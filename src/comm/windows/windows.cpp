@@ -65,7 +65,8 @@ Windows& Windows::of(Communicator& communicator) {
 
 // The region is registered before the allgather, so it takes puts before any other rank's registration returns.
 hcclWindow_t Windows::add(rma::MemoryRegion region) {
-  Window window{++last_number_, region.memory.data(), {}};
+  ++last_number_;
+  Window window{last_number_, region.memory.data(), {}};
   region.key = window.number;
   registry_.add({&region, 1});
   const std::string all = control::gather_bytes(comm_state_, encode(region.memory.size()));

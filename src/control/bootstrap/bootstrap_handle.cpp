@@ -120,7 +120,11 @@ hcclUniqueId BootstrapHandle::to_id() const {
   std::string bytes = encode(net::kMagic, secret, listen_mode);
   for (const net::Address& address : ranked) {
     Writer writer;
-    address.is_ip() ? address.write(writer) : static_cast<void>(writer.put(uint8_t{AF_UNIX}).put(address.local_name()));
+    if (address.is_ip()) {
+      address.write(writer);
+    } else {
+      writer.put(uint8_t{AF_UNIX}).put(address.local_name());
+    }
     if (const std::string packed = writer.take(); bytes.size() + packed.size() < sizeof id.internal) bytes += packed;
   }
   bytes.copy(id.internal, sizeof id.internal);

@@ -197,7 +197,8 @@ std::vector<std::string> OobViaRoot::all_gather(std::string_view payload) {
   if (table.get<RootFrame>() != RootFrame::kTable) throw Malformed();
   std::vector<std::string> payloads;
   for (int rank = 0; rank < ranks_; ++rank) payloads.emplace_back(table.text());
-  if (++hello_.tables == kBootstrapRounds) send(encode(RootFrame::kDone));
+  ++hello_.tables;
+  if (hello_.tables == kBootstrapRounds) send(encode(RootFrame::kDone));
   return payloads;
 }
 

@@ -84,7 +84,8 @@ std::vector<std::string> OobWithRankTable::run_first_round(std::string_view text
 }
 
 std::vector<std::string> OobWithRankTable::all_gather(std::string_view text) {
-  if (std::exchange(has_compared_, true)) return inner_.all_gather(text);
+  if (has_compared_) return inner_.all_gather(text);
+  has_compared_ = true;
   std::vector<std::string> payloads;
   for (const std::string& frame : run_first_round(text)) {
     const auto rank = static_cast<int>(payloads.size());

@@ -19,7 +19,11 @@ void RootDialer::stop() {
 
 void RootDialer::add_waits(net::Poller& poller) const {
   if (!is_active_) return;
-  attempt_ ? attempt_->add_waits(poller) : poller.wake_by(next_attempt_);
+  if (attempt_) {
+    attempt_->add_waits(poller);
+  } else {
+    poller.wake_by(next_attempt_);
+  }
 }
 
 std::optional<net::FramedSocket> RootDialer::advance() {

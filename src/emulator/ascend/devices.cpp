@@ -29,7 +29,9 @@ class Contexts {
   void reset_device(int device) {
     const std::lock_guard held(lock_);
     aclrtContext handle = default_of(device);
-    if (handle && --contexts_[handle].setters == 0) remove(handle);
+    if (!handle) return;
+    --contexts_[handle].setters;
+    if (contexts_[handle].setters == 0) remove(handle);
   }
 
   aclrtContext create(int device) {
@@ -85,7 +87,8 @@ class Contexts {
   aclrtContext add(int device) {
     Context context{.device = device};
     check(cuDevicePrimaryCtxRetain(&context.primary, device));
-    auto* const handle = reinterpret_cast<aclrtContext>(++last_serial_);  // NOLINT(performance-no-int-to-ptr)
+    ++last_serial_;
+    auto* const handle = reinterpret_cast<aclrtContext>(last_serial_);  // NOLINT(performance-no-int-to-ptr)
     contexts_[handle] = context;
     return handle;
   }

@@ -28,7 +28,8 @@ struct ContextStack {
 
   void push(Device& device) {
     require(depth < devices.size(), kOutOfMemory);
-    devices[depth++] = &device;
+    devices[depth] = &device;
+    ++depth;
   }
 };
 
@@ -146,7 +147,8 @@ Result cuDevicePrimaryCtxRelease_v2(DeviceHandle ordinal) {
   return entry([&] {
     Device& device = machine().device(ordinal);
     require(device.retain_count != 0, kInvalidContext);
-    if (--device.retain_count == 0) device.reset();
+    --device.retain_count;
+    if (device.retain_count == 0) device.reset();
   });
 }
 

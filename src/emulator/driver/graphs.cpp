@@ -84,7 +84,11 @@ Result change_edges(GraphHandle handle, const NodeHandle* from, const NodeHandle
 extern "C" {
 
 Result cuThreadExchangeStreamCaptureMode(int* mode) {
-  return entry([&] { *mode = static_cast<int>(std::exchange(thread_capture_mode(), capture_mode(deref(mode)))); });
+  return entry([&] {
+    const CaptureMode wanted = capture_mode(deref(mode));
+    *mode = static_cast<int>(thread_capture_mode());
+    thread_capture_mode() = wanted;
+  });
 }
 
 Result cuStreamBeginCapture_v2(StreamHandle stream, int mode) {

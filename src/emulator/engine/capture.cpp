@@ -9,7 +9,8 @@ using Captures = std::vector<std::shared_ptr<Capture>>;
 Captures& open_captures() { return immortal<Captures>(); }
 
 bool comes_after_all(const Graph& graph, NodeSet ancestors) {
-  for (size_t at = graph.nodes.size(); at-- > 0;) {
+  for (size_t left = graph.nodes.size(); left > 0; --left) {
+    const size_t at = left - 1;
     if (!ancestors.contains(at)) return false;
     ancestors.insert(graph.nodes[at].after.begin(), graph.nodes[at].after.end());
   }

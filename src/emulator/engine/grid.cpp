@@ -107,8 +107,9 @@ class Grid {
   }
 
   Progress advance() {
-    for (; !waiting_.empty() && device_.resident_blocks < Device::kMaxResidentBlocks; waiting_.pop_back()) {
+    while (!waiting_.empty() && device_.resident_blocks < Device::kMaxResidentBlocks) {
       resident_.emplace_back(device_, *arguments_, waiting_.back(), blocks_);
+      waiting_.pop_back();
     }
     bool has_moved = false;
     resident_.remove_if([&](ResidentBlock& block) {

@@ -155,7 +155,8 @@ void register_host(Device& device, uintptr_t address, size_t bytes) {
 }
 
 void release(Region& region) {
-  if (std::exchange(region.is_released, true)) return;
+  if (region.is_released) return;
+  region.is_released = true;
   if (region.kind == Region::Kind::kDevice) {
     immortal<MemoryFile>().discard(region.offset, region.bytes);
     region.device->allocated_bytes -= region.bytes;

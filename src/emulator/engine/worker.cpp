@@ -55,7 +55,8 @@ void Worker::serve() {
   engine_lock().lock();
   for (int idle_rounds = 0;;) {
     const std::shared_ptr<Task> task = take_ready();
-    if (std::exchange(has_kernel_moved_, false)) idle_rounds = 0;
+    if (has_kernel_moved_) idle_rounds = 0;
+    has_kernel_moved_ = false;
     idle_rounds = task ? 0 : std::min(idle_rounds + 1, kYieldingRounds + kMaxSleepSteps);
     if (!task) {
       back_off(idle_rounds);
@@ -112,7 +113,8 @@ void Worker::finish(Task& task) {
   task.done_at = std::chrono::steady_clock::now();
   --unfinished_;
   for (const auto& dependent : std::exchange(task.dependents, {})) {
-    if (--dependent->awaited == 0) dependent->worker->admit(dependent);
+    --dependent->awaited;
+    if (dependent->awaited == 0) dependent->worker->admit(dependent);
   }
   task_ended().notify();
 }

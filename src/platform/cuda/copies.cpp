@@ -21,7 +21,8 @@ bool add_copy(Copies& copies, const Copy& copy) noexcept {
   const auto may_run_beside = [&](const Copy& earlier) { return are_independent(earlier, copy); };
   if (copies.count == Copies::kMaxCopies) return false;
   if (!std::ranges::all_of(std::span(copies.list, copies.count), may_run_beside)) return false;
-  copies.list[copies.count++] = copy;
+  copies.list[copies.count] = copy;
+  ++copies.count;
   return true;
 }
 

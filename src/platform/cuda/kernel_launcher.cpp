@@ -145,7 +145,11 @@ bool CudaKernelLauncher::is_own_stream_busy() const noexcept {
 }
 
 void CudaKernelLauncher::set_in_use(bool is_in_use) noexcept {
-  is_in_use ? block_deferred_frees() : unblock_deferred_frees();
+  if (is_in_use) {
+    block_deferred_frees();
+  } else {
+    unblock_deferred_frees();
+  }
 }
 
 }  // namespace hccl::cuda

@@ -218,10 +218,12 @@ template <size_t kTileBytes, auto kMove, class Task>
 [[gnu::noinline]] void fold_in_tiles(Fold<Task> fold, const Task& task, std::byte* target, size_t count, size_t width) {
   alignas(kCacheLine) std::byte tile[kTileBytes];
   size_t length = bytes_to_line(target) / width;
-  for (size_t at = 0; at < count; at += length, length = kTileBytes / width) {
+  for (size_t at = 0; at < count;) {
     if (length > count - at) length = count - at;
     fold(task, at, at + length, tile);
     kMove(target + at * width, tile, length * width);
+    at += length;
+    length = kTileBytes / width;
   }
 }
 

@@ -22,14 +22,19 @@ class StoreModeTuner {
   template <class Fill, class Now = decltype(&Clock::now)>
   void run(size_t bytes, Fill fill, Now now = Clock::now) {
     Bucket& bucket = buckets_[std::min<size_t>(std::bit_width(bytes / kMinMessageBytes), buckets_.size()) - 1];
-    if (--bucket.until_sample > 0) return fill(bucket.current);
+    --bucket.until_sample;
+    if (bucket.until_sample > 0) return fill(bucket.current);
     const StoreMode store = bucket.until_probe == 0 ? bucket.alternative() : bucket.current;
     const Time start = now();
     fill(store);
     std::atomic_thread_fence(std::memory_order_seq_cst);  // or a short message is still in the store buffer
     const auto cost = static_cast<float>(to_seconds(now() - start) / static_cast<double>(bytes) +
                                          (store == StoreMode::kNonTemporal ? kReadersSecondsPerByte : 0));
-    store == bucket.current ? bucket.record_current(cost) : bucket.record_alternative(cost);
+    if (store == bucket.current) {
+      bucket.record_current(cost);
+    } else {
+      bucket.record_alternative(cost);
+    }
   }
 
  private:
@@ -56,8 +61,11 @@ class StoreModeTuner {
     void record_alternative(float cost) {
       alternative_cost = cost;
       if (cost < current_cost) {
-        until_sample = until_probe = period = 1;
-        if (++wins < kWinsToSwitch) return;
+        period = 1;
+        until_probe = 1;
+        until_sample = 1;
+        ++wins;
+        if (wins < kWinsToSwitch) return;
         current = alternative();
         alternative_cost = current_cost;
       } else {

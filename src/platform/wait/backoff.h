@@ -24,7 +24,8 @@ class Backoff {
   // False once it is time to sleep.
   bool pause() {
     if (turn_ >= kSpins + kYields) return false;
-    if (turn_++ < kSpins) return true;
+    ++turn_;
+    if (turn_ <= kSpins) return true;
     sched_yield();
     if ((turn_ - kSpins) % kYieldsBetweenClockReads == 0) limit_yielding();
     return true;

@@ -79,7 +79,8 @@ class SimGridFabric final : public Fabric {
     ++unfinished_;
     simgrid::kernel::timer::Timer::set(std::max(time, now()), [this, event = std::move(event)] {
       event();
-      if (--unfinished_ == 0) is_over_->release();
+      --unfinished_;
+      if (unfinished_ == 0) is_over_->release();
     });
   }
 
