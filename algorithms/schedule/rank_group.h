@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <span>
 #include <vector>
 
@@ -14,7 +15,9 @@ class RankGroup {
   RankGroup(const Hierarchy& hierarchy, int self)
       : hierarchy_(hierarchy),
         ranks_(hierarchy.ranks()),
-        index_(static_cast<int>(std::ranges::find(ranks_, self) - ranks_.begin())) {}
+        index_(static_cast<int>(std::ranges::find(ranks_, self) - ranks_.begin())) {
+    assert(index_ < size());
+  }
 
   const Hierarchy& hierarchy() const { return hierarchy_; }
   int size() const { return static_cast<int>(ranks_.size()); }

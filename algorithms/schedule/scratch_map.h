@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -20,6 +21,7 @@ class ScratchMap {
   size_t max_ring_length() const { return max_ring_length_; }
   uint32_t ring_length(int piece) const { return rings_[static_cast<size_t>(piece)].mask + 1; }
   size_t slot(int piece, size_t slice) const {
+    assert(ring_length(piece) > 0);  // some step names the piece
     const Ring& ring = rings_[static_cast<size_t>(piece)];
     return ring.first + (slice & ring.mask);
   }

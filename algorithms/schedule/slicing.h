@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
 #include <cstddef>
 
 #include "algorithms/schedule/schedule.h"
@@ -14,6 +15,7 @@ class Slicing {
   Slicing(const Schedule& schedule, Collective collective, DataType type, size_t max_message_bytes)
       : pieces_(is_cut_freely(collective) ? static_cast<size_t>(schedule.pieces) : 1),
         line_(kCacheLine / info(type).size) {
+    assert(schedule.bundle > 0 && std::has_single_bit(line_));
     // Where data flows one way, the receiver idles during the first slice and the sender during the last.
     const size_t max_one_way_bytes = std::max<size_t>(64 << 10, max_message_bytes / 2);
     const bool is_one_way = info(collective).has_root || is_point_to_point(collective);

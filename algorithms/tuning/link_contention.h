@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cassert>
 #include <cstdint>
 #include <unordered_map>
 #include <vector>
@@ -19,6 +20,7 @@ class LinkContention {
     bool has_message() const { return taken_ < arrivals_.size(); }
     // Consumes the oldest message, and gives its arrival time.
     double take() {
+      assert(has_message());
       ++taken_;
       return arrivals_[taken_ - 1];
     }

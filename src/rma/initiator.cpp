@@ -1,5 +1,7 @@
 #include "rma/initiator.h"
 
+#include <cassert>
+
 #include "base/serialize.h"
 
 namespace hccl::rma {
@@ -39,6 +41,7 @@ SgList Initiator::sg_list_of(const Fragmenter::Output& output) {
 }
 
 void Initiator::launch(const std::shared_ptr<RequestState>& request_state) {
+  assert(in_flight_.size() < Fragment::kMaxInFlight);
   Fragmenter::Output output = request_state->fragmenter.next();
   SgList sg_list = sg_list_of(output);
   Fragment::Header& header = output.fragment.header;
@@ -97,9 +100,11 @@ void Initiator::take_response(const Fragment& response) {
 }
 
 bool Initiator::reap_completed() {
+  assert(responses_ <= in_flight_.size());
   const size_t before = responses_;
   for (; responses_ > 0 && receiver_.is_complete(in_flight_.front().pending_recv.get()); --responses_) {
     const InFlight& in_flight = in_flight_.front();
+    assert(in_flight.bytes <= bytes_in_flight_ && in_flight.request_state->fragments_in_flight > 0);
     if (in_flight.pending_recv && in_flight.pending_recv->is_by_reference) {
       sender_.enqueue({.header = {.kind = Kind::kAck}});
     }

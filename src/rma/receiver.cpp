@@ -2,6 +2,7 @@
 
 #include <lz4.h>
 
+#include <cassert>
 #include <cstring>
 
 #include "base/process.h"
@@ -22,6 +23,7 @@ void Receiver::release() {
 }
 
 std::optional<Fragment> Receiver::take_fragment() {
+  assert(!is_within_fragment());
   const platform::Message* const message = inlet_.peek(Fragment::min_encoded_bytes(), nullptr);
   if (!message) return std::nullopt;
   Fragment fragment = Fragment::decode({message->data, message->bytes});
@@ -73,6 +75,7 @@ void Receiver::copy_references(std::span<const Reference> references, const SgLi
 }
 
 std::shared_ptr<const Receiver::PendingRecv> Receiver::post_recv(const Fragment& fragment, SgList sg_list) {
+  assert(!is_within_fragment());
   auto pending_recv = std::make_shared<PendingRecv>(
       PendingRecv{std::move(sg_list), fragment.header.is_bulk != 0, !fragment.references.empty()});
   if (pending_recv->is_by_reference) {
@@ -123,6 +126,7 @@ void Receiver::scatter(const std::byte* data) {
 }
 
 bool Receiver::take_slice() {
+  assert(is_within_fragment());
   PendingRecv& pending_recv = *pending_recv_;
   if (env_.staging && !pending_recv.staged && pending_recv.sg_list.position() == 0 &&
       pending_recv.sg_list.touches_device()) {

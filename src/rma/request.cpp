@@ -1,6 +1,7 @@
 #include "rma/request.h"
 
 #include <algorithm>
+#include <cassert>
 
 namespace hccl::rma {
 namespace {
@@ -60,6 +61,7 @@ bool Fragmenter::take(const Segment& segment, const Piece& piece, Output& output
     output.local.push_back(
         {&segment.local, piece.local_offset + row_ * piece.local_stride + taken_of_row_, piece.local_stride});
     output.bytes += rows * row_bytes;
+    assert(output.bytes <= limits_.bytes);
     taken_of_row_ = (taken_of_row_ + row_bytes) % piece.row_bytes;
     if (taken_of_row_ == 0) row_ += rows;
   }
@@ -68,6 +70,7 @@ bool Fragmenter::take(const Segment& segment, const Piece& piece, Output& output
 }
 
 Fragmenter::Output Fragmenter::next() {
+  assert(!is_done());
   Output output{{.header = {.kind = next_kind()}}};
   while (!is_done() && next_kind() == output.fragment.header.kind && !output.ending_segment) {
     const Segment& segment = request_.segments[segment_];

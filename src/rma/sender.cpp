@@ -2,6 +2,7 @@
 
 #include <lz4.h>
 
+#include <cassert>
 #include <cstring>
 
 namespace hccl::rma {
@@ -39,6 +40,7 @@ bool Sender::attach_references(Fragment& fragment, const SgList& sg_list) const 
 bool Sender::stage_ahead() {
   const size_t before = unstaged_;
   for (auto next = pending_sends_.begin(); unstaged_ > 0; ++next) {
+    assert(next != pending_sends_.end());  // `unstaged_` counts those that await staging
     if (!next->awaits_staging) continue;
     next->staged = env_.staging->take_outgoing();
     if (!next->staged) break;

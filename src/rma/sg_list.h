@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 
 #include "rma/region_cache.h"
 
@@ -68,6 +69,7 @@ class SgList {
   std::byte* address() const { return rows_[index_].start + row_ * rows_[index_].stride + taken_of_row_; }
   void step(size_t bytes) {
     taken_of_row_ += bytes;
+    assert(taken_of_row_ <= rows_[index_].row_bytes);
     if (taken_of_row_ < rows_[index_].row_bytes) return;
     taken_of_row_ = 0;
     ++row_;

@@ -1,5 +1,7 @@
 #include "rma/worker.h"
 
+#include <cassert>
+
 #include "base/process.h"
 #include "engine/async/progress.h"
 
@@ -258,6 +260,7 @@ engine::ProgressHook::PollMode Worker::poll_mode() noexcept {
 }
 
 void Worker::on_release() noexcept {
+  assert(failure_);  // advance() is done only after fail()
   std::unique_lock lock(mutex_);
   end_ = failure_;
   const auto late = std::move(submitted_);

@@ -1,5 +1,6 @@
 #include "pcie/proxy.h"
 
+#include <cassert>
 #include <cstring>
 
 namespace hccl::pcie {
@@ -48,6 +49,7 @@ bool Proxy::send_next() {
     if (gpu::high_of(flagged) != sent_ + 1) return false;
     words[index] = gpu::low_of(flagged);
   }
+  assert(words[Cell::kBytes] <= slot_bytes_);
   std::byte* const buffer = outlet_->reserve(words[Cell::kBytes]);
   if (!buffer) return false;
   std::memcpy(buffer, outgoing_slot(sent_ % kSlots), words[Cell::kBytes]);

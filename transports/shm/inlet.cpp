@@ -1,6 +1,7 @@
 #include "shm/inlet.h"
 
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 
 namespace hccl::shm {
@@ -77,6 +78,7 @@ const platform::Message* ShmInlet::peek(size_t expected_bytes, std::byte* destin
 }
 
 bool ShmInlet::release() noexcept {
+  assert(cells_held_ > 0);  // peek() has given a message
   const bool is_valid =
       !holds_zero_copy_ || (peer_.zero_copy_valid() && !theirs_.zero_copy_cancelled.load(std::memory_order_relaxed));
   holds_zero_copy_ = false;

@@ -1,6 +1,7 @@
 #include "shm/outlet.h"
 
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 
 namespace hccl::shm {
@@ -30,6 +31,7 @@ bool ShmOutlet::has_capacity(size_t cells) noexcept {
 std::byte* ShmOutlet::reserve(size_t bytes) noexcept {
   bytes_ = bytes;
   if (bytes < policy_.min_pooled_bytes) {
+    assert(bytes <= kMaxInlineBytes);
     kind_ = Kind::kEagerInline;
     buffer_ref_ = {};
     if (!has_capacity(cells_for(bytes))) return nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cassert>
 #include <vector>
 
 #include "shm/send_ring.h"
@@ -32,6 +33,8 @@ class Pool {
   }
 
   void take(Slot slot, size_t bytes) noexcept {
+    assert(slot.position >= head_);
+    assert(slot.position + bytes - tail_ <= extent_.bytes);  // no unread message is overwritten
     head_ = slot.position + round_up(bytes, kFalseSharingBytes);
     head_offset_ = slot.offset - extent_.offset + round_up(bytes, kFalseSharingBytes);
     if (bytes <= kMaxPrefetchBytes) prepare_next_slot(bytes);

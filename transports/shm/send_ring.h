@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cassert>
 #include <optional>
 
 #include "shm/peer.h"
@@ -35,6 +36,7 @@ class SendRing {
 
   // Moves past cells that have been published.
   void advance(size_t cells, const BufferRef& buffer_ref) noexcept {
+    assert(cells == 1 || (!buffer_ref.pool && !buffer_ref.zero_copy_source));  // only an inline message takes a run
     if (buffer_ref.pool || buffer_ref.zero_copy_source) buffer_refs_[written_ % kCells] = {written_ + 1, buffer_ref};
     written_ += cells;
     if (buffer_ref.zero_copy_source) zero_copy_end_ = written_;

@@ -1,6 +1,7 @@
 #include "tcp/outlet.h"
 
 #include <algorithm>
+#include <cassert>
 #include <numeric>
 
 namespace hccl::tcp {
@@ -59,6 +60,7 @@ void TcpOutlet::stripe(Queued& message) const {
 }
 
 void TcpOutlet::commit(platform::Label label) noexcept {
+  assert(committed_ - oldest_queued() < kQueueLength);
   Queued& message = queue_[committed_ % kQueueLength];
   message.header.label = label;
   stripe(message);

@@ -3,12 +3,14 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 
 namespace hccl::tcp {
 
 void ReplayBuffer::append_zero_copy(std::span<const std::byte> bytes) noexcept {
   if (bytes.empty()) return;
+  assert(bytes.size() <= free_bytes());
   auto& newest = uncopied_[(next_uncopied_ - 1) % uncopied_.size()];
   if (next_uncopied_ > oldest_uncopied_ && newest.data() + newest.size() == bytes.data()) {
     newest = {newest.data(), newest.size() + bytes.size()};
@@ -21,6 +23,7 @@ void ReplayBuffer::append_zero_copy(std::span<const std::byte> bytes) noexcept {
 }
 
 std::span<const std::byte> ReplayBuffer::take_uncopied(size_t max_bytes) noexcept {
+  assert(oldest_uncopied_ < next_uncopied_);
   auto& oldest = uncopied_[oldest_uncopied_ % uncopied_.size()];
   const std::span<const std::byte> taken = oldest.first(std::min(max_bytes, oldest.size()));
   oldest = oldest.subspan(taken.size());
@@ -30,6 +33,7 @@ std::span<const std::byte> ReplayBuffer::take_uncopied(size_t max_bytes) noexcep
 }
 
 void ReplayBuffer::forget_before(uint64_t position) noexcept {
+  assert(position <= end_);
   if (position <= begin_) return;
   first_ = position < copied_ ? first_ + (position - begin_) : 0;
   begin_ = position;
@@ -37,12 +41,14 @@ void ReplayBuffer::forget_before(uint64_t position) noexcept {
 }
 
 void ReplayBuffer::copy_up_to(uint64_t position) noexcept {
+  assert(position <= end_);
   // Starting over at the front keeps the copies in few pages, and in the cache.
   const size_t held = copied_ - begin_;
   if (first_ > std::min(4 * held, capacity_)) {
     std::memmove(memory_.data(), memory_.data() + first_, held);
     first_ = 0;
   }
+  assert(first_ + (end_ - begin_) <= memory_.size());
   while (copied_ < position) {
     std::byte* const target = memory_.data() + first_ + (copied_ - begin_);
     const std::span<const std::byte> chunk = take_uncopied(position - copied_);

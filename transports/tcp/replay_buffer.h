@@ -10,6 +10,7 @@
 // the sender needs its memory back. copy_up_to() copies the others.
 
 #include <array>
+#include <cassert>
 #include <cstdint>
 #include <span>
 
@@ -32,6 +33,7 @@ class ReplayBuffer {
   void forget_before(uint64_t position) noexcept;
   void copy_up_to(uint64_t position) noexcept;
   std::span<const std::byte> copies_from(uint64_t position) const {
+    assert(begin_ <= position && position <= copied_);
     return {memory_.data() + first_ + (position - begin_), copied_ - position};
   }
   // Gives back the pages that no copy has needed since the last time.

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <cassert>
 #include <cerrno>
 #include <cstring>
 
@@ -85,6 +86,7 @@ size_t ResumableSocket::send(std::span<iovec> pieces) noexcept {
     replay_buffer_.append_zero_copy(
         {static_cast<const std::byte*>(piece.iov_base), std::min(piece.iov_len, written_ - replay_buffer_.end())});
   }
+  assert(replay_buffer_.end() == written_);  // every byte that the kernel took can be replayed
   return sent;
 }
 
@@ -266,6 +268,7 @@ void ResumableSocket::unfreeze() noexcept {
 }
 
 void ResumableSocket::read_count() noexcept {
+  assert(count_left_ > 0);
   iovec rest{reinterpret_cast<std::byte*>(&peers_count_) + sizeof peers_count_ - count_left_, count_left_};
   count_left_ -= read({&rest, 1});
 }

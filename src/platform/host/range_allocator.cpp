@@ -1,5 +1,6 @@
 #include "platform/host/range_allocator.h"
 
+#include <cassert>
 #include <new>
 
 #include "base/arithmetic.h"
@@ -27,6 +28,7 @@ size_t RangeAllocator::allocate(size_t bytes, size_t alignment) {
 void RangeAllocator::free(size_t offset, size_t bytes) noexcept {
   size_t begin = offset;
   size_t end = offset + bytes;
+  assert(end <= end_);
   if (const auto after = gaps_.find(end); after != gaps_.end()) {
     end = after->second;
     remove_gap(after);
@@ -43,6 +45,7 @@ void RangeAllocator::free(size_t offset, size_t bytes) noexcept {
 }
 
 void RangeAllocator::add_gap(size_t begin, size_t end) noexcept {
+  assert(begin <= end);
   if (begin == end) return;
   try {
     gaps_.emplace(begin, end);

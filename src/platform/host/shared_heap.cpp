@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cassert>
 
 namespace hccl::platform {
 
@@ -36,6 +37,7 @@ void* SharedHeap::allocate(size_t bytes) {
 void SharedHeap::free(void* address) noexcept {
   const std::lock_guard lock(mutex_);
   const auto found = blocks_.find(reinterpret_cast<uintptr_t>(address));
+  assert(found != blocks_.end());
   const auto& [offset, mapping] = found->second;
   // Unmapping alone would leave the pages in the file.
   fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),

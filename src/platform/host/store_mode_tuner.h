@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <cassert>
 
 #include "base/clock.h"
 #include "platform/host/host_kernels.h"
@@ -21,6 +22,7 @@ class StoreModeTuner {
   // Calls `fill` with the way to store a message of `bytes`, which are kMinMessageBytes or more.
   template <class Fill, class Now = decltype(&Clock::now)>
   void run(size_t bytes, Fill fill, Now now = Clock::now) {
+    assert(bytes >= kMinMessageBytes);
     Bucket& bucket = buckets_[std::min<size_t>(std::bit_width(bytes / kMinMessageBytes), buckets_.size()) - 1];
     --bucket.until_sample;
     if (bucket.until_sample > 0) return fill(bucket.current);
