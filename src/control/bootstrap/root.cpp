@@ -118,7 +118,10 @@ bool BootstrapRoot::handle_frame(Client& client, std::string_view bytes) {
         acceptor_.close();
         if (client.connection) client.connection->post(encode(RootFrame::kReleasePort));
         return true;
-      case RootFrame::kDone: client.is_closed = has_finished_all_rounds(); return client.is_closed;
+      case RootFrame::kDone:
+        if (!has_finished_all_rounds()) return false;
+        client.is_closed = true;
+        return true;
       default: return false;
     }
   } catch (const Malformed&) {
