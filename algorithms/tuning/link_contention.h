@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cassert>
 #include <cstdint>
 #include <unordered_map>
 #include <vector>
@@ -18,7 +19,11 @@ class LinkContention {
     topology::Medium medium() const { return medium_; }
     bool has_message() const { return taken_ < arrivals_.size(); }
     // Consumes the oldest message, and gives its arrival time.
-    double take() { return arrivals_[taken_++]; }
+    double take() {
+      assert(has_message());
+      ++taken_;
+      return arrivals_[taken_ - 1];
+    }
 
    private:
     friend class LinkContention;

@@ -1,5 +1,6 @@
 #include "comm/communicator_table.h"
 
+#include "base/poll_until.h"
 #include "engine/async/progress.h"
 
 namespace hccl::comm {
@@ -11,7 +12,9 @@ hcclComm_t CommunicatorTable::add(std::unique_ptr<Communicator> communicator) {
     const std::lock_guard lock(slot.mutex);
     if (slot.state != 0) continue;
     slot.communicator = std::move(communicator);
-    return as_handle<hcclComm_t>(slot.state = (next_serial() * kSlots + index) * 2);
+    const uint64_t state = (next_serial() * kSlots + index) * 2;
+    slot.state = state;
+    return as_handle<hcclComm_t>(state);
   }
   throw Error(hcclSystemError, "a process can have {} communicators; destroy those that it no longer uses", kSlots);
 }
@@ -49,15 +52,14 @@ void CommunicatorTable::CommLock::destroy() {
 }
 
 bool CommunicatorTable::destroy_when_free(hcclComm_t handle, Time deadline) {
-  for (; Clock::now() < deadline; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+  return poll_until(deadline, std::chrono::milliseconds(1), [&] {
     try {
       CommLock(handle).destroy();
       return true;
     } catch (const Error& error) {
-      if (error.code() != hcclInvalidUsage) return true;  // the holder has destroyed it
+      return error.code() != hcclInvalidUsage;  // any other error means that the holder has destroyed it
     }
-  }
-  return false;
+  });
 }
 
 void CommunicatorTable::close_notices(hcclComm_t handle) {

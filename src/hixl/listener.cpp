@@ -66,14 +66,15 @@ net::FramedSocket EndpointListener::connect(std::string_view addresses, std::str
                                             const Settings& settings, const Deadline& deadline) {
   const net::Secret secret = secret_of(token);
   const std::vector<net::Route> routes = routes_to_endpoint(addresses, settings);
-  for (Duration pause = 1ms;; pause = std::min<Duration>(2 * pause, 100ms)) {
+  Duration pause = 1ms;
+  while (true) {
     net::Dialer dialer(routes, secret, kAnyEndpoint);
     if (std::optional<net::FramedSocket> framed_socket = dialer.finish(deadline)) {
       framed_socket->post({});  // the Acceptor waits for a first frame
       return std::move(*framed_socket);
     }
-    if (dialer.refusal() == net::HelloStatus::kNoCommonProtocol) {
-      throw Error(hcclInvalidUsage, "{} shares no protocol version with this end; use one hccl release", addresses);
+    if (dialer.refusal() == net::HelloStatus::kWrongVersion) {
+      throw Error(hcclInvalidUsage, "{} has another protocol version than this end; use one hccl release", addresses);
     }
     if (dialer.refusal() && dialer.has_failed()) {
       reject("{} does not take this token, or is no endpoint; check the address and the token", addresses);
@@ -81,8 +82,9 @@ net::FramedSocket EndpointListener::connect(std::string_view addresses, std::str
     if (Clock::now() >= deadline.expiry) {
       throw Error(hcclRemoteError, "no endpoint has answered in time at {}; check that it runs", dialer.report());
     }
-    deadline.check_and_next_poll();
+    deadline.throw_if_cancelled();
     std::this_thread::sleep_for(pause);
+    pause = std::min<Duration>(2 * pause, 100ms);
   }
 }
 

@@ -18,7 +18,7 @@ std::string describe(HelloStatus status) {
   switch (status) {
     case HelloStatus::kWrongJob: return "another job is there";
     case HelloStatus::kWrongRank: return "another rank is there";
-    case HelloStatus::kNoCommonProtocol: return "its release of hccl shares no protocol with this one";
+    case HelloStatus::kWrongVersion: return "its release of hccl has another protocol version";
     case HelloStatus::kAccepted: break;
   }
   return "";
@@ -121,7 +121,12 @@ std::optional<Dialer::Success> Dialer::advance() {
     }
     const bool is_due = attempts_.empty() || Clock::now() >= last_start_ + head_start(has_connected());
     if (!is_due || has_failed()) return std::nullopt;
-    next_route_ < routes_.size() ? start(next_route_++) : retry_failed_routes();
+    if (has_tried_all()) {
+      retry_failed_routes();
+    } else {
+      ++next_route_;
+      start(next_route_ - 1);
+    }
   }
 }
 

@@ -1,5 +1,7 @@
 #include "rma/initiator.h"
 
+#include <cassert>
+
 #include "base/serialize.h"
 
 namespace hccl::rma {
@@ -9,7 +11,8 @@ bool RequestState::is_rpc() const {
 }
 
 void RequestState::end(const Error* error) noexcept {
-  if (on_end) std::exchange(on_end, {})(error);
+  const auto callback = std::exchange(on_end, {});
+  if (callback) callback(error);
 }
 
 void Initiator::add(std::shared_ptr<RequestState> request_state) {
@@ -38,6 +41,7 @@ SgList Initiator::sg_list_of(const Fragmenter::Output& output) {
 }
 
 void Initiator::launch(const std::shared_ptr<RequestState>& request_state) {
+  assert(in_flight_.size() < Fragment::kMaxInFlight);
   Fragmenter::Output output = request_state->fragmenter.next();
   SgList sg_list = sg_list_of(output);
   Fragment::Header& header = output.fragment.header;
@@ -61,7 +65,7 @@ void Initiator::launch(const std::shared_ptr<RequestState>& request_state) {
 
 bool Initiator::launch_from(RequestQueue& queue) {
   bool moved = false;
-  for (; !queue.empty(); moved = true) {
+  while (!queue.empty()) {
     RequestState& request_state = *queue.front();
     if (request_state.refusal || request_state.fragmenter.is_done()) {
       request_state.is_queued = false;
@@ -72,13 +76,15 @@ bool Initiator::launch_from(RequestQueue& queue) {
     } else {
       break;
     }
+    moved = true;
   }
   return moved;
 }
 
 void Initiator::take_response(const Fragment& response) {
   if (responses_ == in_flight_.size()) throw Malformed();
-  InFlight& in_flight = in_flight_[responses_++];
+  InFlight& in_flight = in_flight_[responses_];
+  ++responses_;
   if (response.header.transfer != in_flight.request_state->number) throw Malformed();
   if (response.header.result == hcclSuccess) {
     in_flight.response = response.text;
@@ -94,9 +100,11 @@ void Initiator::take_response(const Fragment& response) {
 }
 
 bool Initiator::reap_completed() {
+  assert(responses_ <= in_flight_.size());
   const size_t before = responses_;
   for (; responses_ > 0 && receiver_.is_complete(in_flight_.front().pending_recv.get()); --responses_) {
     const InFlight& in_flight = in_flight_.front();
+    assert(in_flight.bytes <= bytes_in_flight_ && in_flight.request_state->fragments_in_flight > 0);
     if (in_flight.pending_recv && in_flight.pending_recv->is_by_reference) {
       sender_.enqueue({.header = {.kind = Kind::kAck}});
     }

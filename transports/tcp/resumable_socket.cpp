@@ -3,8 +3,11 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <cassert>
 #include <cerrno>
 #include <cstring>
+
+#include "net/socket.h"
 
 namespace hccl::tcp {
 namespace {
@@ -63,13 +66,16 @@ size_t ResumableSocket::send(std::span<iovec> pieces) noexcept {
   const std::lock_guard lock(mutex_);
   if (!is_flowing() || has_bad_address_) return 0;
   // Filling a short queue as fast as it drains would take a whole CPU, one packet at a time.
-  if (pollfd room{socket_.get(), POLLOUT, 0}; is_short_queue_full_ && poll(&room, 1, 0) == 0) return 0;
+  if (is_short_queue_full_ && net::poll_one(socket_.get(), POLLOUT) == 0) return 0;
   size_t wanted = 0;
   for (const iovec& piece : pieces) wanted += piece.iov_len;
   if (wanted > replay_buffer_.free_bytes()) {
     forget_acknowledged();
     size_t room = replay_buffer_.free_bytes();
-    for (iovec& piece : pieces) room -= piece.iov_len = std::min(piece.iov_len, room);
+    for (iovec& piece : pieces) {
+      piece.iov_len = std::min(piece.iov_len, room);
+      room -= piece.iov_len;
+    }
   }
 
   const msghdr message = message_of(pieces);
@@ -80,6 +86,7 @@ size_t ResumableSocket::send(std::span<iovec> pieces) noexcept {
     replay_buffer_.append_zero_copy(
         {static_cast<const std::byte*>(piece.iov_base), std::min(piece.iov_len, written_ - replay_buffer_.end())});
   }
+  assert(replay_buffer_.end() == written_);  // every byte that the kernel took can be replayed
   return sent;
 }
 
@@ -160,15 +167,16 @@ bool ResumableSocket::has_hung_up() const noexcept {
   if (has_bad_address_) return false;  // so that the call fails for that reason, and not for the peer's absence
   if (state_ == State::kEnded || has_peer_closed_ || receive_error_) return true;
   if (state_ != State::kOpen || is_relayed_ || count_left_ > 0) return false;
-  pollfd watched{socket_.get(), POLLRDHUP, 0};
-  return poll(&watched, 1, 0) > 0 && (watched.revents & POLLERR) == 0;
+  const short events = net::poll_one(socket_.get(), POLLRDHUP);
+  return events != 0 && (events & POLLERR) == 0;
 }
 
 bool ResumableSocket::is_quiescent() noexcept {
   const std::lock_guard lock(mutex_);
   const bool is_at_rest =
       state_ == State::kEnded || (is_flowing() && !is_relayed_ && !net::SocketState(socket_).is_sending);
-  return !std::exchange(has_moved_, false) && is_at_rest;
+  const bool has_moved = std::exchange(has_moved_, false);
+  return is_at_rest && !has_moved;
 }
 
 bool ResumableSocket::has_pending_input() const {
@@ -185,9 +193,9 @@ pollfd ResumableSocket::event(short kind) const {
 // A relay that wants to leave waits until it has passed on what it holds. That must not depend on a late receiver.
 void ResumableSocket::drain_relay() noexcept {
   const uint64_t taken = received_ - (drained_.size() - drained_taken_);
-  const bool is_idle = std::exchange(taken_at_last_check_, taken) == taken;
-  pollfd input{socket_.get(), POLLIN, 0};
-  if (is_idle && poll(&input, 1, 0) > 0) wanted_ = std::max(wanted_, taken + kMaxUnaskedReadAhead);
+  const bool is_idle = taken == taken_at_last_check_;
+  taken_at_last_check_ = taken;
+  if (is_idle && net::poll_one(socket_.get(), POLLIN) != 0) wanted_ = std::max(wanted_, taken + kMaxUnaskedReadAhead);
 }
 
 ResumableSocket::Condition ResumableSocket::check_condition() noexcept {
@@ -244,7 +252,8 @@ uint64_t ResumableSocket::retransmissions() const noexcept {
 
 void ResumableSocket::set_qos(const net::SocketQos& qos) noexcept {
   const std::lock_guard lock(mutex_);
-  net::change_qos(socket_, std::exchange(qos_, qos), qos);
+  net::change_qos(socket_, qos_, qos);
+  qos_ = qos;
 }
 
 void ResumableSocket::freeze() noexcept {
@@ -259,6 +268,7 @@ void ResumableSocket::unfreeze() noexcept {
 }
 
 void ResumableSocket::read_count() noexcept {
+  assert(count_left_ > 0);
   iovec rest{reinterpret_cast<std::byte*>(&peers_count_) + sizeof peers_count_ - count_left_, count_left_};
   count_left_ -= read({&rest, 1});
 }
@@ -322,8 +332,9 @@ bool ResumableSocket::replay() {
       return true;
     }
     delivered_ = std::max(delivered_, peers_count_);
+    written_ = peers_count_;
     // Forget first and copy second, because the sender may be overwriting memory whose bytes the peer has used.
-    replay_buffer_.forget_before(written_ = peers_count_);
+    replay_buffer_.forget_before(written_);
     replay_buffer_.copy_up_to(replay_buffer_.end());
   }
   const std::span<const std::byte> missed = replay_buffer_.copies_from(written_);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/poll_until.h"
 #include "base/process.h"
 #include "net/socket_state.h"
 
@@ -42,14 +43,17 @@ void OobViaRoot::shut_down_root(const BootstrapHandle& bootstrap_handle, const S
 
 void OobViaRoot::open_root() {
   net::Listener listener;
-  for (const Time end = Clock::now() + kMaxTransientRefusal; !listener;) {
+  poll_until(Clock::now() + kMaxTransientRefusal, Deadline::kPollInterval, [&] {
     try {
       listener = bootstrap_handle_.listen(settings_);
+      return true;
     } catch (const Error& error) {
-      if (error.code() != hcclSystemError || Clock::now() >= end) throw;
-      std::this_thread::sleep_until(deadline_.check_and_next_poll());
+      if (error.code() != hcclSystemError) throw;
+      deadline_.throw_if_cancelled();
+      return false;
     }
-  }
+  });
+  if (!listener) listener = bootstrap_handle_.listen(settings_);  // the last attempt, whose error is the caller's
   // The address that the other ranks use for the root need not work from this host.
   if (bootstrap_handle_.listen_mode == BootstrapHandle::ListenMode::kOnInterfaces) {
     bootstrap_handle_.addresses = {net::usable_interfaces(settings_).front().address.with_port(listener.port())};
@@ -130,9 +134,9 @@ void OobViaRoot::on_closed(bool was_reset) {
 }
 
 void OobViaRoot::check_dialer() {
-  if (dialer_.refusal() == net::HelloStatus::kNoCommonProtocol) {
+  if (dialer_.refusal() == net::HelloStatus::kWrongVersion) {
     give_up(Error(hcclInvalidUsage,
-                  "the root shares no protocol version with rank {}; use one hccl release on all ranks", rank_));
+                  "the root has another protocol version than rank {}; use one hccl release on all ranks", rank_));
   }
   const bool is_refusal_final = !is_root_on_network() || (is_root_open_already() && dialer_.refusal());
   // An exit closes or resets the old connection. While that is only unanswered, a refusal is another path's firewall.
@@ -193,7 +197,8 @@ std::vector<std::string> OobViaRoot::all_gather(std::string_view payload) {
   if (table.get<RootFrame>() != RootFrame::kTable) throw Malformed();
   std::vector<std::string> payloads;
   for (int rank = 0; rank < ranks_; ++rank) payloads.emplace_back(table.text());
-  if (++hello_.tables == kBootstrapRounds) send(encode(RootFrame::kDone));
+  ++hello_.tables;
+  if (hello_.tables == kBootstrapRounds) send(encode(RootFrame::kDone));
   return payloads;
 }
 

@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <thread>
+#include <optional>
 
+#include "base/poll_until.h"
 #include "base/process.h"
 #include "base/serialize.h"
 
@@ -12,20 +13,23 @@ namespace hccl::control {
 // The writer may be caught half way, so a table that is malformed after one that was not ready is read again.
 topology::RankTable await_table(const std::string& path, Duration timeout) {
   const Time deadline = Clock::now() + timeout;
-  for (int retries_left = 0;; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
+  std::optional<topology::RankTable> table;
+  int retries_left = 0;
+  poll_until(deadline, std::chrono::milliseconds(100), [&] {
     try {
-      if (std::optional<topology::RankTable> table = topology::RankTable::read(path)) return std::move(*table);
+      table = topology::RankTable::read(path);
       retries_left = 20;
     } catch (const Error&) {
-      if (retries_left-- == 0 || Clock::now() >= deadline) throw;
-      continue;
+      if (retries_left == 0 || Clock::now() >= deadline) throw;
+      --retries_left;
     }
-    if (Clock::now() < deadline) continue;
-    throw Error(
-        hcclRemoteError,
-        "{}: status is still \"initializing\" after {:.4g} s; check what fills it in, or raise HCCL_CONNECT_TIMEOUT",
-        path, to_seconds(timeout));
-  }
+    return table.has_value();
+  });
+  if (table) return std::move(*table);
+  throw Error(
+      hcclRemoteError,
+      "{}: status is still \"initializing\" after {:.4g} s; check what fills it in, or raise HCCL_CONNECT_TIMEOUT",
+      path, to_seconds(timeout));
 }
 
 std::vector<Assignment> place_in(const topology::RankTable& table, int rank) {
@@ -80,7 +84,8 @@ std::vector<std::string> OobWithRankTable::run_first_round(std::string_view text
 }
 
 std::vector<std::string> OobWithRankTable::all_gather(std::string_view text) {
-  if (std::exchange(has_compared_, true)) return inner_.all_gather(text);
+  if (has_compared_) return inner_.all_gather(text);
+  has_compared_ = true;
   std::vector<std::string> payloads;
   for (const std::string& frame : run_first_round(text)) {
     const auto rank = static_cast<int>(payloads.size());
