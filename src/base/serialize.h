@@ -16,10 +16,6 @@
 
 namespace hccl {
 
-// The control protocols that this release speaks.
-constexpr uint16_t kMinProtocolVersion = 3;
-constexpr uint16_t kMaxProtocolVersion = 3;
-
 static_assert(std::endian::native == std::endian::little);
 
 template <class T>

@@ -95,7 +95,8 @@ void ClockAlignment::on_reply(int /*peer*/, const ClockReply& reply) {
   auto& [rounds, min_ahead, max_ahead] = *measurement_;
   min_ahead = std::max(min_ahead, reply.answered - heard);
   max_ahead = std::min(max_ahead, reply.answered - reply.asked);
-  if (++rounds < kClockRounds) return send_query();
+  ++rounds;
+  if (rounds < kClockRounds) return send_query();
   // One machine has one clock, unless a time namespace shifts it.
   const bool is_same_clock = shares_machine_with_previous_ && min_ahead <= Duration() && max_ahead >= Duration();
   const Duration ahead = is_same_clock ? Duration() : (min_ahead + max_ahead) / 2;

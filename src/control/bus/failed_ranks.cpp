@@ -1,13 +1,14 @@
 #include "control/bus/failed_ranks.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace hccl::control {
 
 bool FailedRanks::add(int rank, Kind kind) {
   const auto [known, is_new] = ranks_.emplace(rank, kind);
-  return std::exchange(known->second, std::max(known->second, kind)) < kind || is_new;
+  const bool has_risen = known->second < kind;
+  if (has_risen) known->second = kind;
+  return is_new || has_risen;
 }
 
 bool FailedRanks::merge(const FailedRanks& other) {

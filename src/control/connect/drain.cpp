@@ -1,7 +1,6 @@
 #include "control/connect/drain.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "base/log.h"
 
@@ -93,7 +92,8 @@ bool Drain::advance(const Timeouts& timeouts) {
     started_at_.reset();
     return true;
   }
-  if (Clock::now() - *started_at_ > kBeforeDrainWarning && !std::exchange(has_warned_, true)) {
+  if (Clock::now() - *started_at_ > kBeforeDrainWarning && !has_warned_) {
+    has_warned_ = true;
     log(LogLevel::kWarn, "rank {}: destroy waits for up to HCCL_HOST_TIMEOUT until {} has what was sent to it",
         peer_routes_.rank(), peer_routes_.peer_table().describe(peers_.begin()->first));
   }

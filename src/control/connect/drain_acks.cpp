@@ -1,7 +1,6 @@
 #include "control/connect/drain_acks.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace hccl::control {
 namespace {
@@ -46,7 +45,9 @@ void DrainAcks::ack_relayed() {
     for (const auto& [index, connection] : reconnector_.connections_of(peer)) {
       if (index != TcpReconnector::kControlConnection) bytes += connection->counts().received;
     }
-    if (std::exchange(reported_bytes_[peer], bytes) != bytes) send_ack(peer);
+    if (reported_bytes_[peer] == bytes) continue;
+    reported_bytes_[peer] = bytes;
+    send_ack(peer);
   }
 }
 

@@ -34,7 +34,8 @@ void ShmConnector::dial_those_due() {
     const int peer = entry->first;
     Dial& state = entry->second;
     if (state.due > Clock::now()) continue;
-    if (!dial(peer, state)) ++state.refusals;
+    const bool is_there = dial(peer, state);
+    if (!is_there) ++state.refusals;
     if (state.refusals < kMaxLocalRefusals) continue;
     dials_.erase(entry);
     bus_.close_peer(peer, PeerExit::kUnreachable);

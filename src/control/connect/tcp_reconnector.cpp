@@ -122,7 +122,8 @@ void TcpReconnector::on_resume_request(net::FramedSocket connection, Reader resu
   }
   if (key.second <= kControlConnection && !peer_states_.is_given_up(peer) &&
       !entries_.contains({peer, kControlConnection})) {
-    if (!observer_.open_control_connection(peer)) peer_states_.give_up(peer, PeerExit::kUnreachable);
+    const bool is_admitted = observer_.open_control_connection(peer);
+    if (!is_admitted) peer_states_.give_up(peer, PeerExit::kUnreachable);
   }
 
   // A rail's resume request can overtake the kTcpRails that announces the rail. It then gets kRetry.
@@ -139,7 +140,8 @@ void TcpReconnector::on_resume_request(net::FramedSocket connection, Reader resu
 
 void TcpReconnector::switch_socket(Key key, Entry& entry, Fd socket, bool is_relayed, bool on_backup_path) {
   const int peer = key.first;
-  const bool is_first = !std::exchange(entry.has_opened, true);
+  const bool is_first = !entry.has_opened;
+  entry.has_opened = true;
   if (!is_first) entry.history.record(entry.connection->counts(), Clock::now());
   entry.remote = is_relayed ? net::Address() : net::remote_address(socket);
   entry.connection->resume_on(std::move(socket), is_relayed);
@@ -154,7 +156,8 @@ void TcpReconnector::switch_socket(Key key, Entry& entry, Fd socket, bool is_rel
     report(key, entry, "no direct path is left, so a third rank relays");
   } else if (entry.has_used_primary_path) {
     report(key, entry, "a connection had to be replaced");
-  } else if (on_backup_path && entry.primary_path && !std::exchange(has_warned_of_rail_, true)) {
+  } else if (on_backup_path && entry.primary_path && !has_warned_of_rail_) {
+    has_warned_of_rail_ = true;
     log(LogLevel::kWarn, "rank {} cannot reach {} at {}, and uses another path in place of that rail",
         peer_routes_.rank(), peer_routes_.peer_table().describe(peer), entry.primary_path->to.host());
   }
@@ -173,8 +176,13 @@ void TcpReconnector::forget_outcomes(Key key, const Entry& entry) {
 void TcpReconnector::report(Key key, Entry& entry, std::optional<std::string_view> error) {
   const auto [peer, index] = key;
   if (index == kSentinel) return;
-  if (std::exchange(entry.reported_down, error.has_value()) == error.has_value()) return;
-  error ? observer_.on_path_down(peer, *error) : observer_.on_path_up(peer);
+  if (entry.reported_down == error.has_value()) return;  // only changes are reported
+  entry.reported_down = error.has_value();
+  if (error) {
+    observer_.on_path_down(peer, *error);
+  } else {
+    observer_.on_path_up(peer);
+  }
 }
 
 void TcpReconnector::read_sentinel(Key key, Entry& entry) {

@@ -87,9 +87,11 @@ void Consensus::coordinate(const FailedRanks& gone, std::vector<Outgoing>& outgo
 std::vector<Consensus::Outgoing> Consensus::advance(const FailedRanks& gone) {
   std::vector<Outgoing> outgoing;
   if (!report_ || decision_) return outgoing;
-  if (std::exchange(owes_ack_, false)) outgoing.push_back({reported_to_, {Vote::Kind::kAck}});
+  if (owes_ack_) outgoing.push_back({reported_to_, {Vote::Kind::kAck}});
+  owes_ack_ = false;
   const int leader = coordinator(gone);
-  if (std::exchange(reported_to_, leader) != leader && leader != rank_) outgoing.push_back({leader, *report_});
+  if (reported_to_ != leader && leader != rank_) outgoing.push_back({leader, *report_});
+  reported_to_ = leader;
   if (leader == rank_) coordinate(gone, outgoing);
   return outgoing;
 }

@@ -31,7 +31,8 @@ void OobViaControl::post_payloads(std::span<const int> ranks) {
     static_assert(kMaxRankFrameBytes + 1024 < net::kMaxControlPacketBytes);
     do {
       message += encode(next->first, next->second);
-    } while (++next != payloads_.end() && message.size() + next->second.size() < kMaxRankFrameBytes);
+      ++next;
+    } while (next != payloads_.end() && message.size() + next->second.size() < kMaxRankFrameBytes);
     post(ranks, message);
   }
 }

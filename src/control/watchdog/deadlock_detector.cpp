@@ -171,7 +171,8 @@ void DeadlockDetector::answer_queries() {
 std::vector<WaitReport> DeadlockDetector::collect(std::span<const Route> routes, SurveyDepth depth,
                                                   const std::atomic<bool>& is_cancelled) {
   std::unique_lock lock(mutex_);
-  const uint64_t first = std::exchange(last_query_, last_query_ + routes.size()) + 1;
+  const uint64_t first = last_query_ + 1;
+  last_query_ += routes.size();
   for (size_t index = 0; index < routes.size(); ++index) replies_[first + index] = {};
   lock.unlock();
 

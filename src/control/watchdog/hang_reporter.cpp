@@ -28,7 +28,8 @@ std::shared_future<std::string> HangReporter::run(std::function<std::string()> t
   });
   const auto promise = std::make_shared<std::promise<std::string>>();
   decltype(tasks_) node(1);
-  std::shared_future<std::string> result = node.front().second = promise->get_future().share();
+  std::shared_future<std::string> result = promise->get_future().share();
+  node.front().second = result;
   try {
     node.front().first = start_thread("hccl-status", [promise, task = std::move(task)] {
       try {
@@ -96,7 +97,8 @@ void HangReporter::record_stall(const engine::Stall& stall, const std::function<
   longest_stall_ = stall;
   recorded_at_ = now;
   if (warning_after_ == Duration::zero() || stall.waited < warning_after_) return;
-  if (std::exchange(suspected_stall_, stall.id) == stall.id && now < ask_again_at_) return;
+  if (suspected_stall_ == stall.id && now < ask_again_at_) return;
+  suspected_stall_ = stall.id;
   ask_again_at_ = Time::max();
   run([this, stall, text = waits()] {
     warn(stall, text);
@@ -107,7 +109,8 @@ void HangReporter::record_stall(const engine::Stall& stall, const std::function<
 std::optional<std::string> HangReporter::missing_ranks(const engine::Stall& stall) {
   if (stall.call.is_transfer()) return "";
   const std::lock_guard lock(mutex_);
-  if (std::exchange(missing_ranks_stall_, stall.id) != stall.id) {
+  if (missing_ranks_stall_ != stall.id) {
+    missing_ranks_stall_ = stall.id;
     missing_ranks_ = run([this, call = stall.call] {
       const std::optional<RankStatuses> statuses = query_all_ranks(
           peer_routes_, is_cancelled_, [&](int, const RankStatus&) { return health_monitor_.failure() != nullptr; });

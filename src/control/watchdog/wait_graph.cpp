@@ -150,7 +150,9 @@ std::vector<bool> WaitGraph::find_stuck() const {
   }
   for (size_t next = 0; next < released.size(); ++next) {
     for (const size_t waiter : needed_by[released[next]]) {
-      if (missing[waiter] > 0 && --missing[waiter] == 0) released.push_back(waiter);
+      if (missing[waiter] == 0) continue;
+      --missing[waiter];
+      if (missing[waiter] == 0) released.push_back(waiter);
     }
   }
   std::vector<bool> is_stuck(vertices_.size(), true);

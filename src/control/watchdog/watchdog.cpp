@@ -276,7 +276,9 @@ void Watchdog::probe(int peer, Duration waited) {
 void Watchdog::on_tick() {
   const std::lock_guard lock(mutex_);
   const engine::Signature latest = call_log().latest().value_or(compared_);
-  if (std::exchange(compared_, latest) != latest && peer_table_.size() > 1) probe(next_rank_);
+  if (latest == compared_) return;
+  compared_ = latest;
+  if (peer_table_.size() > 1) probe(next_rank_);
 }
 
 void Watchdog::compare(int peer, engine::Signature theirs) {
@@ -296,7 +298,8 @@ void Watchdog::report_stall(const engine::Stall& stall) {
   const bool answers = !peer.unanswered_since || now - *peer.unanswered_since < engine::kWatchdogPeriod / 2;
   const Wait own{stall.call, peer.latest_call, rank_, stall.peer, answers ? 1U : 0U};
   if (!answers) peer.chain.clear();
-  const WaitChain chain = own_chain_ = extend(own, peer.chain);
+  const WaitChain chain = extend(own, peer.chain);
+  own_chain_ = chain;
   own_chain_time_ = now;
   probe(stall.peer, stall.waited);
   lock.unlock();
