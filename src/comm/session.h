@@ -25,11 +25,9 @@ namespace hccl::comm {
 // Session has no lock of its own. Queued work shares ownership, so a session can outlive its Communicator.
 //
 // Member order. A member is constructed from those above it, and is destroyed before them. Two references point down:
-//   - `device_session_` is given `control_thread_` before that is constructed, and does not use it before the first
-//   call.
+//   - `device_session_` gets `control_thread_` before that is constructed, and does not use it before the first call.
 //   - `bus_` calls handlers and observers that are declared below it. So the constructor starts the control thread
-//   last,
-//     and the destructor stops it before any member is destroyed.
+//     last, and the destructor stops it before any member is destroyed.
 class Session {
  public:
   struct Request {

@@ -70,13 +70,13 @@ net::Poller ControlThread::wait() {
 
 void ControlThread::step() {
   const net::Poller poller = wait();
-  for (const int peer : bus_.connections().ready_open(poller)) bus_.run_guarded([&] { read_from(peer); });
+  for (const int peer : bus_.connections().ready_open(poller)) {
+    bus_.run_guarded([&] { read_from(peer); });
+    close_fenced_peers();  // before their own messages are read
+  }
   bus_.run_guarded([&] { tcp_connector_.accept(poller); });
   shm_connector_.receive(poller);
-  while (const auto fenced = bus_.take_fenced()) {
-    tcp_connector_.fence(fenced->first, fenced->second);
-    bus_.run_guarded([&] { bus_.close_peer(fenced->first, fenced->second); });
-  }
+  close_fenced_peers();
   for (const ControlBus::ConnectRequest& request : bus_.take_connect_requests()) {
     bus_.run_guarded([&] { connect(request); });
   }
@@ -96,6 +96,13 @@ void ControlThread::read_from(int peer) {
   const bool is_local = connection.is_local();
   bus_.connections().remove_open(peer);
   bus_.close_peer(peer, is_local ? PeerExit::kDied : tcp_connector_.on_closed(peer));
+}
+
+void ControlThread::close_fenced_peers() {
+  while (const auto fenced = bus_.take_fenced()) {
+    bus_.run_guarded([&] { tcp_connector_.fence(fenced->first, fenced->second); });
+    bus_.run_guarded([&] { bus_.close_peer(fenced->first, fenced->second); });
+  }
 }
 
 void ControlThread::connect(ControlBus::ConnectRequest request) {

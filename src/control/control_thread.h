@@ -47,6 +47,7 @@ class ControlThread final : public platform::Connector {
   net::Poller wait();
   void step();
   void read_from(int peer);
+  void close_fenced_peers();
   void connect(ControlBus::ConnectRequest request);
   void tick();
 

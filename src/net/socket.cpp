@@ -134,7 +134,8 @@ pid_t peer_process(const Fd& socket) { return peer_credentials(socket).pid; }
 short poll_one(int descriptor, short events, Time deadline) noexcept {
   pollfd watched{descriptor, events, 0};
   while (true) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(sleep_time_until(deadline)).count();
+    const Duration time = deadline == Time() ? Duration() : sleep_time_until(deadline);  // a data path reads no clock
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(time).count();
     const int ready = poll(&watched, 1, static_cast<int>(left));
     if (ready > 0) return watched.revents;
     if (ready < 0 ? errno != EINTR : left == 0) return 0;

@@ -98,6 +98,20 @@ def test_close_raises_if_only_a_receive_from_any_rank_has_seen_the_collectives_f
     run_ranks(1, body)
 
 
+def test_close_raises_for_a_forgotten_send_that_has_failed():
+    def body(rank):
+        comm = hccl.init()
+        comm.barrier()
+        if rank == 1:
+            comm.abort()
+            return
+        comm.send(np.zeros(64 << 20, "u1"), 1, async_op=True)
+        with pytest.raises(hccl.Error, match="nobody waited for"):
+            comm.close()
+
+    run_ranks(2, body)
+
+
 def test_close_raises_for_a_mismatch_that_was_found_between_calls():
     errors = multiprocessing.get_context("fork").Value("i", 0)
 

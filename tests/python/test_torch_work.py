@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import multiprocessing
 import os
 import signal
 import threading
@@ -384,3 +385,29 @@ def test_destroy_reports_lost_bytes_unless_the_program_has_seen_the_failure(monk
         os._exit(0)
 
     in_group(2, body, killed=[1])
+
+
+@pytest.mark.parametrize("forgotten", ["send", "future"])
+def test_destroy_reports_a_forgotten_call_that_has_timed_out(forgotten):
+    has_destroyed = multiprocessing.get_context("fork").Event()
+
+    def body(rank):
+        dist.barrier()
+        if rank == 1:
+            assert has_destroyed.wait(60)
+            os._exit(0)
+        own_backend().set_timeout(SOON)
+        if forgotten == "send":
+            dist.isend(torch.zeros(64 << 20, dtype=torch.uint8), 1)
+        else:
+            future = dist.irecv(torch.zeros(1), 1).get_future()
+            while not future.done():
+                time.sleep(0.01)
+        try:
+            with pytest.raises(dist.DistBackendError, match="nobody waited for"):
+                dist.destroy_process_group()
+        finally:
+            has_destroyed.set()
+        os._exit(0)
+
+    in_group(2, body)

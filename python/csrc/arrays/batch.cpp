@@ -33,8 +33,11 @@ std::shared_ptr<AsyncWork> Batch::start(bool is_async, const std::function<void(
     return nullptr;
   }
   auto pending = std::make_shared<AsyncWork>(shared_from_this(), joint_watch());
-  SafeComm::make_calls(call_counts_, [&] { issue(pending->stream()); });
-  for (const auto& [safe_comm, calls] : call_counts_) safe_comm->track(pending, is_awaited_by_peer_);
+  SafeComm::make_calls(call_counts_, [&] {
+    issue(pending->stream());
+    for (const auto& [safe_comm, calls] : call_counts_) safe_comm->track(pending, is_awaited_by_peer_);
+  });
+  for (const auto& [safe_comm, calls] : call_counts_) safe_comm->reap_completed();
   if (!is_async) await_or_abort(*pending);
   return pending;
 }

@@ -30,7 +30,7 @@ std::function<void()> watch_for_recovery(std::weak_ptr<SafeComm> collectives, st
   return [collectives = std::move(collectives), transfers = std::move(transfers)] {
     const std::shared_ptr<SafeComm> watched = collectives.lock();
     if (!watched || !watched->has_failed()) return;
-    if (const std::shared_ptr<SafeComm> own = transfers.lock()) own->revoke();
+    if (const std::shared_ptr<SafeComm> own = transfers.lock()) own->revoke_without_reporting();
   };
 }
 

@@ -34,8 +34,16 @@ bool AsyncWork::poll(double seconds) {
   return true;
 }
 
+void AsyncWork::add_comm(std::shared_ptr<std::atomic<bool>> has_reported_failure) {
+  const std::lock_guard lock(mutex_);
+  report_flags_.push_back(std::move(has_reported_failure));
+  ++open_comms_;
+}
+
 std::exception_ptr AsyncWork::report_failure() const {
   if (!failure()) return nullptr;
+  const std::lock_guard lock(mutex_);
+  for (const auto& flag : report_flags_) *flag = true;
   hcclStreamSynchronize(stream_);  // unlike a wait, this tells the library that the program knows
   return failure_;
 }

@@ -8,6 +8,7 @@
 #include <limits>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 namespace hccl::python {
 
@@ -32,22 +33,23 @@ class AsyncWork {
   bool poll_interruptibly(double seconds);
 
   // A group may have calls on several communicators, and is sure to end only once all are aborted. record_abort() gives
-  // true for the last of them.
-  void add_comm() { ++open_comms_; }
+  // true for the last of them. report_failure() sets each one's flag.
+  void add_comm(std::shared_ptr<std::atomic<bool>> has_reported_failure);
   bool spans_comms() const { return open_comms_ > 1; }
   bool record_abort() { return --open_comms_ == 0; }
 
   // Gives the failure of completed work, or null.
   std::exception_ptr failure() const { return is_complete_ ? failure_ : nullptr; }
-  // The same, for a caller that raises it. The library then counts it as reported, so close() does not repeat it.
+  // The same, for a caller that raises it. It then counts as reported, so close() does not repeat it.
   std::exception_ptr report_failure() const;
 
  private:
   hcclStream_t stream_ = nullptr;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::shared_ptr<const void> buffers_;
   std::function<void()> watch_;
   std::exception_ptr failure_;
+  std::vector<std::shared_ptr<std::atomic<bool>>> report_flags_;
   std::atomic<int> open_comms_{0};
   std::atomic<bool> is_complete_{false};
 };

@@ -36,14 +36,6 @@ SafeComm::SafeComm(hcclResult_t result, const hcclComm_t& comm, const TimeoutChe
   check(hcclCommGetPriority(comm_, &priority_));
 }
 
-void SafeComm::end() noexcept {
-  try {
-    close();
-  } catch (...) {
-    abort();
-  }
-}
-
 void SafeComm::refuse_if_interrupting() const {
   if (caller_ != std::this_thread::get_id()) return;
   throw Failure(
@@ -53,6 +45,7 @@ void SafeComm::refuse_if_interrupting() const {
 
 void SafeComm::refuse_if_closed() {
   if (!is_closed_) return;
+  *has_reported_failure_ = true;
   const std::lock_guard lock(mutex_);
   throw Failure(hcclInvalidUsage, "the communicator cannot be used, because " + why_closed_);
 }
@@ -70,6 +63,7 @@ SafeComm::CommGuard::CommGuard(SafeComm& safe_comm) : safe_comm_(safe_comm) {
 }
 
 SafeComm::CommGuard::~CommGuard() {
+  if (std::uncaught_exceptions() > exceptions_ && safe_comm_.has_failed()) *safe_comm_.has_reported_failure_ = true;
   safe_comm_.caller_.store({}, std::memory_order_relaxed);
   safe_comm_.calling_.unlock();
 }
@@ -149,8 +143,7 @@ uint64_t SafeComm::without_splits(uint64_t calls) {
 }
 
 void SafeComm::track(std::shared_ptr<AsyncWork> pending, bool is_awaited_by_peer) {
-  pending->add_comm();
-  if (has_in_flight_) reap_completed();
+  pending->add_comm(has_reported_failure_);
   const std::lock_guard lock(mutex_);
   in_flight_.push_back({std::move(pending), is_awaited_by_peer});
   has_in_flight_ = true;
@@ -167,9 +160,10 @@ void SafeComm::reap_completed() {
     std::unique_lock lock(mutex_);
     has_in_flight_ = !in_flight_.empty();
     if (!has_in_flight_) return;
-    const std::shared_ptr<AsyncWork> oldest = in_flight_.front().pending;
+    const auto [oldest, is_awaited_by_peer] = in_flight_.front();
     lock.unlock();
     const bool has_ended = oldest->poll();
+    if (is_awaited_by_peer && oldest->failure()) record_unseen(oldest->failure());
     lock.lock();
     const bool is_still_first = !in_flight_.empty() && in_flight_.front().pending == oldest;
     if (is_still_first && has_ended) in_flight_.pop_front();
@@ -187,6 +181,7 @@ void SafeComm::await_in_flight() {
 hcclResult_t SafeComm::async_error() const {
   hcclResult_t result = hcclInvalidUsage;
   if (!is_closed_) hcclCommGetAsyncError(comm_, &result);
+  if (result != hcclSuccess && result != hcclInProgress) *has_reported_failure_ = true;
   return result;
 }
 
@@ -194,74 +189,6 @@ bool SafeComm::has_failed() const {
   hcclResult_t result = hcclSuccess;
   if (!is_closed_) hcclCommPeekAsyncError(comm_, &result);
   return result != hcclSuccess && result != hcclInProgress && !is_closed_;
-}
-
-// Gives false if it was already closed.
-bool SafeComm::mark_closed(const std::string& reason) {
-  const std::lock_guard lock(mutex_);
-  if (!is_closed_) why_closed_ = reason;
-  return !is_closed_.exchange(true);
-}
-
-void SafeComm::close(double timeout_seconds) {
-  if (getpid() != process_ || is_closed_) return;    // a forked child has nothing to close
-  constexpr std::chrono::seconds kMaxCallerWait(2);  // a revoked call ends at once, unless it runs a tile's function
-  const std::string reason = "it was closed";
-  if (caller_ == std::this_thread::get_id()) return abort(reason);  // the interrupted call raises
-  bool has_calls_left = false;
-  bool can_destroy = true;
-  try {
-    for (const Entry& entry : in_flight()) {
-      if (entry.pending->poll_interruptibly(entry.is_awaited_by_peer ? timeout_seconds : 0)) continue;
-      has_calls_left = true;
-      can_destroy &= !entry.pending->spans_comms();
-      if (entry.is_awaited_by_peer) timeout_seconds = 0;
-    }
-  } catch (...) {
-    abort(reason);
-    throw;
-  }
-  if (has_begun_recovery_) return abort(reason);
-  // Unlike an abort, a revoke lets destroy make sure that the sends have arrived.
-  std::unique_lock lock(calling_, std::try_to_lock);
-  if (has_calls_left || !lock) revoke();
-  if (!lock) can_destroy &= lock.try_lock_for(kMaxCallerWait);
-  if (!can_destroy) {
-    abort(reason);
-    throw Failure(hcclInvalidUsage,
-                  "a call had not ended, so the communicator was aborted; its sends may not have arrived");
-  }
-  const hcclResult_t result = mark_closed(reason) ? hcclCommDestroy(comm_) : hcclSuccess;
-  lock.unlock();
-  try {
-    check(result);  // before the calls below replace its text
-  } catch (...) {
-    reap_completed();
-    throw;
-  }
-  reap_completed();
-}
-
-void SafeComm::close_all(const std::vector<SafeComm*>& comms, double timeout_seconds) {
-  std::optional<Failure> first;
-  for (SafeComm* safe_comm : comms) {
-    try {
-      safe_comm->close(timeout_seconds);
-    } catch (const Failure& failure) {
-      if (!first) first = failure;
-    } catch (...) {
-      for (SafeComm* other : comms) other->abort();
-      throw;
-    }
-  }
-  if (first) throw Failure(*first);
-}
-
-void SafeComm::abort(const std::string& reason) noexcept {
-  if (getpid() != process_ || !mark_closed(reason)) return;
-  hcclCommAbort(comm_);
-  for (const Entry& entry : in_flight()) entry.pending->poll(entry.pending->record_abort() ? kForEver : 0);
-  reap_completed();
 }
 
 }  // namespace hccl::python

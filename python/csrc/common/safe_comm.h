@@ -20,10 +20,13 @@ namespace hccl::python {
 //
 //   calling_   CommGuard holds it while a thread issues calls, and throughout a blocking one. abort(), revoke(),
 //              shrink(), grow() and recover() do not take it, because its holder may be stuck.
-//   mutex_     Guards why_closed_, splits_ and in_flight_. It is held briefly, and is taken after calling_.
+//   mutex_     Guards why_closed_, splits_, in_flight_ and unseen_failure_. It is held briefly, and is taken after calling_.
 //
 // After recover() has begun, or after close() or abort(), CommGuard throws. A revoked communicator stays open, so it
 // can still shrink or recover.
+//
+// Nobody need wait for an asynchronous send or collective. So close() raises the failure of one, unless the program has
+// been given some failure of this communicator, or has itself revoked or aborted it.
 class SafeComm {
  public:
   struct Recovered {
@@ -58,6 +61,7 @@ class SafeComm {
 
   // safe_comm_resize.cpp. These work while another thread is in a call.
   void revoke();  // nothing happens if it is revoked or closed
+  void revoke_without_reporting();
   std::unique_ptr<SafeComm> shrink(std::vector<int> excluded, const char* name = nullptr);
   hcclUniqueId grow_id();
   std::unique_ptr<SafeComm> grow(int ranks);
@@ -95,7 +99,8 @@ class SafeComm {
     if (has_in_flight_) reap_completed();
     return !has_in_flight_;
   }
-  // Call this after issuing the calls of `pending`. close() waits for them only if `is_awaited_by_peer`.
+  // Call this after issuing the calls of `pending`, under the same CommGuard, and reap_completed() after that. close()
+  // waits for them only if `is_awaited_by_peer`.
   void track(std::shared_ptr<AsyncWork> pending, bool is_awaited_by_peer);
   void reap_completed();
   void await_in_flight();
@@ -110,12 +115,14 @@ class SafeComm {
   // Issue calls on it only under a CommGuard.
   hcclComm_t handle() const { return comm_; }
   // Drops unmatched receives, and fails the other calls that are left after `timeout_seconds`. Throws if sent bytes
-  // may not have arrived, or what a signal handler raises, and is closed all the same.
+  // may not have arrived, if a call has failed unseen, or what a signal handler raises, and is closed all the same.
   void close(double timeout_seconds = kForEver);
   // One communicator's failure does not keep the others from delivering their sends. It is thrown afterwards.
   static void close_all(const std::vector<SafeComm*>& comms, double timeout_seconds = kForEver);
   // Works also while another thread is in a call. Later calls fail with `reason`.
   void abort(const std::string& reason = "it was aborted") noexcept;
+  // The same on the program's behalf: close() raises `reason`, unless the program hears of it before.
+  void abort_without_reporting(const std::string& reason) noexcept;
   // Closes it, or else aborts it.
   void end() noexcept;
 
@@ -130,6 +137,7 @@ class SafeComm {
 
    private:
     SafeComm& safe_comm_;
+    int exceptions_ = std::uncaught_exceptions();
   };
 
   struct Entry {
@@ -147,6 +155,10 @@ class SafeComm {
   uint64_t library_call_count() const;
   uint64_t without_splits(uint64_t calls);
   bool mark_closed(const std::string& reason);
+  void end_calls(const std::string& reason) noexcept;
+  void destroy(double timeout_seconds);
+  void record_unseen(const std::exception_ptr& failure);
+  void throw_if_failed_unseen();
 
   hcclComm_t comm_ = nullptr;
   hcclPriority_t priority_ = hcclPriorityDefault;
@@ -156,6 +168,7 @@ class SafeComm {
   std::atomic<bool> is_closed_{false};
   std::atomic<bool> is_revoked_{false};
   std::atomic<bool> has_begun_recovery_{false};
+  std::shared_ptr<std::atomic<bool>> has_reported_failure_ = std::make_shared<std::atomic<bool>>(false);
   std::atomic<uint64_t> call_count_{0};
   std::shared_ptr<const void> split_ban_ = std::make_shared<char>();
 
@@ -163,6 +176,7 @@ class SafeComm {
   std::string why_closed_;
   std::vector<Split> splits_;
   std::list<Entry> in_flight_;
+  std::exception_ptr unseen_failure_;  // the first
   std::atomic<bool> has_in_flight_{false};
 };
 

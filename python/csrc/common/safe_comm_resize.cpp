@@ -27,6 +27,11 @@ void check_exclusions(const std::vector<int>& excluded, int own, int ranks) {
 }
 
 void SafeComm::revoke() {
+  *has_reported_failure_ = true;
+  revoke_without_reporting();
+}
+
+void SafeComm::revoke_without_reporting() {
   if (getpid() != process_ || is_closed_ || is_revoked_.exchange(true)) return;
   const hcclResult_t result = hcclCommRevoke(comm_, HCCL_REVOKE_DEFAULT);
   if (!is_closed_) check(result);
@@ -60,6 +65,7 @@ SafeComm::Recovered SafeComm::recover() {
   refuse_if_closed();
   int ranks = 0;
   check(hcclCommCount(comm_, &ranks));
+  *has_reported_failure_ = true;
   has_begun_recovery_ = true;
   Recovered recovered;
   recovered.new_ranks.resize(static_cast<size_t>(ranks));

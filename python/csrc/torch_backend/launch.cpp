@@ -53,9 +53,10 @@ void launch_on_host(Work& work, const std::shared_ptr<SafeComm>& safe_comm, Orde
     if (buffers.delivers()) check(hcclStreamAddCallback(stream, finish_buffers, &buffers));
     if (chain) chain->leave(stream, buffers);
     if (state->range) check(hcclStreamAddCallback(stream, end_range, &state->range));
+    safe_comm->track(pending, is_awaited_by_peer);
   });
   work.runs_as(pending, safe_comm, buffers.source());
-  safe_comm->track(pending, is_awaited_by_peer);
+  safe_comm->reap_completed();
 }
 
 void launch_on_device(Work& work, SafeComm& safe_comm, c10::Stream stream, Issue issue) {

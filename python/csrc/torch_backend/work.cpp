@@ -83,9 +83,9 @@ std::string Work::describe_timeout(double seconds) const {
 // Ends the call, and so its communicator.
 void Work::give_up(const std::string& reason) {
   std::call_once(record_end_once_, [&] {
-    if (const std::shared_ptr<SafeComm> safe_comm = safe_comm_.lock()) safe_comm->abort(reason);
+    if (const std::shared_ptr<SafeComm> safe_comm = safe_comm_.lock()) safe_comm->abort_without_reporting(reason);
     pending_->poll(kForEver);
-    finish(std::make_exception_ptr(C10_BUILD_ERROR(DistBackendError, reason)));
+    finish(std::make_exception_ptr(WorkError(Failure(hcclRemoteError, reason), pending_)));
   });
 }
 
@@ -96,7 +96,10 @@ bool Work::wait(std::chrono::milliseconds timeout) {
   try {
     has_ended = !pending_ || pending_->poll_interruptibly(seconds);
   } catch (...) {
-    if (params_.may_be_blocking) give_up(c10::str(params_.title, " was interrupted"));
+    if (params_.may_be_blocking) {
+      give_up(c10::str(params_.title, " was interrupted"));
+      pending_->report_failure();
+    }
     throw;
   }
   sleep_for_ever_if_python_has_ended();

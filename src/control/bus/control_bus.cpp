@@ -63,7 +63,7 @@ void ControlBus::close_peer(int peer, PeerExit how) {
   if (peer_states_.is_closed(peer)) return;
   const bool is_news = peer_states_.exit_of(peer) == PeerExit::kNone;
   peer_states_.record_close(peer, how);
-  if (is_news) notify(&Observer::on_peer_exit, peer, how);
+  if (is_news) run_guarded([&] { notify(&Observer::on_peer_exit, peer, how); });
   notify(&Observer::on_peer_closed, peer);
 }
 

@@ -32,6 +32,7 @@ void PeerStates::set_why_unreached(int peer, std::string why) {
   why_unreached_[peer] = std::move(why);
 }
 
+// It comes after whatever may throw, because the observers hear of an exit only as it is set.
 void PeerStates::set_exit(int peer, PeerExit how) {
   assert(how != PeerExit::kNone);
   if (exit_of(peer) != PeerExit::kNone) return;
@@ -41,14 +42,14 @@ void PeerStates::set_exit(int peer, PeerExit how) {
 
 void PeerStates::record_disconnect(int peer, PeerExit how, bool has_successor) {
   assert(is_orderly(how));
-  set_exit(peer, how);
   disconnected_.insert(peer);
   add_left(peer, has_successor ? FailedRanks::Kind::kLeft : FailedRanks::Kind::kExited);
+  set_exit(peer, how);
 }
 
 void PeerStates::record_close(int peer, PeerExit how) {
-  set_exit(peer, how);
   closed_.insert(peer);
+  set_exit(peer, how);
 }
 
 void PeerStates::add_left(int rank, FailedRanks::Kind kind) {
@@ -61,7 +62,6 @@ bool PeerStates::add_lost(const FailedRanks& ranks) {
   const std::lock_guard lock(mutex_);
   bool has_changed = false;
   for (const auto& [rank, kind] : ranks.all()) {
-    has_losses_ = true;
     if (!left_.contains(rank)) has_changed |= lost_.add(rank, kind);
   }
   if (has_changed) ++view_number_;

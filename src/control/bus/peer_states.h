@@ -75,8 +75,8 @@ class PeerStates {
   void add_left(int rank, FailedRanks::Kind kind);
   // Leaves out the ranks that have left. Returns whether lost() has changed.
   bool add_lost(const FailedRanks& ranks);
-  // For a report that changes nothing but has_losses().
-  void record_any_loss() { has_losses_ = true; }
+  // A peer has reported lost ranks, whether or not they enter this view.
+  void record_loss_report() { has_losses_ = true; }
   // Grows with each change of gone().
   uint64_t view_number() const { return view_number_; }
 

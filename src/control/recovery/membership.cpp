@@ -26,7 +26,10 @@ Membership::Membership(int rank, const PeerTable& peer_table, std::vector<int> r
       peer_states_(bus.peer_states()),
       notices_(notices) {
   bus.add_observer(*this);
-  bus.on<LostRanks>([this](int /*peer*/, const LostRanks& message) { learn(message.ranks); });
+  bus.on<LostRanks>([this](int /*peer*/, const LostRanks& message) {
+    peer_states_.record_loss_report();
+    learn(message.ranks);
+  });
 }
 
 void Membership::report_exits_after_failure() {
@@ -77,7 +80,7 @@ void Membership::on_peer_given_up(int peer, PeerExit how) {
 }
 
 void Membership::learn(const FailedRanks& failed_ranks) {
-  if (failed_ranks.contains(rank_)) return peer_states_.record_any_loss();  // the sender is beyond a partition
+  if (failed_ranks.contains(rank_)) return;  // the sender is on the other side of a partition
   const FailedRanks before = peer_states_.lost();
   const bool has_grown = peer_states_.add_lost(failed_ranks);
   if (!has_grown) return;

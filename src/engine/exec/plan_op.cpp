@@ -76,6 +76,7 @@ bool PlanOp::try_start(const Call& call, Signature label, size_t channels) {
 // Returns false if the call would send to a peer that has left. What such a peer sent can still be received, but what
 // is sent to it now would be lost in silence.
 [[gnu::noinline]] bool PlanOp::check_destinations(const Call& call) {
+  if (comm_state_.failure()) return false;  // it has failed while the links were being connected
   bool are_all_present = true;
   for (const PlanStep& step : plan_->steps) {
     for (const int peer : step.to) {
@@ -115,7 +116,8 @@ platform::Progress PlanOp::run(unsigned polls) {
 }
 
 [[gnu::noinline]] platform::Progress PlanOp::handle_errors(platform::Progress progress) {
-  if (progress == platform::Progress::kBlocked && !is_throttled() && !has_fault()) progress = check_for_gone_peers();
+  const bool is_healthy = !has_fault() && !comm_state_.failure();
+  if (progress == platform::Progress::kBlocked && !is_throttled() && is_healthy) progress = check_for_gone_peers();
   if (has_fault()) report_fault(*executor_);
   return progress;
 }

@@ -27,8 +27,8 @@ platform::Progress TunedOp::advance(unsigned polls) {
   if (!has_executor()) {
     if (!needs_plan(call_)) return platform::Progress::kDone;
     const Call& next = phase_ == Phase::kAgreement ? online_tuner().agreement() : call_;
+    if (phase_ == Phase::kTrial) online_tuner().start_trial();  // again after each wait for a connection
     if (!try_start(next)) return platform::Progress::kBlocked;
-    if (phase_ == Phase::kTrial) online_tuner().start_trial();
   }
   const platform::Progress progress = run(polls);
   return progress == platform::Progress::kDone ? end_phase() : progress;
