@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/mutex.h"
 #include "base/process.h"
 
 namespace hccl::topology {
@@ -32,11 +33,11 @@ Host::Host() : topology_(load_topology(IoDevices::kWithout)) {}
 
 const Host& Host::here() {
   struct Once {
-    std::mutex mutex;
-    std::optional<Host> host;
+    Mutex mutex;
+    std::optional<Host> host GUARDED_BY(mutex);
   };
   auto& once = process_local<Once>();
-  const std::lock_guard lock(once.mutex);
+  const LockGuard lock(once.mutex);
   return once.host ? *once.host : once.host.emplace();
 }
 

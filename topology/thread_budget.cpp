@@ -5,16 +5,16 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "base/process.h"
 
 namespace hccl::topology {
 namespace {
 
 struct DefaultThreadLimit {
-  std::mutex mutex;
-  int threads = kMaxDefaultThreads;
+  Mutex mutex;
+  int threads GUARDED_BY(mutex) = kMaxDefaultThreads;
 };
 
 int default_threads(double ranks_per_cpu) {
@@ -35,13 +35,13 @@ bool has_size_limit() {
 
 ThreadBudget ThreadBudget::of_this_process(const Settings& settings) {
   auto& limit = process_local<DefaultThreadLimit>();
-  const std::lock_guard lock(limit.mutex);
+  const LockGuard lock(limit.mutex);
   return {settings.threads, has_size_limit() ? 1 : limit.threads};
 }
 
 void ThreadBudget::record_load(double ranks_per_cpu) {
   auto& limit = process_local<DefaultThreadLimit>();
-  const std::lock_guard lock(limit.mutex);
+  const LockGuard lock(limit.mutex);
   limit.threads = std::min(limit.threads, default_threads(ranks_per_cpu));
 }
 

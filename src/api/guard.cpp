@@ -4,6 +4,7 @@
 
 #include "base/config/origin.h"
 #include "base/log.h"
+#include "base/mutex.h"
 #include "comm/submit/group.h"
 
 namespace hccl::api {
@@ -13,8 +14,8 @@ namespace {
 using Text = std::array<char, 1024>;
 
 struct ProcessError {
-  std::mutex mutex;
-  Text text{};
+  Mutex mutex;
+  Text text GUARDED_BY(mutex) = {};
 };
 
 thread_local Text thread_error{};
@@ -39,7 +40,7 @@ hcclResult_t report_current_error(const char* function, hcclComm_t comm, bool is
                       error.what())
          .out = '\0';
     auto& shared = process_local<ProcessError>();
-    const std::lock_guard lock(shared.mutex);
+    const LockGuard lock(shared.mutex);
     shared.text = thread_error;
     if (!is_log_configured()) apply_settings();  // the error has come before any init
   } catch (...) {
@@ -57,7 +58,7 @@ const char* last_error_text() noexcept {
   thread_local Text process_text{};
   try {
     auto& shared = process_local<ProcessError>();
-    const std::lock_guard lock(shared.mutex);
+    const LockGuard lock(shared.mutex);
     process_text = shared.text;
   } catch (...) {
     return "";

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
-#include <mutex>
+
+#include "base/mutex.h"
 
 namespace hccl {
 
@@ -40,8 +41,11 @@ inline Duration sleep_time_until(Time deadline) noexcept {
 }
 
 // False if `holds` is still false at the deadline. A condition variable's own timeouts count stopped time.
+//
+// The analysis cannot know that `lock` holds the mutex that `holds` requires.
 template <class Predicate>
-bool wait_until(std::condition_variable& changed, std::unique_lock<std::mutex>& lock, Time deadline, Predicate holds) {
+bool wait_until(std::condition_variable& changed, UniqueLock& lock, Time deadline,
+                Predicate holds) NO_THREAD_SAFETY_ANALYSIS {
   while (!holds()) {
     const Duration time = sleep_time_until(deadline);
     if (time == Duration::zero()) return false;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/closed_in_child.h"
+#include "base/mutex.h"
 #include "base/process.h"
 #include "base/standard_descriptors.h"
 
@@ -15,8 +16,8 @@ namespace hccl {
 namespace {
 
 struct Owned {
-  std::mutex mutex;
-  std::vector<bool> descriptors;
+  Mutex mutex;
+  std::vector<bool> descriptors GUARDED_BY(mutex);
 };
 
 Owned& owned() {
@@ -24,8 +25,7 @@ Owned& owned() {
   return *instance;
 }
 
-// With the lock held.
-void track_descriptor(int descriptor) {
+void track_descriptor(int descriptor) REQUIRES(owned().mutex) {
   std::vector<bool>& descriptors = owned().descriptors;
   const auto index = static_cast<size_t>(descriptor);
   if (descriptors.size() <= index) descriptors.resize(index + 1);
@@ -40,7 +40,10 @@ int move_above_standard_descriptors(int descriptor) {
   return moved;
 }
 
-void close_in_child() {
+void lock_before_fork() ACQUIRE(owned().mutex) { owned().mutex.lock(); }
+void unlock_in_parent() RELEASE(owned().mutex) { owned().mutex.unlock(); }
+
+void close_in_child() RELEASE(owned().mutex) {
   std::vector<bool>& descriptors = owned().descriptors;
   for (size_t descriptor = 0; descriptor < descriptors.size(); ++descriptor) {
     if (descriptors[descriptor]) close(static_cast<int>(descriptor));
@@ -49,15 +52,15 @@ void close_in_child() {
   owned().mutex.unlock();
 }
 
-[[maybe_unused]] const int closes_on_fork =
-    pthread_atfork([] { owned().mutex.lock(); }, [] { owned().mutex.unlock(); }, close_in_child);
+[[maybe_unused]] const int closes_on_fork = pthread_atfork(lock_before_fork, unlock_in_parent, close_in_child);
 
 }  // namespace
 
 Fd::Adoption::Adoption() : no_fork_(owned().mutex) { reserve_standard_descriptors(); }
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): needs the lock that the object holds
-Fd Fd::Adoption::adopt(int descriptor) const {
+// The object holds the lock, which the analysis does not follow into a member.
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): needs that lock
+Fd Fd::Adoption::adopt(int descriptor) const NO_THREAD_SAFETY_ANALYSIS {
   // The application may have closed a standard descriptor since they were reserved.
   if (descriptor <= STDERR_FILENO) descriptor = move_above_standard_descriptors(descriptor);
   try {
@@ -74,19 +77,19 @@ Fd Fd::Adoption::adopt(int descriptor) const {
 
 Fd::~Fd() {
   if (value_ < 0 || generation_ != fork_generation) return;
-  const std::lock_guard lock(owned().mutex);
+  const LockGuard lock(owned().mutex);
   owned().descriptors[static_cast<size_t>(value_)] = false;
   close(value_);
 }
 
 ClosedInChild::ClosedInChild(int descriptor) : descriptor_(descriptor), generation_(fork_generation) {
-  const std::lock_guard lock(owned().mutex);
+  const LockGuard lock(owned().mutex);
   if (descriptor >= 0) track_descriptor(descriptor);
 }
 
 ClosedInChild::~ClosedInChild() {
   if (descriptor_ < 0 || generation_ != fork_generation) return;
-  const std::lock_guard lock(owned().mutex);
+  const LockGuard lock(owned().mutex);
   owned().descriptors[static_cast<size_t>(descriptor_)] = false;
 }
 

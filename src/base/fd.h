@@ -1,10 +1,10 @@
 #pragma once
 
-#include <mutex>
 #include <string_view>
 #include <utility>
 
 #include "base/error.h"
+#include "base/mutex.h"
 
 namespace hccl {
 
@@ -18,7 +18,7 @@ class Fd {
     Fd adopt(int descriptor) const;
 
    private:
-    std::unique_lock<std::mutex> no_fork_;
+    LockGuard no_fork_;
   };
 
   // Runs `make`, a system call that does not block, and owns its result.

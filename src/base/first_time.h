@@ -1,9 +1,9 @@
 #pragma once
 
-#include <mutex>
 #include <set>
 #include <string>
 
+#include "base/mutex.h"
 #include "base/process.h"
 
 namespace hccl {
@@ -11,11 +11,11 @@ namespace hccl {
 // True once in a process for each topic. For what is logged only once.
 inline bool is_first_time(std::string topic) {
   struct Seen {
-    std::mutex mutex;
-    std::set<std::string> topics;
+    Mutex mutex;
+    std::set<std::string> topics GUARDED_BY(mutex);
   };
   auto& seen = process_local<Seen>();
-  const std::lock_guard lock(seen.mutex);
+  const LockGuard lock(seen.mutex);
   return seen.topics.insert(std::move(topic)).second;
 }
 

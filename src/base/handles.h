@@ -3,9 +3,9 @@
 #include <atomic>
 #include <map>
 #include <memory>
-#include <mutex>
 
 #include "base/error.h"
+#include "base/mutex.h"
 #include "base/process.h"
 
 namespace hccl {
@@ -33,53 +33,53 @@ class HandleMap {
 
   static void* add(std::shared_ptr<T> object) {
     auto& self = process_local<HandleMap>();
-    const std::lock_guard lock(self.mutex_);
+    const LockGuard lock(self.mutex_);
     return self.objects_.emplace(as_handle<void*>(next_serial()), std::move(object)).first->first;
   }
 
   static std::shared_ptr<T> find(void* handle, const char* kind) {
     auto& self = process_local<HandleMap>();
-    const std::lock_guard lock(self.mutex_);
+    const LockGuard lock(self.mutex_);
     return self.entry_of(handle, kind)->second;
   }
 
   static bool has(void* handle) {
     auto& self = process_local<HandleMap>();
-    const std::lock_guard lock(self.mutex_);
+    const LockGuard lock(self.mutex_);
     return self.objects_.contains(handle);
   }
 
   // Finds the object and invalidates its handle. Of two threads that try, one gets an error.
   static std::shared_ptr<T> take(void* handle, const char* kind) {
     auto& self = process_local<HandleMap>();
-    const std::lock_guard lock(self.mutex_);
+    const LockGuard lock(self.mutex_);
     return std::move(self.objects_.extract(self.entry_of(handle, kind)).mapped());
   }
 
   static void remove(void* handle) {
     auto& self = process_local<HandleMap>();
-    const std::lock_guard lock(self.mutex_);
+    const LockGuard lock(self.mutex_);
     self.objects_.erase(handle);
   }
 
   template <class Predicate>
   static void remove_if(Predicate is_over) {
     auto& self = process_local<HandleMap>();
-    const std::lock_guard lock(self.mutex_);
+    const LockGuard lock(self.mutex_);
     std::erase_if(self.objects_, [&](const auto& entry) { return is_over(*entry.second); });
   }
 
  private:
   using Objects = std::map<void*, std::shared_ptr<T>>;
 
-  typename Objects::iterator entry_of(void* handle, const char* kind) {
+  typename Objects::iterator entry_of(void* handle, const char* kind) REQUIRES(mutex_) {
     const auto found = objects_.find(handle);
     if (found == objects_.end()) reject("{} is not a live hccl {} of this process", handle, kind);
     return found;
   }
 
-  std::mutex mutex_;
-  Objects objects_;
+  Mutex mutex_;
+  Objects objects_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl

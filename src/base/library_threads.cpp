@@ -2,30 +2,29 @@
 
 #include <unistd.h>
 
-#include <mutex>
-
+#include "base/mutex.h"
 #include "base/process.h"
 
 namespace hccl {
 namespace {
 
 struct ThreadList {
-  std::mutex mutex;
-  std::map<pid_t, std::string_view> names;
+  Mutex mutex;
+  std::map<pid_t, std::string_view> names GUARDED_BY(mutex);
 };
 
 }  // namespace
 
 std::map<pid_t, std::string_view> library_threads() {
   auto& list = process_local<ThreadList>();
-  const std::lock_guard lock(list.mutex);
+  const LockGuard lock(list.mutex);
   return list.names;
 }
 
 LibraryThreadEntry::LibraryThreadEntry(const char* name) noexcept {
   try {
     auto& list = process_local<ThreadList>();
-    const std::lock_guard lock(list.mutex);
+    const LockGuard lock(list.mutex);
     list.names[gettid()] = name;
     is_listed_ = true;
   } catch (const std::bad_alloc&) {
@@ -36,7 +35,7 @@ LibraryThreadEntry::LibraryThreadEntry(const char* name) noexcept {
 LibraryThreadEntry::~LibraryThreadEntry() {
   if (!is_listed_) return;
   auto& list = process_local<ThreadList>();
-  const std::lock_guard lock(list.mutex);
+  const LockGuard lock(list.mutex);
   list.names.erase(gettid());
 }
 

@@ -38,6 +38,7 @@ class DescriptorSink final : public spdlog::sinks::base_sink<std::mutex> {
   }
   void flush_() override {}
 
+  // spdlog's mutex_ guards these. It is a std::mutex, so they cannot be annotated.
   int standard_fd_ = STDERR_FILENO;
   std::string path_;
   Fd file_;

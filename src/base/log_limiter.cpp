@@ -24,7 +24,7 @@ size_t kind_of_line(std::string_view text) {
 
 std::optional<size_t> LogLimiter::admit(std::string_view text, Time now) {
   const size_t kind = kind_of_line(text);
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (buckets_.size() >= kMaxLineKinds && !buckets_.contains(kind)) {
     buckets_.erase(std::ranges::min_element(buckets_, {}, [](const auto& entry) { return entry.second.full_at; }));
   }

@@ -2,11 +2,11 @@
 
 #include <cstddef>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string_view>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 
 namespace hccl {
 
@@ -26,8 +26,8 @@ class LogLimiter {
     size_t suppressed = 0;
   };
 
-  std::mutex mutex_;
-  std::map<size_t, Bucket> buckets_;
+  Mutex mutex_;
+  std::map<size_t, Bucket> buckets_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl

@@ -46,7 +46,7 @@ void Communicator::run_setups(const std::vector<Setup>& setups) noexcept {
       if (!failure) failure = current_error();  // the other ranks still need this one in the later splits
     }
   }
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   // The only way to report a non-blocking split is the parent's own error, which sticks.
   if (failure && session_ && !config_.blocking) session_->watchdog().fail(*failure);
   if (failure && session_ && session_->watchdog().failure()) failure = failure->as_fatal();
@@ -69,7 +69,7 @@ void Communicator::start(std::vector<Setup> setups) {
 void Communicator::await_setup() {
   const std::function<bool()> is_waiting = [this] { return is_setting_up(); };
   const engine::BlockedCaller blocked(is_waiting);
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   while (!setup_ended_.wait_for(lock, engine::kWatchdogPeriod, [&] { return !is_setting_up(); })) {
     const std::shared_ptr<Session> session = session_;
     lock.unlock();
@@ -87,21 +87,21 @@ void Communicator::await_setup() {
 }
 
 void Communicator::abandon_init(const Error& error) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (session_ || setup_failure_ || setup_thread_.joinable()) return;
   setup_failure_ = error;
   phase_ = Phase::kSetupFailed;
 }
 
 void Communicator::adopt(std::shared_ptr<Session> session) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   session->watchdog().set_name(config_.name);
   session_ = std::move(session);
   if (aborted_) session_->watchdog().leave(control::PeerExit::kAborted);
 }
 
 void Communicator::adopt(std::unique_ptr<engine::RmaBackend> rma_backend) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   session_->comm_state().rma_backend = std::move(rma_backend);
   if (aborted_ || is_revoked_) close_rma_backend();
 }
@@ -111,7 +111,7 @@ void Communicator::close_rma_backend() noexcept {
 }
 
 void Communicator::close_windows() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   close_rma_backend();
 }
 
@@ -130,7 +130,7 @@ bool Communicator::is_setup_awaited() const {
 }
 
 std::optional<Error> Communicator::failure() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (setup_failure_) return setup_failure_;
   const Error* const failure = session_ && !is_revoked_ ? session_->watchdog().failure() : nullptr;
   return failure ? std::optional(*failure) : std::nullopt;
@@ -147,14 +147,14 @@ void Communicator::throw_if_failed() const {
 }
 
 void Communicator::throw_if_not_initialised() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (session_) return;
   if (setup_failure_) throw Error(*setup_failure_);
   reject("init has not finished; end the group, or poll hcclCommGetAsyncError until it is no longer hcclInProgress");
 }
 
 std::shared_ptr<Session> Communicator::session_if_any() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return session_;
 }
 
@@ -164,7 +164,7 @@ std::shared_ptr<Session> Communicator::shared_session() const {
 }
 
 std::shared_ptr<control::NoticeDispatcher> Communicator::notices() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return session_ ? session_->notices().shared_from_this() : nullptr;
 }
 
@@ -179,14 +179,15 @@ void Communicator::explain_why_not_ready() const {
 }
 
 void Communicator::wait_for_queued_work() {
-  if (!session_) return;
-  if (engine::DeviceExecutor* executor = session_->comm_state().device_executor()) return executor->await_calls();
-  if (session_->comm_state().queued > 0) process_local<engine::ProgressEngine>().drain(session_->comm_state());
+  if (!unlocked_session()) return;
+  const engine::CommState& comm_state = session().comm_state();
+  if (engine::DeviceExecutor* executor = comm_state.device_executor()) return executor->await_calls();
+  if (comm_state.queued > 0) process_local<engine::ProgressEngine>().drain(comm_state);
 }
 
 std::optional<Error> Communicator::unreported_failure() {
-  if (!session_) return std::nullopt;
-  const engine::CommState& comm_state = session_->comm_state();
+  if (!unlocked_session()) return std::nullopt;
+  const engine::CommState& comm_state = session().comm_state();
   if (const engine::DeviceExecutor* executor = comm_state.device_executor()) {
     const Error* const failure = executor->unreported_failure();
     return failure ? std::optional(*failure) : std::nullopt;
@@ -196,14 +197,14 @@ std::optional<Error> Communicator::unreported_failure() {
   for (int peer = 0; peer < ranks_; ++peer) {
     transfers.push_back({comm_state.sent_to(peer), comm_state.received_from(peer)});
   }
-  return session_->watchdog().check_last_calls(transfers);
+  return session().watchdog().check_last_calls(transfers);
 }
 
 void Communicator::finalize() {
   comm_state();
   wait_for_queued_work();
   {
-    const std::lock_guard lock(mutex_);  // another thread may be revoking it
+    const LockGuard lock(mutex_);  // another thread may be revoking it
     phase_ = Phase::kFinalized;
   }
   throw_if_failed();
@@ -211,7 +212,7 @@ void Communicator::finalize() {
 
 bool Communicator::revoke() {
   throw_if_not_initialised();
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (phase_ == Phase::kFinalized) reject("the communicator has been finalized; only destroy it now");
   if (is_revoked_.exchange(true)) return false;
   if (phase_ == Phase::kReady) phase_ = Phase::kRevoked;
@@ -221,7 +222,7 @@ bool Communicator::revoke() {
 }
 
 void Communicator::abort() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (aborted_.exchange(true) || !session_) return;
   session_->watchdog().leave(control::PeerExit::kAborted);
   close_rma_backend();

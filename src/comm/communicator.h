@@ -4,6 +4,7 @@
 #include <functional>
 #include <set>
 
+#include "base/mutex.h"
 #include "comm/config.h"
 #include "comm/session.h"
 
@@ -45,7 +46,7 @@ class Communicator {
     if (phase_ != Phase::kReady) [[unlikely]] {
       explain_why_not_ready();
     }
-    return session_->comm_state();
+    return session().comm_state();
   }
 
   // Init, split and the registration of a window run on a thread of their own, so that one caller can start several, or
@@ -56,7 +57,7 @@ class Communicator {
 
   // These are for the setups, on the setup thread.
   const std::atomic<bool>& aborted() const { return aborted_; }
-  Session& session() { return *session_; }
+  Session& session() { return *unlocked_session(); }
   void adopt(std::shared_ptr<Session> session);
   void adopt(std::unique_ptr<engine::RmaBackend> rma_backend);
 
@@ -99,8 +100,11 @@ class Communicator {
  private:
   enum class Phase : uint8_t { kSettingUp, kReady, kSetupFailed, kRevoked, kFinalized };
 
+  // For the setup thread, and for the holder of the CommLock once init has ended. Only init's setup sets session_, so
+  // they need no lock to read it. Null if init has failed.
+  Session* unlocked_session() const NO_THREAD_SAFETY_ANALYSIS { return session_.get(); }
   Phase idle_phase() const { return is_revoked_ ? Phase::kRevoked : Phase::kReady; }
-  void close_rma_backend() noexcept;
+  void close_rma_backend() noexcept REQUIRES(mutex_);
   void run_setups(const std::vector<Setup>& setups) noexcept;
   [[noreturn]] void explain_why_not_ready() const;
 
@@ -113,9 +117,9 @@ class Communicator {
   std::atomic<bool> is_revoked_{false};
   mutable std::atomic<Time> polling_since_{};
   mutable std::atomic<Time> last_poll_{};
-  mutable std::mutex mutex_;  // guards the next two and CommState::rma_backend, which a setup may be writing
-  std::shared_ptr<Session> session_;
-  std::optional<Error> setup_failure_;
+  mutable Mutex mutex_;  // also guards CommState::rma_backend, which a setup may be writing
+  std::shared_ptr<Session> session_ GUARDED_BY(mutex_);
+  std::optional<Error> setup_failure_ GUARDED_BY(mutex_);
   std::condition_variable setup_ended_;
   std::thread setup_thread_;
 

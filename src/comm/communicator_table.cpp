@@ -9,7 +9,7 @@ hcclComm_t CommunicatorTable::add(std::unique_ptr<Communicator> communicator) {
   auto& table = process_local<CommunicatorTable>();
   for (size_t index = 0; index < kSlots; ++index) {
     Slot& slot = table.slots_[index];
-    const std::lock_guard lock(slot.mutex);
+    const LockGuard lock(slot.mutex);
     if (slot.state != 0) continue;
     slot.communicator = std::move(communicator);
     const uint64_t state = (next_serial() * kSlots + index) * 2;
@@ -26,7 +26,7 @@ void CommunicatorTable::for_each_session(const std::function<void(Session&)>& fu
 void CommunicatorTable::for_each_comm(
     const std::function<void(Communicator&, const std::shared_ptr<Session>&)>& function) {
   for (Slot& slot : process_local<CommunicatorTable>().slots_) {
-    const std::lock_guard lock(slot.mutex);
+    const LockGuard lock(slot.mutex);
     if (const auto session = slot.state == 0 ? nullptr : slot.communicator->session_if_any()) {
       function(*slot.communicator, session);
     }
@@ -46,7 +46,7 @@ void CommunicatorTable::throw_for_handle(hcclComm_t handle, uint64_t state) {
 void CommunicatorTable::CommLock::destroy() {
   std::unique_ptr<Communicator> last_owner;
   Slot& slot = *std::exchange(slot_, nullptr);
-  const std::lock_guard lock(slot.mutex);
+  const LockGuard lock(slot.mutex);
   last_owner = std::move(slot.communicator);
   slot.state = 0;
 }

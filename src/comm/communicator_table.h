@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/handles.h"
+#include "base/mutex.h"
 #include "comm/communicator.h"
 
 namespace hccl::comm {
@@ -22,8 +23,8 @@ namespace hccl::comm {
 class CommunicatorTable {
   struct alignas(kCacheLine) Slot {
     std::atomic<uint64_t> state{0};  // the handle, plus kLocked; 0 if free
-    std::unique_ptr<Communicator> communicator;
-    std::mutex mutex;
+    std::unique_ptr<Communicator> communicator GUARDED_BY(mutex);
+    Mutex mutex;
   };
 
  public:
@@ -42,8 +43,9 @@ class CommunicatorTable {
       if (slot_) slot_->state.store(handle_, std::memory_order_release);
     }
 
-    Communicator& operator*() const { return *slot_->communicator; }
-    Communicator* operator->() const { return slot_->communicator.get(); }
+    // The kLocked bit keeps the slot's pointer from changing, so these read it without the mutex.
+    Communicator& operator*() const NO_THREAD_SAFETY_ANALYSIS { return *slot_->communicator; }
+    Communicator* operator->() const NO_THREAD_SAFETY_ANALYSIS { return slot_->communicator.get(); }
 
     // Invalidates the handle, then destroys the communicator outside the slot's mutex.
     void destroy();
@@ -59,7 +61,7 @@ class CommunicatorTable {
   template <class Function>
   static auto with_comm(hcclComm_t handle, Function function) {
     Slot& slot = slot_of(handle);
-    const std::lock_guard lock(slot.mutex);
+    const LockGuard lock(slot.mutex);
     if (!is_well_formed(handle) || (slot.state & ~kLocked) != number(handle)) throw_for_handle(handle, 0);
     return function(*slot.communicator);
   }

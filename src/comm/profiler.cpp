@@ -3,7 +3,7 @@
 namespace hccl::comm {
 
 void Profiler::start() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (is_running_) throw Error(hcclInvalidUsage, "the profiler is running already");
   const std::shared_ptr<Session> session = session_.lock();
   if (!session) reject("the profiler's communicator has been destroyed");
@@ -12,7 +12,7 @@ void Profiler::start() {
 }
 
 void Profiler::stop() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!is_running_) throw Error(hcclInvalidUsage, "the profiler is not running; start it first");
   is_running_ = false;
   if (const std::shared_ptr<Session> session = session_.lock()) session->tracer().stop(*file_);
@@ -20,7 +20,7 @@ void Profiler::stop() {
 }
 
 void Profiler::close() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (const std::shared_ptr<Session> session = session_.lock()) {
     if (is_running_) {
       is_running_ = false;

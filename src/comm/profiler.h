@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "comm/session.h"
 
 namespace hccl::comm {
@@ -16,10 +17,10 @@ class Profiler {
   void close();
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::weak_ptr<Session> session_;
   std::shared_ptr<profile::TraceFile> file_;
-  bool is_running_ = false;
+  bool is_running_ GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace hccl::comm

@@ -16,12 +16,12 @@ FusionVoteService::FusionVoteService(int rank, const engine::CallLog& calls, Con
 
 void FusionVoteService::begin_vote(const Proposal& proposal) noexcept {
   queried_peers_.clear();
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   latest_ = proposal;
 }
 
 void FusionVoteService::end_vote() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   latest_agreed_ = latest_.first_seq;
 }
 
@@ -35,13 +35,13 @@ void FusionVoteService::query_peer(int peer, const Proposal& proposal) {
 // Whether this rank can no longer join that vote. The querying rank took part in any vote that has passed here, so a
 // query about such a vote is merely late.
 bool FusionVoteService::will_never_join(const Proposal& theirs) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (latest_agreed_ >= theirs.first_seq) return false;
   return latest_.first_seq == theirs.first_seq ? latest_.digest != theirs.digest : calls_.count() >= theirs.first_seq;
 }
 
 void FusionVoteService::disable_from(uint64_t first_seq, int by_rank) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (is_disabled_at(first_seq)) return;
   bus_.broadcast_sticky(FusionDisabled{first_seq, by_rank});
   log({rank_ == 0 && !is_disabled() ? LogLevel::kInfo : LogLevel::kTrace, kLogTuning},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "control/bus/control_bus.h"
 #include "engine/call/signature.h"
 #include "engine/fusion/fusion_vote_state.h"
@@ -27,8 +28,8 @@ struct FusionDisabled {
 //   cancels the vote, and passes
 //   FusionDisabled on to its peers
 //
-// There is no positive reply: a peer that agrees simply joins the barrier. `disabled_from_` only ever decreases. mutex_
-// guards `latest_` and `latest_agreed_`, and serialises changes to `disabled_from_`.
+// There is no positive reply: a peer that agrees simply joins the barrier. `disabled_from_` only ever decreases, and
+// mutex_ serialises its changes.
 class FusionVoteService final : public engine::FusionVoteState, public ControlBus::Observer {
  public:
   FusionVoteService(int rank, const engine::CallLog& calls, ControlBus& bus, const platform::Doorbell& engine);
@@ -58,9 +59,9 @@ class FusionVoteService final : public engine::FusionVoteState, public ControlBu
   std::set<int> queried_peers_;      // about the latest vote; belongs to the driving thread
   std::map<int, Proposal> queries_;  // each peer's latest; belongs to the control thread
 
-  std::mutex mutex_;
-  Proposal latest_;
-  uint64_t latest_agreed_ = 0;
+  Mutex mutex_;
+  Proposal latest_ GUARDED_BY(mutex_);
+  uint64_t latest_agreed_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace hccl::control

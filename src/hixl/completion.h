@@ -2,19 +2,20 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <mutex>
 #include <optional>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/mutex.h"
 
 namespace hccl::hixl {
 
 constexpr Duration kForEver = Duration::max();
 
-// False if `holds` is still false after `timeout`.
+// False if `holds` is still false after `timeout`. It is exempt from the analysis for the same reason as wait_until().
 template <class Condition>
-bool await(std::condition_variable& changed, std::unique_lock<std::mutex>& lock, Duration timeout, Condition holds) {
+bool await(std::condition_variable& changed, UniqueLock& lock, Duration timeout,
+           Condition holds) NO_THREAD_SAFETY_ANALYSIS {
   if (timeout == Duration::zero()) return holds();
   if (timeout != kForEver) return wait_until(changed, lock, Clock::now() + timeout, holds);
   changed.wait(lock, holds);
@@ -27,7 +28,7 @@ class Completion {
   explicit Completion(size_t requests) : pending_(requests) {}
 
   void complete_one(const Error* failure) noexcept {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     if (failure && !failure_) failure_ = *failure;
     --pending_;
     if (pending_ == 0) changed_.notify_all();
@@ -35,8 +36,8 @@ class Completion {
 
   // False unless all have ended in time. Once they have, it throws the first failure, if there is one.
   bool await(Duration timeout) {
-    std::unique_lock lock(mutex_);
-    if (!hixl::await(changed_, lock, timeout, [&] { return pending_ == 0; })) return false;
+    UniqueLock lock(mutex_);
+    if (!hixl::await(changed_, lock, timeout, [&]() REQUIRES(mutex_) { return pending_ == 0; })) return false;
     if (failure_) throw Error(*failure_);
     return true;
   }
@@ -45,10 +46,10 @@ class Completion {
   std::atomic<bool> has_shown_failure{false};
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  size_t pending_;
-  std::optional<Error> failure_;
+  size_t pending_ GUARDED_BY(mutex_);
+  std::optional<Error> failure_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::hixl

@@ -18,7 +18,7 @@ std::shared_ptr<Connection> Connection::open(Wireup wireup, std::shared_ptr<Endp
   self->handle_ = static_cast<hixlPeer_t>(HandleMap<Connection>::add(self));
   try {
     comm::Session& session = *self->wireup_.session;
-    const std::lock_guard lock(self->mutex_);  // a notification may hand the handle out at once
+    const LockGuard lock(self->mutex_);  // a notification may hand the handle out at once
     self->worker_ = rma::Worker::open(session.comm_state(), *self, self->endpoint_state_->region_table.registry(),
                                       self->wireup_.rma_config, std::move(self->wireup_.device),
                                       session.settings().transfer.threads);
@@ -30,12 +30,12 @@ std::shared_ptr<Connection> Connection::open(Wireup wireup, std::shared_ptr<Endp
 }
 
 std::shared_ptr<rma::Worker> Connection::worker() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return worker_;
 }
 
 std::optional<Error> Connection::failure() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return failure_;
 }
 
@@ -104,12 +104,12 @@ std::string Connection::handle_rpc(std::string_view rpc) {
 
 void Connection::on_end(const Error& why) noexcept {
   {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     failure_ = why;
   }
   wireup_.session->watchdog().leave(control::PeerExit::kDestroyed);
-  const auto record_loss = [this](KvArrivals& arrivals) {
-    arrivals.record_loss(reinterpret_cast<uintptr_t>(handle_), *failure_);
+  const auto record_loss = [this, &why](KvArrivals& arrivals) {
+    arrivals.record_loss(reinterpret_cast<uintptr_t>(handle_), why);
   };
   endpoint_state_->region_table.visit_caches(record_loss);
   endpoint_state_->connection_ended.ring();

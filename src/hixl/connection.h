@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "hixl/notification_queue.h"
 #include "hixl/region_table.h"
 #include "hixl/wireup.h"
@@ -17,8 +18,8 @@ struct EndpointState {
 };
 
 // The object behind a hixlPeer_t: a session of two ranks, and the rma::Worker that drives it. Any thread may use it,
-// and the WorkerCallbacks run on the worker's thread. `mutex_` guards `worker_` and `failure_`. Once the connection has
-// ended, every request fails with the reason.
+// and the WorkerCallbacks run on the worker's thread. Once the connection has ended, every request fails with the
+// reason.
 class Connection final : rma::WorkerCallbacks {
  public:
   static std::shared_ptr<Connection> open(Wireup wireup, std::shared_ptr<EndpointState> endpoint_state);
@@ -63,9 +64,9 @@ class Connection final : rma::WorkerCallbacks {
   hixlPeer_t handle_ = nullptr;
   std::once_flag ending_;
 
-  mutable std::mutex mutex_;
-  std::shared_ptr<rma::Worker> worker_;
-  std::optional<Error> failure_;
+  mutable Mutex mutex_;
+  std::shared_ptr<rma::Worker> worker_ GUARDED_BY(mutex_);
+  std::optional<Error> failure_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::hixl

@@ -26,7 +26,7 @@ Endpoint::Endpoint(std::string_view address, std::string token, int device)
 
 hixlPeer_t Endpoint::wire_up(net::FramedSocket framed_socket, int rank, Time deadline) {
   Wireup wireup = Wireup::run(std::move(framed_socket), rank, settings_, device_, {deadline, is_closed_});
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (is_closed_) throw Error(hcclInvalidUsage, "the endpoint was destroyed");
   connections_.reserve(connections_.size() + 1);
   return connections_.emplace_back(Connection::open(std::move(wireup), endpoint_state_))->handle();
@@ -46,7 +46,7 @@ hixlPeer_t Endpoint::connect(std::string_view address, std::string_view token, D
 }
 
 std::vector<std::shared_ptr<Connection>> Endpoint::connections() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return connections_;
 }
 
@@ -94,7 +94,7 @@ void Endpoint::reap_ended() {
     } else {
       ended_outgoing_.push_back(connection->handle());
     }
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     std::erase(connections_, connection);
   }
   std::erase_if(ended_outgoing_, [](hixlPeer_t handle) { return !HandleMap<Connection>::has(handle); });
@@ -133,7 +133,7 @@ void Endpoint::close() noexcept {
   std::call_once(closing_, [&] {
     std::vector<std::shared_ptr<Connection>> all;
     {
-      const std::lock_guard lock(mutex_);
+      const LockGuard lock(mutex_);
       is_closed_ = true;
       all = connections_;
     }

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "base/mutex.h"
 #include "hixl/connection.h"
 #include "hixl/listener.h"
 
@@ -9,7 +10,6 @@ namespace hccl::hixl {
 
 // The object behind a hixlEndpoint_t: a listening socket, registered memory, and connections to other endpoints. Any
 // thread may use it. Its own thread runs an event loop that accepts connections and reaps those that have ended.
-// `mutex_` guards `connections_`.
 class Endpoint {
  public:
   Endpoint(std::string_view address, std::string token, int device);
@@ -47,8 +47,8 @@ class Endpoint {
   std::atomic<bool> is_closed_{false};
   std::once_flag closing_;
 
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<Connection>> connections_;
+  Mutex mutex_;
+  std::vector<std::shared_ptr<Connection>> connections_ GUARDED_BY(mutex_);
 
   // These belong to the endpoint's thread. The first two hold the handles of ended connections.
   std::vector<hixlPeer_t> ended_outgoing_;

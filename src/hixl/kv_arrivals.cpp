@@ -7,7 +7,7 @@
 namespace hccl::hixl {
 
 void KvArrivals::expect(uint64_t id, std::span<const Expectation> expectations) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto known = sequences_.find(id);
   Deliveries deliveries = known == sequences_.end() ? Deliveries() : known->second;
   for (const auto& [source, share] : expectations) {
@@ -33,7 +33,7 @@ void KvArrivals::expect(uint64_t id, std::span<const Expectation> expectations) 
 }
 
 void KvArrivals::record_layer(uint64_t id, Source source, int first_head, int layer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto known = sequences_.find(id);
   if (known == sequences_.end()) return;
   for (Delivery& delivery : known->second) {
@@ -45,7 +45,7 @@ void KvArrivals::record_layer(uint64_t id, Source source, int first_head, int la
 }
 
 void KvArrivals::record_loss(Source source, const Error& why) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (auto& [id, deliveries] : sequences_) {
     for (Delivery& delivery : deliveries) {
       if (delivery.source == source && !delivery.loss) delivery.loss = why;
@@ -55,7 +55,7 @@ void KvArrivals::record_loss(Source source, const Error& why) noexcept {
 }
 
 void KvArrivals::close() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   is_closed_ = true;
   changed_.notify_all();
 }
@@ -80,8 +80,8 @@ bool KvArrivals::has_layer(const Deliveries& deliveries, int layer) const {
 
 bool KvArrivals::await_layer(uint64_t id, int layer, Duration timeout) {
   if (!layers_.has(layer)) reject("there is no layer {}; use 0 to {}", layer, layers_.end - 1);
-  std::unique_lock lock(mutex_);
-  return await(changed_, lock, timeout, [&] {
+  UniqueLock lock(mutex_);
+  return await(changed_, lock, timeout, [&]() REQUIRES(mutex_) {
     if (is_closed_) throw Error(hcclInvalidUsage, "the cache was destroyed");
     const auto known = sequences_.find(id);
     return known != sequences_.end() && has_layer(known->second, layer);
@@ -90,8 +90,8 @@ bool KvArrivals::await_layer(uint64_t id, int layer, Duration timeout) {
 
 void KvArrivals::release(uint64_t id) {
   const auto has_ended = [](const Delivery& one) { return one.is_whole() || one.loss; };
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] {
+  UniqueLock lock(mutex_);
+  changed_.wait(lock, [&]() REQUIRES(mutex_) {
     const auto known = sequences_.find(id);
     return is_closed_ || known == sequences_.end() || std::ranges::all_of(known->second, has_ended);
   });
@@ -99,7 +99,7 @@ void KvArrivals::release(uint64_t id) {
 }
 
 uint64_t KvArrivals::load() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   uint64_t tokens = declared_load_;
   for (const auto& [id, deliveries] : sequences_) {
     const uint64_t its =

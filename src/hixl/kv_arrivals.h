@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/mutex.h"
 #include "hixl/completion.h"
 #include "hixl/kv_layout.h"
 
@@ -60,10 +61,10 @@ class KvArrivals {
   IndexRange layers_;
   IndexRange heads_;
   std::atomic<uint64_t> declared_load_{0};
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::map<uint64_t, Deliveries> sequences_;
-  bool is_closed_ = false;
+  std::map<uint64_t, Deliveries> sequences_ GUARDED_BY(mutex_);
+  bool is_closed_ GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace hccl::hixl

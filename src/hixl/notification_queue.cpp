@@ -4,20 +4,20 @@ namespace hccl::hixl {
 
 void NotificationQueue::check_capacity() {
   constexpr size_t kMaxNotifications = 16384;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (notes_.size() < kMaxNotifications) return;
   throw Error(hcclInvalidUsage, "{} notifications wait there; take them with hixlTakeNotification", notes_.size());
 }
 
 void NotificationQueue::add(hixlPeer_t peer, std::string note) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   notes_.emplace_back(peer, std::move(note));
   changed_.notify_one();
 }
 
 bool NotificationQueue::take(hixlNotification_t& notification, Duration timeout) {
-  std::unique_lock lock(mutex_);
-  if (!await(changed_, lock, timeout, [&] { return is_closed_ || !notes_.empty(); })) return false;
+  UniqueLock lock(mutex_);
+  if (!await(changed_, lock, timeout, [&]() REQUIRES(mutex_) { return is_closed_ || !notes_.empty(); })) return false;
   if (is_closed_) throw Error(hcclInvalidUsage, "the endpoint was destroyed");
   const auto& [peer, note] = notes_.front();
   notification.peer = peer;
@@ -27,7 +27,7 @@ bool NotificationQueue::take(hixlNotification_t& notification, Duration timeout)
 }
 
 void NotificationQueue::close() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   is_closed_ = true;
   changed_.notify_all();
 }

@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "base/mutex.h"
 #include "hixl/completion.h"
 
 namespace hccl::hixl {
@@ -18,10 +19,10 @@ class NotificationQueue {
   void close();
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::pair<hixlPeer_t, std::string>> notes_;
-  bool is_closed_ = false;
+  std::deque<std::pair<hixlPeer_t, std::string>> notes_ GUARDED_BY(mutex_);
+  bool is_closed_ GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace hccl::hixl

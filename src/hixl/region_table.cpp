@@ -50,7 +50,7 @@ RegionTable::Entry RegionTable::add(Entry entry, std::span<const std::span<std::
       reject("the memory at {} is read-only, so it cannot have HIXL_WRITE", static_cast<void*>(region.memory.data()));
     }
   }
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (keys_by_name_.contains(entry.name)) reject("the name \"{}\" is taken on this endpoint", entry.name);
   entries_.emplace(entry.key, entry);
   if (!entry.name.empty()) keys_by_name_.emplace(entry.name, entry.key);
@@ -59,7 +59,7 @@ RegionTable::Entry RegionTable::add(Entry entry, std::span<const std::span<std::
 }
 
 std::vector<std::shared_future<void>> RegionTable::remove(Key key, bool is_cache) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = entries_.find(key);
   if (found == entries_.end() || found->second.layout.has_value() != is_cache) {
     reject("key {:#x} is not a live registration of this endpoint", key);
@@ -72,7 +72,7 @@ std::vector<std::shared_future<void>> RegionTable::remove(Key key, bool is_cache
 }
 
 RegionTable::Entry RegionTable::find(std::string_view name, bool is_cache) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = keys_by_name_.find(name);
   if (found == keys_by_name_.end() || entries_.at(found->second).layout.has_value() != is_cache) {
     reject("it has no {} named \"{}\"", is_cache ? "cache" : "registration", name);
@@ -81,14 +81,14 @@ RegionTable::Entry RegionTable::find(std::string_view name, bool is_cache) const
 }
 
 std::shared_ptr<KvArrivals> RegionTable::arrivals_of(Key key) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = entries_.find(key);
   if (found == entries_.end() || !found->second.arrivals) reject("that cache has been destroyed");
   return found->second.arrivals;
 }
 
 void RegionTable::visit_caches(const std::function<void(KvArrivals&)>& visit) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (const auto& [key, entry] : entries_) {
     if (entry.arrivals) visit(*entry.arrivals);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "hixl/kv_arrivals.h"
 #include "platform/device/backend.h"
 
@@ -39,9 +40,9 @@ class RegionTable {
 
   std::unique_ptr<platform::DeviceAddressSpace> device_memory_;  // null on the host
   rma::Registry registry_;
-  mutable std::mutex mutex_;
-  std::map<Key, Entry> entries_;
-  std::map<std::string, Key, std::less<>> keys_by_name_;
+  mutable Mutex mutex_;
+  std::map<Key, Entry> entries_ GUARDED_BY(mutex_);
+  std::map<std::string, Key, std::less<>> keys_by_name_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::hixl

@@ -1,5 +1,6 @@
 #include "profile/clock_alignment.h"
 
+#include "base/mutex.h"
 #include "base/process.h"
 
 namespace hccl::profile {
@@ -8,10 +9,10 @@ namespace {
 constexpr int kClockRounds = 12;
 
 struct ProcessClock {
-  std::mutex mutex;
-  Duration offset{};
-  const ClockAlignment* owner = nullptr;
-  int owner_ranks = 0;
+  Mutex mutex;
+  Duration offset GUARDED_BY(mutex) = {};
+  const ClockAlignment* owner GUARDED_BY(mutex) = nullptr;
+  int owner_ranks GUARDED_BY(mutex) = 0;
 };
 
 }  // namespace
@@ -30,13 +31,13 @@ ClockAlignment::ClockAlignment(int rank, int previous_rank, const control::PeerT
 
 ClockAlignment::~ClockAlignment() {
   auto& clock = process_local<ProcessClock>();
-  const std::lock_guard lock(clock.mutex);
+  const LockGuard lock(clock.mutex);
   if (clock.owner == this) clock.owner = nullptr;
 }
 
 Duration ClockAlignment::offset() {
   auto& clock = process_local<ProcessClock>();
-  const std::lock_guard lock(clock.mutex);
+  const LockGuard lock(clock.mutex);
   return clock.offset;
 }
 
@@ -46,7 +47,7 @@ void ClockAlignment::publish(Duration offset) {
   for (const auto& [peer, asked] : std::exchange(unanswered_, {})) send_reply(peer, asked);
 
   auto& clock = process_local<ProcessClock>();
-  const std::lock_guard lock(clock.mutex);
+  const LockGuard lock(clock.mutex);
   if (clock.owner && clock.owner != this && clock.owner_ranks >= ranks_) return;
   clock.offset = offset;
   clock.owner = this;
@@ -54,7 +55,7 @@ void ClockAlignment::publish(Duration offset) {
 }
 
 void ClockAlignment::refresh() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   refresh_locked();
 }
 
@@ -69,9 +70,10 @@ void ClockAlignment::refresh_locked() {
 
 bool ClockAlignment::await_first() {
   constexpr Duration kMaxWait = std::chrono::seconds(2);
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   refresh_locked();
-  return wait_until(measured_, lock, Clock::now() + kMaxWait, [&] { return offset_ || is_cut_off_; }) && offset_;
+  wait_until(measured_, lock, Clock::now() + kMaxWait, [&]() REQUIRES(mutex_) { return offset_ || is_cut_off_; });
+  return offset_.has_value();
 }
 
 // Only the last round waits for the predecessor's own offset, so all ranks measure at the same time.
@@ -86,7 +88,7 @@ void ClockAlignment::send_reply(int peer, Timestamp asked) {
 
 // The peer read its clock between this rank's two readings. The quickest trips each way give the narrowest bounds.
 void ClockAlignment::on_reply(int /*peer*/, const ClockReply& reply) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const Timestamp heard = SteadyClock::now();
   for (const Duration time : {reply.asked.time_since_epoch(), reply.answered.time_since_epoch(), reply.offset}) {
     if (time > Duration::max() / 8 || time < Duration::min() / 8) throw Malformed();
@@ -105,7 +107,7 @@ void ClockAlignment::on_reply(int /*peer*/, const ClockReply& reply) {
 }
 
 void ClockAlignment::on_query(int peer, const ClockQuery& query) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   refresh_locked();
   if (query.needs_offset && !offset_) {
     unanswered_[peer] = query.asked;
@@ -116,7 +118,7 @@ void ClockAlignment::on_query(int peer, const ClockQuery& query) {
 
 void ClockAlignment::on_peer_closed(int peer) {
   if (peer != previous_rank_ || is_first_) return;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   is_cut_off_ = true;
   measured_.notify_all();
 }

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 
+#include "base/mutex.h"
 #include "control/bootstrap/peer_table.h"
 #include "control/bus/control_bus.h"
 
@@ -24,7 +25,7 @@ struct ClockReply {
 // the ring that init has connected, whose control thread replies whatever its program is doing.
 //
 // As in Cristian's algorithm, each round trip bounds the difference between the two clocks. The last reply waits until
-// the predecessor knows its own offset, so the offsets add up along the ring. `mutex_` guards the members after it.
+// the predecessor knows its own offset, so the offsets add up along the ring.
 class ClockAlignment final : public control::ControlBus::Observer {
  public:
   ClockAlignment(int rank, int previous_rank, const control::PeerTable& peer_table, control::ControlBus& bus);
@@ -53,11 +54,10 @@ class ClockAlignment final : public control::ControlBus::Observer {
   void on_query(int peer, const ClockQuery& query);
   void on_reply(int peer, const ClockReply& reply);
 
-  // These need the lock.
-  void refresh_locked();
-  void send_query();
-  void send_reply(int peer, Timestamp asked);
-  void publish(Duration offset);
+  void refresh_locked() REQUIRES(mutex_);
+  void send_query() REQUIRES(mutex_);
+  void send_reply(int peer, Timestamp asked) REQUIRES(mutex_);
+  void publish(Duration offset) REQUIRES(mutex_);
 
   bool is_first_;
   int previous_rank_;
@@ -65,13 +65,13 @@ class ClockAlignment final : public control::ControlBus::Observer {
   int ranks_;
   control::ControlBus& bus_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable measured_;
-  std::optional<Duration> offset_;
-  std::optional<Measurement> measurement_;
-  Timestamp started_;
-  bool is_cut_off_ = false;
-  std::map<int, Timestamp> unanswered_;  // last-round queries that wait for this rank's offset
+  std::optional<Duration> offset_ GUARDED_BY(mutex_);
+  std::optional<Measurement> measurement_ GUARDED_BY(mutex_);
+  Timestamp started_ GUARDED_BY(mutex_);
+  bool is_cut_off_ GUARDED_BY(mutex_) = false;
+  std::map<int, Timestamp> unanswered_ GUARDED_BY(mutex_);  // last-round queries that wait for this rank's offset
 };
 
 }  // namespace hccl::profile

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/mutex.h"
 #include "base/process.h"
 #include "control/bootstrap/launcher.h"
 
@@ -11,8 +12,8 @@ namespace {
 // The job is the launcher's, if that is larger, and else this process's first communicator of several ranks.
 control::JobPlace place_of_independent(const control::PeerTable& peer_table, int rank) {
   struct FirstJob {
-    std::mutex mutex;
-    control::JobPlace place;
+    Mutex mutex;
+    control::JobPlace place GUARDED_BY(mutex);
   };
   const control::JobPlace own{rank, peer_table.size()};
   for (int other = 0; other < peer_table.size(); ++other) {
@@ -25,7 +26,7 @@ control::JobPlace place_of_independent(const control::PeerTable& peer_table, int
     return *launched;
   }
   auto& first = process_local<FirstJob>();
-  const std::lock_guard lock(first.mutex);
+  const LockGuard lock(first.mutex);
   if (first.place.ranks <= 1) first.place = own;
   return first.place;
 }

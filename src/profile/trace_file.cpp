@@ -11,6 +11,7 @@
 #include <set>
 
 #include "base/log.h"
+#include "base/mutex.h"
 #include "base/process.h"
 #include "base/text.h"
 
@@ -20,9 +21,9 @@ namespace {
 constexpr std::string_view kTraceEnd = "\n]\n";
 
 struct OpenTraces {
-  std::mutex mutex;
-  std::map<std::string, std::weak_ptr<TraceFile>> by_path;
-  std::set<std::shared_ptr<TraceFile>> kept;
+  Mutex mutex;
+  std::map<std::string, std::weak_ptr<TraceFile>> by_path GUARDED_BY(mutex);
+  std::set<std::shared_ptr<TraceFile>> kept GUARDED_BY(mutex);
 };
 
 }  // namespace
@@ -40,7 +41,7 @@ std::shared_ptr<TraceFile> TraceFile::open(std::string_view pattern, int rank) {
   if (pattern.empty()) reject("the trace's path is empty");
   const std::string path = std::filesystem::absolute(expand_path(pattern, rank)).lexically_normal();
   auto& traces = process_local<OpenTraces>();
-  const std::lock_guard lock(traces.mutex);
+  const LockGuard lock(traces.mutex);
   std::erase_if(traces.by_path, [](const auto& entry) { return entry.second.expired(); });
   std::shared_ptr<TraceFile> file = traces.by_path[path].lock();
   if (!file) {
@@ -53,7 +54,7 @@ std::shared_ptr<TraceFile> TraceFile::open(std::string_view pattern, int rank) {
 std::shared_ptr<TraceFile> TraceFile::open_persistent(std::string_view pattern, int rank) {
   const std::shared_ptr<TraceFile> file = open(pattern, rank);
   auto& traces = process_local<OpenTraces>();
-  const std::lock_guard lock(traces.mutex);
+  const LockGuard lock(traces.mutex);
   return *traces.kept.insert(file).first;
 }
 
@@ -98,7 +99,7 @@ void TraceFile::write_at_end(std::string_view text) {
 }
 
 void TraceFile::append(std::string_view events) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   try {
     if (!failure_ && !events.empty()) write_at_end(events);
   } catch (...) {
@@ -108,7 +109,7 @@ void TraceFile::append(std::string_view events) noexcept {
 }
 
 void TraceFile::throw_if_failed() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (failure_) throw Error(*failure_);
 }
 

@@ -2,11 +2,11 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "base/fd.h"
+#include "base/mutex.h"
 
 namespace hccl::profile {
 
@@ -36,14 +36,14 @@ class TraceFile {
 
  private:
   bool try_open_exclusive();
-  void write_at_end(std::string_view text);
+  void write_at_end(std::string_view text) REQUIRES(mutex_);
 
   std::string path_;
   Fd file_;
   std::atomic<int> numbers_{0};
-  std::mutex mutex_;
-  size_t length_ = 0;  // without the closing bracket
-  std::optional<Error> failure_;
+  Mutex mutex_;
+  size_t length_ GUARDED_BY(mutex_) = 0;  // without the closing bracket
+  std::optional<Error> failure_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::profile

@@ -3,14 +3,15 @@
 #include <cstdlib>
 #include <set>
 
+#include "base/mutex.h"
 #include "base/process.h"
 
 namespace hccl::profile {
 namespace {
 
 struct RunningTracers {
-  std::mutex mutex;
-  std::set<Tracer*> all;
+  Mutex mutex;
+  std::set<Tracer*> all GUARDED_BY(mutex);
 };
 
 }  // namespace
@@ -18,7 +19,7 @@ struct RunningTracers {
 // Many programs exit without destroying their communicators.
 void Tracer::flush_all_at_exit() {
   auto& tracers = process_local<RunningTracers>();
-  const std::lock_guard lock(tracers.mutex);
+  const LockGuard lock(tracers.mutex);
   for (Tracer* tracer : tracers.all) tracer->flush_now();
 }
 
@@ -31,10 +32,10 @@ void Tracer::start(const std::shared_ptr<TraceFile>& file) {
   {
     [[maybe_unused]] static const int registered = std::atexit(flush_all_at_exit);
     auto& tracers = process_local<RunningTracers>();
-    const std::lock_guard lock(tracers.mutex);
+    const LockGuard lock(tracers.mutex);
     tracers.all.insert(this);
   }
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   auto sink = find(*file);
   if (sink == sinks_.end()) sink = sinks_.insert(sink, Sink{TraceWriter(file, comm_state_, comm_stats_, is_aligned)});
   drain(true);  // earlier events belong only to the files that were started already
@@ -45,7 +46,7 @@ void Tracer::start(const std::shared_ptr<TraceFile>& file) {
 }
 
 void Tracer::stop(const TraceFile& file) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   drain(true);
   --find(file)->starts;
   if (std::ranges::all_of(sinks_, [](const Sink& sink) { return sink.starts == 0; })) {
@@ -54,7 +55,7 @@ void Tracer::stop(const TraceFile& file) {
 }
 
 void Tracer::forget(const TraceFile& file) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (const auto sink = find(file); sink != sinks_.end() && sink->starts == 0) sinks_.erase(sink);
 }
 
@@ -62,7 +63,7 @@ void Tracer::close() noexcept {
   if (is_closing_.exchange(true)) return;
   {
     auto& tracers = process_local<RunningTracers>();
-    const std::lock_guard lock(tracers.mutex);
+    const LockGuard lock(tracers.mutex);
     tracers.all.erase(this);
   }
   if (!thread_.joinable()) return;
@@ -71,14 +72,12 @@ void Tracer::close() noexcept {
   flush_now();
 }
 
-template <class Write>
-void Tracer::write_all(Write write) {
-  for (Sink& sink : sinks_) {
-    if (sink.starts > 0) write(sink.writer);
-  }
-}
-
 void Tracer::drain(bool with_links) {
+  const auto write_all = [first = sinks_.begin(), last = sinks_.end()](auto write) {
+    for (auto sink = first; sink != last; ++sink) {
+      if (sink->starts > 0) write(sink->writer);
+    }
+  };
   engine::TraceRing& trace_ring = comm_state_.trace_ring();
   write_all([offset = ClockAlignment::offset()](TraceWriter& writer) { writer.set_clock_offset(offset); });
   trace_ring.take_entries([&](const engine::TraceRing::Entry& entry) noexcept {
@@ -100,7 +99,7 @@ void Tracer::drain(bool with_links) {
 
 void Tracer::flush_now() noexcept {
   try {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     if (!sinks_.empty()) drain(true);
   } catch (...) {
     log(LogLevel::kWarn, "a trace may lack its end: {}", current_error().what());
@@ -118,7 +117,7 @@ void Tracer::serve() noexcept {
       clock_.refresh();
       const bool with_links = Clock::now() >= links_due;
       if (with_links) links_due = Clock::now() + kPeriodOfLinks;
-      const std::lock_guard lock(mutex_);
+      const LockGuard lock(mutex_);
       drain(with_links);
     } catch (...) {
       std::this_thread::sleep_for(kPeriod);  // out of memory; the TraceRing counts what it drops meanwhile

@@ -3,6 +3,7 @@
 #include <list>
 #include <thread>
 
+#include "base/mutex.h"
 #include "profile/clock_alignment.h"
 #include "profile/trace_writer.h"
 
@@ -34,20 +35,17 @@ class Tracer {
   };
 
   static void flush_all_at_exit();
-  std::list<Sink>::iterator find(const TraceFile& file);
+  std::list<Sink>::iterator find(const TraceFile& file) REQUIRES(mutex_);
   void serve() noexcept;
-  // These need the lock.
-  void drain(bool with_links);
-  template <class Write>
-  void write_all(Write write);
+  void drain(bool with_links) REQUIRES(mutex_);
 
   engine::CommState& comm_state_;
   const CommStats& comm_stats_;
   ClockAlignment& clock_;
-  std::mutex mutex_;
-  std::list<Sink> sinks_;
+  Mutex mutex_;
+  std::list<Sink> sinks_ GUARDED_BY(mutex_);
   std::atomic<bool> is_closing_{false};
-  std::thread thread_;
+  std::thread thread_;  // start() sets it under the lock; close() comes after all starts, and joins it without
 };
 
 }  // namespace hccl::profile

@@ -56,13 +56,13 @@ void Registry::add(std::span<const MemoryRegion> regions) {
     by_key.emplace(region.key, std::make_shared<Registration>(region));
     by_address.emplace(region.memory.data(), region.key);
   }
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   by_key_.merge(by_key);
   by_address_.merge(by_address);
 }
 
 std::shared_future<void> Registry::deregister(Key key) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto entry = by_key_.extract(key);
   if (!entry) reject("key {:#x} is not a live registration", key);
   const auto [first, last] = by_address_.equal_range(entry.mapped()->memory.data());
@@ -72,7 +72,7 @@ std::shared_future<void> Registry::deregister(Key key) {
 }
 
 RegionRef Registry::find(Key key) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = by_key_.find(key);
   return found == by_key_.end() ? nullptr : found->second;
 }
@@ -92,7 +92,7 @@ RegionRef Registry::grant(Key key, uint64_t end, Access access) const {
 
 // Regions may overlap, so the nearest start need not be the one.
 RegionRef Registry::covering(std::span<const std::byte> memory, bool is_written) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (auto next = std::make_reverse_iterator(by_address_.upper_bound(memory.data())); next != by_address_.rend();
        ++next) {
     const RegionRef& region_ref = by_key_.at(next->second);

@@ -3,10 +3,10 @@
 #include <atomic>
 #include <future>
 #include <map>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "platform/device/device.h"
 #include "platform/host/allocations.h"
 
@@ -63,9 +63,9 @@ class Registry {
   RegionRef covering(std::span<const std::byte> memory, bool is_written) const;
 
  private:
-  mutable std::mutex mutex_;
-  std::map<Key, RegionRef> by_key_;
-  std::multimap<const std::byte*, Key> by_address_;
+  mutable Mutex mutex_;
+  std::map<Key, RegionRef> by_key_ GUARDED_BY(mutex_);
+  std::multimap<const std::byte*, Key> by_address_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::rma

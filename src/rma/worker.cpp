@@ -2,6 +2,7 @@
 
 #include <cassert>
 
+#include "base/mutex.h"
 #include "base/process.h"
 #include "engine/async/progress.h"
 
@@ -19,7 +20,7 @@ class ServingThreads {
 
   // Gives the thread with the fewest workers among the first `count`, and a token that counts one more while it lives.
   std::pair<engine::ProgressEngine*, std::shared_ptr<void>> choose(size_t count) {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     while (threads_.size() < count) threads_.emplace_back();
     Thread& thread = *std::ranges::min_element(threads_.begin(), threads_.begin() + static_cast<ptrdiff_t>(count), {},
                                                [](const Thread& one) { return one.load_token.use_count(); });
@@ -27,8 +28,8 @@ class ServingThreads {
   }
 
  private:
-  std::mutex mutex_;
-  std::deque<Thread> threads_;
+  Mutex mutex_;
+  std::deque<Thread> threads_ GUARDED_BY(mutex_);
 };
 
 size_t max_message_bytes_of(const engine::CommState& comm_state) {
@@ -58,7 +59,7 @@ Worker::Worker(engine::CommState& comm_state, WorkerCallbacks& callbacks, const 
   if (device) staging_.emplace(std::move(device), config.fragment_bytes);
 }
 
-// Needs `mutex_`, which keeps the worker from being released, and so the session alive.
+// The lock keeps the worker from being released, and so the session alive.
 void Worker::wake() {
   if (!is_released_ && !needs_attention_.exchange(true)) comm_state_.resources().doorbell.ring();
 }
@@ -67,7 +68,7 @@ void Worker::submit(int peer, Request request) noexcept {
   auto on_end = std::exchange(request.on_end, {});
   try {
     const auto request_state = std::make_shared<RequestState>(std::move(request), limits_);
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     if (end_) throw Error(*end_);
     submitted_.emplace_back(peer, request_state);
     request_state->on_end.swap(on_end);
@@ -79,13 +80,13 @@ void Worker::submit(int peer, Request request) noexcept {
 }
 
 void Worker::on_deregister() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   has_deregistration_ = true;
   wake();
 }
 
 bool Worker::request_stop(const Error& why) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!end_) end_ = why;
   wake();
   return is_released_;
@@ -93,14 +94,14 @@ bool Worker::request_stop(const Error& why) noexcept {
 
 void Worker::stop(const Error& why) noexcept {
   request_stop(why);
-  std::unique_lock lock(mutex_);
-  released_.wait(lock, [&] { return is_released_; });
+  UniqueLock lock(mutex_);
+  released_.wait(lock, [&]() REQUIRES(mutex_) { return is_released_; });
 }
 
 // A request stays in `submitted_` until it is somewhere else, so none is lost if memory runs out.
 bool Worker::take_submissions() {
   if (!needs_attention_) return false;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   needs_attention_ = false;
   is_stopped_ = end_.has_value();
   if (is_stopped_) throw Error(*end_);
@@ -260,7 +261,7 @@ engine::ProgressHook::PollMode Worker::poll_mode() noexcept {
 
 void Worker::on_release() noexcept {
   assert(failure_);  // advance() is done only after fail()
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   end_ = failure_;
   const auto late = std::move(submitted_);
   lock.unlock();

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 
+#include "base/mutex.h"
 #include "engine/async/progress_hook.h"
 #include "engine/exec/comm_state.h"
 #include "rma/peer_connection.h"
@@ -11,8 +12,8 @@ namespace hccl::rma {
 // Makes progress on a session's RMA, with a PeerConnection to each peer, much as a worker does in UCX. fragment.h has
 // the protocol. One of the "hccl-transfer" threads runs it as a ProgressHook, and alone drives that session's links.
 //
-// Other threads hand over requests, deregistrations and the stop under `mutex_`, which guards the members declared
-// after it. Only the worker's thread changes the members before it.
+// Other threads hand over requests, deregistrations and the stop under `mutex_`. Only the worker's thread changes the
+// members before it.
 //
 //   running   A peer that leaves between transfers ends only its own connection. stop(), the exit of the last peer, and
 //             any other error lead on to:
@@ -57,7 +58,7 @@ class Worker final : public engine::ProgressHook {
   };
 
   int rank_of(const Peer& peer) const { return static_cast<int>(&peer - peers_.data()); }
-  void wake();
+  void wake() REQUIRES(mutex_);
   bool take_submissions();
   ConnectionEnv env_for(int peer, platform::Transport& transport) const;
   bool advance(Peer& peer);
@@ -82,12 +83,12 @@ class Worker final : public engine::ProgressHook {
   bool is_device_given_up_ = false;
   std::shared_ptr<void> load_token_;  // counts this worker towards its thread's load
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable released_;
-  std::vector<std::pair<int, std::shared_ptr<RequestState>>> submitted_;
-  std::optional<Error> end_;  // once this is set, submit() fails with it
-  bool has_deregistration_ = false;
-  bool is_released_ = false;
+  std::vector<std::pair<int, std::shared_ptr<RequestState>>> submitted_ GUARDED_BY(mutex_);
+  std::optional<Error> end_ GUARDED_BY(mutex_);  // once this is set, submit() fails with it
+  bool has_deregistration_ GUARDED_BY(mutex_) = false;
+  bool is_released_ GUARDED_BY(mutex_) = false;
   std::atomic<bool> needs_attention_{false};
 };
 

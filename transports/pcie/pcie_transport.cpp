@@ -54,27 +54,27 @@ const platform::DeviceLinks::Link& PcieTransport::link(int peer, platform::Lane 
   std::list<Proxy> made;
   const Proxy& proxy = made.emplace_back(device_, layout_.slot_bytes(), peer, lane, network_);
   const Link& link = links_.emplace(index, proxy.link(counters)).first->second;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   proxies_.splice(proxies_.end(), made);
   has_proxies_ = true;
   return link;
 }
 
 bool PcieTransport::progress_proxies() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   bool has_moved = false;
   for (Proxy& proxy : proxies_) has_moved |= proxy.progress();
   return has_moved;
 }
 
 bool PcieTransport::may_still_deliver(int peer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return std::ranges::any_of(proxies_,
                              [&](const Proxy& proxy) { return proxy.peer() == peer && proxy.may_still_deliver(); });
 }
 
 std::optional<platform::Transport::LinkError> PcieTransport::find_link_error() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   std::vector<platform::Transport*> asked;
   for (const Proxy& proxy : proxies_) {
     platform::Transport* const transport = proxy.transport();

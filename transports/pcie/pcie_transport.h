@@ -2,8 +2,8 @@
 
 #include <list>
 #include <map>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "pcie/local_peer.h"
 #include "pcie/proxy.h"
 
@@ -42,8 +42,8 @@ class PcieTransport final : public platform::DeviceLinks {
   std::map<int, LocalPeer> local_peers_;
   std::map<size_t, Link> links_;
 
-  std::mutex mutex_;
-  std::list<Proxy> proxies_;
+  Mutex mutex_;
+  std::list<Proxy> proxies_ GUARDED_BY(mutex_);
   std::atomic<bool> has_proxies_{false};
 };
 

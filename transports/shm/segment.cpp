@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "base/mutex.h"
 #include "base/process.h"
 
 namespace hccl::shm {
@@ -12,8 +13,8 @@ namespace {
 
 // The segments that ranks of this process own, by nonce.
 struct LocalSegments {
-  std::mutex mutex;
-  std::map<uint64_t, std::weak_ptr<const Mapping>> mappings;
+  Mutex mutex;
+  std::map<uint64_t, std::weak_ptr<const Mapping>> mappings GUARDED_BY(mutex);
 };
 
 }  // namespace
@@ -25,7 +26,7 @@ Segment Segment::create(const Fd& file, size_t bytes) {
   header.nonce_address = reinterpret_cast<uintptr_t>(&header.nonce);
 
   auto& local = process_local<LocalSegments>();
-  const std::lock_guard lock(local.mutex);
+  const LockGuard lock(local.mutex);
   std::erase_if(local.mappings, [](const auto& entry) { return entry.second.expired(); });
   local.mappings[header.nonce] = segment.mapping_;
   return segment;
@@ -42,7 +43,7 @@ Segment Segment::open(const Fd& file, size_t bytes) {
   Segment segment(std::make_shared<const Mapping>(file, 0, bytes, Mapping::Owner::kPeer));
 
   auto& local = process_local<LocalSegments>();
-  const std::lock_guard lock(local.mutex);
+  const LockGuard lock(local.mutex);
   const auto found = local.mappings.find(segment.header().nonce);
   if (auto owners = found == local.mappings.end() ? nullptr : found->second.lock()) return Segment(std::move(owners));
   return segment;

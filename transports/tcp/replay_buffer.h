@@ -1,7 +1,7 @@
 #pragma once
 
 // The replay buffer of a ResumableSocket: the sent bytes that a reconnection may have to send again. Positions count
-// bytes from the start of the connection. The socket's mutex guards it.
+// bytes from the start of the connection.
 //
 //   ... forgotten | copied into this buffer | still in the sender's memory |
 //              begin()               end_of_copies()                     end()

@@ -63,7 +63,7 @@ void ResumableSocket::update_delivered() noexcept {
 }
 
 size_t ResumableSocket::send(std::span<iovec> pieces) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!is_flowing() || has_bad_address_) return 0;
   // Filling a short queue as fast as it drains would take a whole CPU, one packet at a time.
   if (is_short_queue_full_ && net::poll_one(socket_.get(), POLLOUT) == 0) return 0;
@@ -91,7 +91,7 @@ size_t ResumableSocket::send(std::span<iovec> pieces) noexcept {
 }
 
 bool ResumableSocket::reclaim(uint64_t position, size_t max_copy_bytes) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (position > replay_buffer_.end_of_copies() && position - replay_buffer_.begin() > kMinAckQueryBytes) {
     forget_acknowledged();
   }
@@ -129,7 +129,7 @@ size_t ResumableSocket::take_drained(std::span<iovec> pieces) noexcept {
 }
 
 size_t ResumableSocket::receive(std::span<iovec> pieces) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (receive_error_ || has_bad_address_) return 0;
   if (!drained_.empty()) return take_drained(pieces);
   const size_t bytes = is_readable() ? read(pieces) : 0;
@@ -138,32 +138,32 @@ size_t ResumableSocket::receive(std::span<iovec> pieces) noexcept {
 }
 
 bool ResumableSocket::can_send() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return state_ != State::kEnded;
 }
 
 bool ResumableSocket::can_receive() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return !receive_error_ && (!drained_.empty() || (state_ != State::kEnded && !has_peer_closed_));
 }
 
 void ResumableSocket::stop_receiving(const char* reason) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   receive_error_ = reason;
 }
 
 std::string ResumableSocket::end_reason() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return receive_error_ ? receive_error_ : end_reason_.empty() ? "the other end has closed it" : end_reason_;
 }
 
 bool ResumableSocket::has_bad_address() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return has_bad_address_;
 }
 
 bool ResumableSocket::has_hung_up() const noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (has_bad_address_) return false;  // so that the call fails for that reason, and not for the peer's absence
   if (state_ == State::kEnded || has_peer_closed_ || receive_error_) return true;
   if (state_ != State::kOpen || is_relayed_ || count_left_ > 0) return false;
@@ -172,7 +172,7 @@ bool ResumableSocket::has_hung_up() const noexcept {
 }
 
 bool ResumableSocket::is_quiescent() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const bool is_at_rest =
       state_ == State::kEnded || (is_flowing() && !is_relayed_ && !net::SocketState(socket_).is_sending);
   const bool has_moved = std::exchange(has_moved_, false);
@@ -180,12 +180,12 @@ bool ResumableSocket::is_quiescent() noexcept {
 }
 
 bool ResumableSocket::has_pending_input() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return !drained_.empty() || state_ == State::kEnded;
 }
 
 pollfd ResumableSocket::event(short kind) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const bool can_move = kind == POLLOUT ? is_flowing() : state_ == State::kOpen && is_readable() && !receive_error_;
   return {can_move && !has_bad_address_ ? socket_.get() : -1, kind, 0};
 }
@@ -199,7 +199,7 @@ void ResumableSocket::drain_relay() noexcept {
 }
 
 ResumableSocket::Condition ResumableSocket::check_condition() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (const Time now = Clock::now(); now >= next_trim_) {
     next_trim_ = now + kTrimPeriod;
     replay_buffer_.trim();
@@ -215,12 +215,12 @@ ResumableSocket::Condition ResumableSocket::check_condition() noexcept {
 }
 
 Duration ResumableSocket::since_last_heard() const noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return net::SocketState(socket_).since_last_heard;
 }
 
 platform::RailWeights::Sample ResumableSocket::sample() const noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!is_flowing()) return {replay_buffer_.begin(), 0};
   const net::SocketState socket(socket_);
   const uint64_t delivered = acknowledged();
@@ -230,40 +230,40 @@ platform::RailWeights::Sample ResumableSocket::sample() const noexcept {
 }
 
 ResumableSocket::Counts ResumableSocket::counts() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   update_delivered();
   return {replay_buffer_.end(), delivered_, received_, count_left_ == 0};
 }
 
 bool ResumableSocket::has_peer_closed() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return has_peer_closed_;
 }
 
 bool ResumableSocket::is_caught_up() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return is_flowing();
 }
 
 uint64_t ResumableSocket::retransmissions() const noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return earlier_retransmissions_ + net::SocketState(socket_).retransmissions;
 }
 
 void ResumableSocket::set_qos(const net::SocketQos& qos) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   net::change_qos(socket_, qos_, qos);
   qos_ = qos;
 }
 
 void ResumableSocket::freeze() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   update_delivered();
   if (state_ == State::kOpen) state_ = State::kFrozen;
 }
 
 void ResumableSocket::unfreeze() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (state_ == State::kFrozen) state_ = State::kOpen;
 }
 
@@ -300,7 +300,7 @@ void ResumableSocket::drain_and_close_socket() {
 }
 
 void ResumableSocket::resume_on(Fd socket, bool is_relayed) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (state_ == State::kEnded) return net::discard(std::move(socket));
   drain_and_close_socket();
   socket_ = std::move(socket);
@@ -314,7 +314,7 @@ void ResumableSocket::resume_on(Fd socket, bool is_relayed) {
 }
 
 pollfd ResumableSocket::control_event() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const bool reads = count_left_ > 0 || (is_readable() && received_ < wanted_);
   const bool writes = count_left_ == 0 && written_ < replay_buffer_.end();
   const bool waits = state_ == State::kOpen && (reads || writes);
@@ -322,7 +322,7 @@ pollfd ResumableSocket::control_event() const {
 }
 
 bool ResumableSocket::replay() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (state_ != State::kOpen || is_flowing()) return false;
   if (count_left_ > 0) {
     read_count();
@@ -343,26 +343,26 @@ bool ResumableSocket::replay() {
 }
 
 void ResumableSocket::request_read_ahead(uint64_t position) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   wanted_ = std::max(wanted_, position);
 }
 
 bool ResumableSocket::read_ahead() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const uint64_t before = received_;
   drain_up_to(wanted_);
   return received_ != before;
 }
 
 bool ResumableSocket::drain_if_broken() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const uint64_t before = received_;
   if (state_ == State::kBroken) drain_up_to(UINT64_MAX);
   return received_ != before;
 }
 
 void ResumableSocket::confirm(uint64_t position) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   delivered_ = std::max(delivered_, std::min(position, replay_buffer_.end()));
 }
 
@@ -375,7 +375,7 @@ void ResumableSocket::end_locked(std::string reason) {
 }
 
 void ResumableSocket::end(std::string reason) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   end_locked(std::move(reason));
 }
 

@@ -4,8 +4,8 @@
 // on over a new socket with no byte lost or repeated. This class resumes the data; control::TcpReconnector watches
 // the path, and connects the new socket.
 //
-// One thread at a time sends and receives, while the control thread checks the socket, replaces it and replays. mutex_
-// guards all state. Only bytes_sent() reads without it, on the sending thread. `on_break` runs with mutex_ held.
+// One thread at a time sends and receives, while the control thread checks the socket, replaces it and replays.
+// `on_break` runs with mutex_ held.
 //
 //   state    meaning                                        entered by
 //   kBroken  there is no usable socket                      construction without a socket; an error or a reset
@@ -30,10 +30,10 @@
 #include <sys/uio.h>
 
 #include <functional>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "net/socket_state.h"
 #include "platform/link/rail_weights.h"
 #include "tcp/replay_buffer.h"
@@ -64,7 +64,8 @@ class ResumableSocket {
   // These give the bytes that moved. What is sent must stay as it is until it has been reclaimed.
   size_t send(std::span<iovec> pieces) noexcept;
   size_t receive(std::span<iovec> pieces) noexcept;
-  uint64_t bytes_sent() const { return replay_buffer_.end(); }
+  // For the sending thread, which alone changes the count and so needs no lock to read it.
+  uint64_t bytes_sent() const NO_THREAD_SAFETY_ANALYSIS { return replay_buffer_.end(); }
   // Lets the sender reuse the memory of the bytes before `position`, by copying those that may need a replay. False,
   // with nothing copied, if they are more than `max_copy_bytes`.
   bool reclaim(uint64_t position, size_t max_copy_bytes = SIZE_MAX) noexcept;
@@ -125,47 +126,49 @@ class ResumableSocket {
  private:
   enum class State : uint8_t { kBroken, kFrozen, kOpen, kEnded };
 
-  bool is_flowing() const { return state_ == State::kOpen && count_left_ == 0 && written_ == replay_buffer_.end(); }
-  bool is_readable() const { return socket_ && count_left_ == 0 && !has_peer_closed_; }
-  size_t bytes_moved(ssize_t result) noexcept;
-  size_t read(std::span<iovec> pieces) noexcept;
-  size_t take_drained(std::span<iovec> pieces) noexcept;
-  void read_count() noexcept;
-  void mark_broken() noexcept;
-  uint64_t acknowledged() const noexcept;
-  void forget_acknowledged() noexcept;
-  void update_delivered() noexcept;
-  void drain_relay() noexcept;
-  void drain_up_to(uint64_t position);
-  void drain_and_close_socket();
-  void end_locked(std::string reason);
+  bool is_flowing() const REQUIRES(mutex_) {
+    return state_ == State::kOpen && count_left_ == 0 && written_ == replay_buffer_.end();
+  }
+  bool is_readable() const REQUIRES(mutex_) { return socket_ && count_left_ == 0 && !has_peer_closed_; }
+  size_t bytes_moved(ssize_t result) noexcept REQUIRES(mutex_);
+  size_t read(std::span<iovec> pieces) noexcept REQUIRES(mutex_);
+  size_t take_drained(std::span<iovec> pieces) noexcept REQUIRES(mutex_);
+  void read_count() noexcept REQUIRES(mutex_);
+  void mark_broken() noexcept REQUIRES(mutex_);
+  uint64_t acknowledged() const noexcept REQUIRES(mutex_);
+  void forget_acknowledged() noexcept REQUIRES(mutex_);
+  void update_delivered() noexcept REQUIRES(mutex_);
+  void drain_relay() noexcept REQUIRES(mutex_);
+  void drain_up_to(uint64_t position) REQUIRES(mutex_);
+  void drain_and_close_socket() REQUIRES(mutex_);
+  void end_locked(std::string reason) REQUIRES(mutex_);
 
   std::function<void()> on_break_;
-  mutable std::mutex mutex_;
-  Fd socket_;
-  State state_ = State::kBroken;
-  bool is_relayed_ = false;
-  bool has_peer_closed_ = false;
-  bool has_bad_address_ = false;
-  bool has_moved_ = false;
-  bool is_short_queue_full_ = false;
-  const char* receive_error_ = nullptr;
-  std::string end_reason_;
-  net::SocketQos qos_;
-  uint64_t earlier_retransmissions_ = 0;
+  mutable Mutex mutex_;
+  Fd socket_ GUARDED_BY(mutex_);
+  State state_ GUARDED_BY(mutex_) = State::kBroken;
+  bool is_relayed_ GUARDED_BY(mutex_) = false;
+  bool has_peer_closed_ GUARDED_BY(mutex_) = false;
+  bool has_bad_address_ GUARDED_BY(mutex_) = false;
+  bool has_moved_ GUARDED_BY(mutex_) = false;
+  bool is_short_queue_full_ GUARDED_BY(mutex_) = false;
+  const char* receive_error_ GUARDED_BY(mutex_) = nullptr;
+  std::string end_reason_ GUARDED_BY(mutex_);
+  net::SocketQos qos_ GUARDED_BY(mutex_);
+  uint64_t earlier_retransmissions_ GUARDED_BY(mutex_) = 0;
 
-  ReplayBuffer replay_buffer_;
-  Time next_trim_;
-  uint64_t written_ = 0;  // to the present socket
-  uint64_t delivered_ = 0;
+  ReplayBuffer replay_buffer_ GUARDED_BY(mutex_);
+  Time next_trim_ GUARDED_BY(mutex_);
+  uint64_t written_ GUARDED_BY(mutex_) = 0;  // to the present socket
+  uint64_t delivered_ GUARDED_BY(mutex_) = 0;
 
-  uint64_t received_ = 0;
-  uint64_t wanted_ = 0;
-  uint64_t taken_at_last_check_ = 0;
-  std::vector<std::byte> drained_;  // from earlier sockets, or read ahead
-  size_t drained_taken_ = 0;
-  uint64_t peers_count_ = 0;
-  size_t count_left_ = 0;  // bytes of it that have yet to come
+  uint64_t received_ GUARDED_BY(mutex_) = 0;
+  uint64_t wanted_ GUARDED_BY(mutex_) = 0;
+  uint64_t taken_at_last_check_ GUARDED_BY(mutex_) = 0;
+  std::vector<std::byte> drained_ GUARDED_BY(mutex_);  // from earlier sockets, or read ahead
+  size_t drained_taken_ GUARDED_BY(mutex_) = 0;
+  uint64_t peers_count_ GUARDED_BY(mutex_) = 0;
+  size_t count_left_ GUARDED_BY(mutex_) = 0;  // bytes of it that have yet to come
 };
 
 }  // namespace hccl::tcp

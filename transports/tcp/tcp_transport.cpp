@@ -25,7 +25,7 @@ TcpTransport::TcpTransport(size_t max_message_bytes, platform::Doorbell& doorbel
 }
 
 void TcpTransport::attach(int peer, platform::Lane lane, std::vector<Rail>&& rails) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   apply_qos(links_.try_emplace({peer, lane}, peer, std::move(rails), max_message_bytes_).first->second);
 }
 
@@ -34,14 +34,14 @@ void TcpTransport::apply_qos(const Link& link) const {
 }
 
 void TcpTransport::keep_queues_short(bool is_wanted) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!keeps_queues_short_ && !is_wanted) return;
   keeps_queues_short_ = is_wanted;
   for (const auto& [key, link] : links_) apply_qos(link);
 }
 
 TcpTransport::PeerCounters TcpTransport::counters_of(int peer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   PeerCounters counters;
   for (auto next = links_.lower_bound({peer, platform::Lane{}}); next != links_.end() && next->first.first == peer;
        ++next) {
@@ -54,17 +54,17 @@ TcpTransport::PeerCounters TcpTransport::counters_of(int peer) {
 }
 
 bool TcpTransport::has(int peer, platform::Lane lane) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return links_.contains({peer, lane});
 }
 
 TcpTransport::Link& TcpTransport::link(int peer, platform::Lane lane) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return links_.at({peer, lane});
 }
 
 void TcpTransport::update_rail_weights(Time now) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (auto& [key, link] : links_) {
     if (link.rails.size() == 1) continue;
     std::array<platform::RailWeights::Sample, kMaxRails> samples{};
@@ -74,7 +74,7 @@ void TcpTransport::update_rail_weights(Time now) {
 }
 
 bool TcpTransport::is_quiescent() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   bool all_are = true;
   for (auto& [key, link] : links_) {
     for (const Rail& rail : link.rails) all_are &= rail->is_quiescent();
@@ -83,7 +83,7 @@ bool TcpTransport::is_quiescent() noexcept {
 }
 
 void TcpTransport::cancel_zero_copy() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   has_failed_ = true;
   for (auto& [key, link] : links_) {
     link.outlet.close();
@@ -101,7 +101,7 @@ bool TcpTransport::may_still_deliver(int peer, platform::Lane lane) noexcept {
 }
 
 std::optional<platform::Transport::LinkError> TcpTransport::find_link_error() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (const auto& [key, link] : links_) {
     if (std::ranges::any_of(link.rails, &ResumableSocket::has_bad_address, &Rail::socket)) {
       return LinkError{key.first, "a buffer is not accessible over its whole length (EFAULT)", true};
@@ -114,7 +114,7 @@ std::optional<platform::Transport::LinkError> TcpTransport::find_link_error() {
 }
 
 void TcpTransport::add_events(std::pmr::vector<pollfd>& events) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (const auto& [key, link] : links_) {
     link.inlet.add_events(events);
     link.outlet.add_events(events);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "platform/link/transport.h"
 #include "platform/wait/doorbell.h"
 #include "tcp/inlet.h"
@@ -62,15 +62,15 @@ class TcpTransport final : public platform::Transport, platform::Doorbell::Watch
   };
 
   Link& link(int peer, platform::Lane lane);
-  void apply_qos(const Link& link) const;
+  void apply_qos(const Link& link) const REQUIRES(mutex_);
   void add_events(std::pmr::vector<pollfd>& events) override;
 
   size_t max_message_bytes_;
   int dscp_;
   std::atomic<bool> has_failed_{false};
-  std::mutex mutex_;  // for the map, not for the links in it
-  std::map<std::pair<int, platform::Lane>, Link> links_;
-  bool keeps_queues_short_ = false;
+  Mutex mutex_;  // for the map, not for the links in it
+  std::map<std::pair<int, platform::Lane>, Link> links_ GUARDED_BY(mutex_);
+  bool keeps_queues_short_ GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace hccl::tcp

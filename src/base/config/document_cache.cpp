@@ -3,7 +3,7 @@
 namespace hccl {
 
 const Field& DocumentCache::load(const std::string& path, int newest_version) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const std::pair key(path, newest_version);
   const auto found = documents_.find(key);
   if (found != documents_.end()) return found->second;

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <string>
 #include <utility>
 
 #include "base/config/document.h"
+#include "base/mutex.h"
 
 namespace hccl {
 
@@ -17,8 +17,8 @@ class DocumentCache {
   const Field& load(const std::string& path, int newest_version);
 
  private:
-  std::mutex mutex_;
-  std::map<std::pair<std::string, int>, Field> documents_;
+  Mutex mutex_;
+  std::map<std::pair<std::string, int>, Field> documents_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl

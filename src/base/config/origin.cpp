@@ -1,16 +1,16 @@
 #include "base/config/origin.h"
 
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.h"
 #include "base/process.h"
 
 namespace hccl {
 namespace {
 
 struct Origins {
-  std::mutex mutex;
-  std::vector<Assignment> assignments;
+  Mutex mutex;
+  std::vector<Assignment> assignments GUARDED_BY(mutex);
 };
 
 }  // namespace
@@ -19,7 +19,7 @@ Error with_origin(const Error& error) noexcept {
   if (error.code() != hcclInvalidArgument) return error;
   try {
     auto& origins = process_local<Origins>();
-    const std::lock_guard lock(origins.mutex);
+    const LockGuard lock(origins.mutex);
     const std::string_view text = error.what();
     for (const Assignment& given : origins.assignments) {
       const std::string& origin = given.place.empty() ? given.variable : given.place;
@@ -36,7 +36,7 @@ Error with_origin(const Error& error) noexcept {
 
 void remember_origins(const Settings& settings) {
   auto& origins = process_local<Origins>();
-  const std::lock_guard lock(origins.mutex);
+  const LockGuard lock(origins.mutex);
   origins.assignments = settings.assignments;
 }
 

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <mutex>
 #include <set>
 #include <utility>
 
@@ -13,6 +12,7 @@
 #include "base/config/nccl_conf.h"
 #include "base/config/origin.h"
 #include "base/config/setting_table.h"
+#include "base/mutex.h"
 #include "base/process.h"
 #include "base/standard_descriptors.h"
 
@@ -123,13 +123,13 @@ Settings resolved_anew(const Settings& settings, const Assignments& all) {
 
 void log_settings_once(const Settings& settings) {
   struct Said {
-    std::mutex mutex;
-    bool has_banner = false;
-    std::set<std::string> lines;
+    Mutex mutex;
+    bool has_banner GUARDED_BY(mutex) = false;
+    std::set<std::string> lines GUARDED_BY(mutex);
   };
   auto& said = process_local<Said>();
-  const std::lock_guard lock(said.mutex);
-  const auto say = [&](const LogHead& head, const std::string& line) {
+  const LockGuard lock(said.mutex);
+  const auto say = [&](const LogHead& head, const std::string& line) REQUIRES(said.mutex) {
     if (log_enabled(head) && said.lines.insert(line).second) log(head, "{}", line);
   };
   const bool is_nccl = dialect() == Dialect::kNccl;

@@ -2,8 +2,7 @@
 
 #include <pthread.h>
 
-#include <mutex>
-
+#include "base/mutex.h"
 #include "base/text.h"
 #include "comm/plugins/plugin.h"
 #include "comm/plugins/translation.h"
@@ -16,34 +15,34 @@ struct AlgorithmRegistry {
   static AlgorithmRegistry& instance() {
     static auto* const registry = [] {
       auto* const made = new AlgorithmRegistry;
-      const auto unlock = [] { instance().mutex.unlock(); };
-      pthread_atfork([] { instance().mutex.lock(); }, unlock, unlock);
+      const auto unlock = []() RELEASE(instance().mutex) { instance().mutex.unlock(); };
+      pthread_atfork([]() ACQUIRE(instance().mutex) { instance().mutex.lock(); }, unlock, unlock);
       return made;
     }();
     return *registry;
   }
 
   algo::CustomAlgorithms snapshot() {
-    const std::lock_guard lock(mutex);
+    const LockGuard lock(mutex);
     return all;
   }
 
-  std::mutex mutex;
-  algo::CustomAlgorithms all;
+  Mutex mutex;
+  algo::CustomAlgorithms all GUARDED_BY(mutex);
 };
 
 }  // namespace
 
 void register_algorithm(const hcommAlgorithm_t& algorithm, const hcommApi_t& api) {
   auto& registry = AlgorithmRegistry::instance();
-  const std::lock_guard lock(registry.mutex);
+  const LockGuard lock(registry.mutex);
   insert_algorithm(registry.all, algorithm, api);
 }
 
 void unregister_algorithm(std::string_view name) {
   auto& registry = AlgorithmRegistry::instance();
   std::shared_ptr<const algo::CustomAlgorithm> removed;  // outlives the lock
-  const std::lock_guard lock(registry.mutex);
+  const LockGuard lock(registry.mutex);
   const auto found = std::ranges::find(registry.all, name, &algo::CustomAlgorithm::name);
   if (found == registry.all.end()) reject("the program has registered no algorithm named \"{:.64}\"", name);
   removed = std::move(*found);

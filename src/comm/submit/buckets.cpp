@@ -34,7 +34,7 @@ void Buckets::add(void* buffer, size_t count, DataType type) {
   auto* const gradient = static_cast<std::byte*>(buffer);
   engine::Call call{
       .collective = Collective::kAllReduce, .type = type, .count = count, .input = gradient, .output = gradient};
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   prepare<Collective::kAllReduce>(*CommLock(communicator_), call, op_);
   memory_.add(buffer);
   calls_.push_back(call);
@@ -51,9 +51,10 @@ void Buckets::add(void* buffer, size_t count, DataType type) {
 }
 
 void Buckets::start_bucket() {
+  const std::span<const engine::Call> calls = calls_;
   CallGroup::run_in_group([&] {
     const CommLock comm_lock = CallGroup::lock_for_call(communicator_, stream_);
-    for (const engine::Call& call : calls_) CallGroup::add_call(communicator_, comm_lock->comm_state(), call, stream_);
+    for (const engine::Call& call : calls) CallGroup::add_call(communicator_, comm_lock->comm_state(), call, stream_);
   });
   clear();
 }
@@ -67,7 +68,7 @@ void Buckets::clear() noexcept {
 void Buckets::flush() {
   CallGroup::refuse_if_open();
   if (own_stream_) engine::ProgressEngine::refuse_wait_in_callback();
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   engine::Event end;
   try {
     start_bucket();
@@ -84,7 +85,7 @@ void Buckets::flush() {
 }
 
 void Buckets::close() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (own_stream_) process_local<engine::ProgressEngine>().finish(*own_stream_, engine::ProgressEngine::kNoTimeout);
   if (!calls_.empty()) {
     throw Error(hcclInvalidUsage, "the last {} gradients were not reduced; call hcclBucketsFlush first", calls_.size());

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <mutex>
-
+#include "base/mutex.h"
 #include "engine/async/progress.h"
 
 namespace hccl::comm {
@@ -20,8 +19,8 @@ class Buckets {
   void close();
 
  private:
-  void start_bucket();
-  void clear() noexcept;
+  void start_bucket() REQUIRES(mutex_);
+  void clear() noexcept REQUIRES(mutex_);
 
   size_t bucket_bytes_;
   hcclRedOp_t op_;
@@ -29,10 +28,10 @@ class Buckets {
   hcclStream_t stream_;
   std::shared_ptr<engine::Stream> own_stream_;  // null if it uses the caller's stream
 
-  std::mutex mutex_;
-  std::vector<engine::Call> calls_;
-  platform::RetainedMemory memory_;
-  size_t bytes_ = 0;
+  Mutex mutex_;
+  std::vector<engine::Call> calls_ GUARDED_BY(mutex_);
+  platform::RetainedMemory memory_ GUARDED_BY(mutex_);
+  size_t bytes_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace hccl::comm

@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "base/poll_until.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -157,16 +157,16 @@ std::optional<ManagedJob> ask_pmix(int rank, const Settings& settings) {
 
 // A manager is asked once in a process.
 struct PmiCache {
-  std::mutex mutex;
-  std::optional<ManagedJob> job;
-  std::optional<std::string> key;
+  Mutex mutex;
+  std::optional<ManagedJob> job GUARDED_BY(mutex);
+  std::optional<std::string> key GUARDED_BY(mutex);
 };
 
 }  // namespace
 
 std::optional<ManagedJob> ask_process_manager(int rank, const Settings& settings) {
   auto& known = process_local<PmiCache>();
-  const std::lock_guard lock(known.mutex);
+  const LockGuard lock(known.mutex);
   if (!known.job) known.job = ask_pmix(rank, settings);
   if (!known.job) known.job = ask_pmi(rank, settings);
   return known.job;
@@ -175,7 +175,7 @@ std::optional<ManagedJob> ask_process_manager(int rank, const Settings& settings
 std::string ask_for_job_key(int rank, const Settings& settings) {
   if (!variable_or_empty(kOpenMpiKey).empty()) return "";  // JobIdentity reads it
   auto& known = process_local<PmiCache>();
-  const std::lock_guard lock(known.mutex);
+  const LockGuard lock(known.mutex);
   if (!known.key) {
     const std::optional<ManagedJob> job = ask_pmix(rank, settings);
     known.key = job ? job->key : ask_pmi_for_key(settings);

@@ -30,20 +30,20 @@ bool ConnectionTable::send_on(ControlConnection& connection, std::string_view me
 }
 
 bool ConnectionTable::send(int peer, std::string_view message) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   ControlConnection* const connection = find_in(open_, peer);
   return connection && send_on(*connection, message);
 }
 
 uint64_t ConnectionTable::send_and_get_offset(int peer, std::string_view message) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   ControlConnection* const connection = find_in(open_, peer);
   const bool is_sent = connection && send_on(*connection, message);
   return is_sent ? connection->bytes_queued() : 0;
 }
 
 void ConnectionTable::post(int peer, std::string message) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (ControlConnection* const connection = find_in(open_, peer)) {
     send_on(*connection, message);
   } else {
@@ -52,7 +52,7 @@ void ConnectionTable::post(int peer, std::string message) {
 }
 
 void ConnectionTable::broadcast_sticky(std::string message) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (auto& [peer, connection] : open_) send_on(connection, message);
   for (auto& [peer, connection] : dialled_) send_on(connection, message);
   std::erase_if(sticky_messages_, [&](const std::string& older) { return type_of(older) == type_of(message); });
@@ -60,7 +60,7 @@ void ConnectionTable::broadcast_sticky(std::string message) {
 }
 
 bool ConnectionTable::has_broadcast(MessageType type) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return std::ranges::find(sticky_messages_, type, type_of) != sticky_messages_.end();
 }
 
@@ -80,7 +80,7 @@ bool ConnectionTable::add_open(int peer, ControlConnection connection, const Han
   // The node is allocated first: once the handshake is out, the peer would take a closing for this rank's exit.
   Connections node;
   node.emplace(peer, std::move(connection));
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   assert(!open_.contains(peer));
   if (!greet(node.at(peer), handshake)) return false;
   open_.merge(node);
@@ -91,7 +91,7 @@ bool ConnectionTable::add_open(int peer, ControlConnection connection, const Han
 bool ConnectionTable::add_dialled(int peer, ControlConnection connection, const Handshake& handshake) {
   Connections node;
   node.emplace(peer, std::move(connection));
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   assert(!dialled_.contains(peer));
   if (!greet(node.at(peer), handshake)) return false;
   dialled_.merge(node);
@@ -99,62 +99,62 @@ bool ConnectionTable::add_dialled(int peer, ControlConnection connection, const 
 }
 
 void ConnectionTable::open_dialled(int peer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   assert(dialled_.contains(peer) && !open_.contains(peer));
   open_.insert(dialled_.extract(peer));
   send_pending(peer);
 }
 
 void ConnectionTable::remove_dialled(int peer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   dialled_.erase(peer);
 }
 
 void ConnectionTable::remove_open(int peer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   open_.erase(peer);
 }
 
 ControlConnection* ConnectionTable::find_open(int peer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return find_in(open_, peer);
 }
 
 ControlConnection* ConnectionTable::find_dialled(int peer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return find_in(dialled_, peer);
 }
 
 std::vector<int> ConnectionTable::ready_open(const net::Poller& poller) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return ready_in(open_, poller);
 }
 
 std::vector<int> ConnectionTable::ready_dialled(const net::Poller& poller) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return ready_in(dialled_, poller);
 }
 
 bool ConnectionTable::has_backlog(const std::function<bool(int peer)>& is_chosen) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return std::ranges::any_of(open_,
                              [&](const auto& entry) { return entry.second.has_backlog() && is_chosen(entry.first); });
 }
 
 void ConnectionTable::add_waits(net::Poller& poller) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (const auto& [peer, connection] : open_) connection.add_waits(poller);
   for (const auto& [peer, connection] : dialled_) connection.add_waits(poller);
 }
 
 void ConnectionTable::flush() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (auto& [peer, connection] : open_) connection.flush();
   for (auto& [peer, connection] : dialled_) connection.flush();
 }
 
 void ConnectionTable::reset_those_behind() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (auto& [peer, connection] : open_) connection.reset_if_behind();
 }
 

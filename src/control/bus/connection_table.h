@@ -2,8 +2,8 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "control/bus/control_connection.h"
 #include "control/bus/messages.h"
 #include "platform/wait/doorbell.h"
@@ -16,8 +16,8 @@ namespace hccl::control {
 // A peer has at most one open connection. It may also have a dialled one, whose handshake the peer has yet to answer.
 // That takes sticky broadcasts too, since the peer may already count itself connected.
 //
-// mutex_ guards all members, and each connection's send side. The control thread alone adds and removes connections
-// and receives from them, so it may keep a pointer to one without the lock.
+// mutex_ also guards each connection's send side. The control thread alone adds and removes connections and receives
+// from them, so it may keep a pointer to one without the lock.
 class ConnectionTable {
  public:
   // Sends a connection's first packet, and returns false if it cannot. It runs under the lock, so that no broadcast
@@ -58,17 +58,17 @@ class ConnectionTable {
  private:
   using Connections = std::map<int, ControlConnection>;
 
-  bool greet(ControlConnection& connection, const Handshake& handshake);
-  bool send_on(ControlConnection& connection, std::string_view message) noexcept;
-  void send_pending(int peer);
+  bool greet(ControlConnection& connection, const Handshake& handshake) REQUIRES(mutex_);
+  bool send_on(ControlConnection& connection, std::string_view message) noexcept REQUIRES(mutex_);
+  void send_pending(int peer) REQUIRES(mutex_);
 
   const platform::Doorbell& control_thread_;
 
-  mutable std::mutex mutex_;
-  Connections open_;
-  Connections dialled_;
-  std::vector<std::string> sticky_messages_;  // oldest first
-  std::multimap<int, std::string> pending_messages_;
+  mutable Mutex mutex_;
+  Connections open_ GUARDED_BY(mutex_);
+  Connections dialled_ GUARDED_BY(mutex_);
+  std::vector<std::string> sticky_messages_ GUARDED_BY(mutex_);  // oldest first
+  std::multimap<int, std::string> pending_messages_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::control

@@ -23,19 +23,19 @@ void ControlBus::request_connect(ConnectRequest request) {
   const auto bit = static_cast<uint8_t>(1U << (request.lane ? static_cast<size_t>(*request.lane) : platform::kLanes));
   std::atomic<uint8_t>& requested = requested_[static_cast<size_t>(request.peer)];
   if ((requested & bit) != 0) return;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   connect_requests_.push_back(request);
   requested |= bit;
   doorbell_.ring();
 }
 
 std::vector<ControlBus::ConnectRequest> ControlBus::take_connect_requests() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return std::exchange(connect_requests_, {});
 }
 
 void ControlBus::retry_later(ConnectRequest request) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   connect_requests_.push_back(request);
 }
 

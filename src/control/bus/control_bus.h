@@ -4,6 +4,7 @@
 #include <cassert>
 #include <deque>
 
+#include "base/mutex.h"
 #include "control/bus/connection_table.h"
 #include "control/bus/peer_states.h"
 #include "platform/link/link.h"
@@ -144,8 +145,8 @@ class ControlBus {
   std::vector<std::atomic<bool>> has_connected_;
   std::vector<std::atomic<uint8_t>> requested_;  // a bit for each lane, and one for the control connection
 
-  std::mutex mutex_;  // guards the next member
-  std::vector<ConnectRequest> connect_requests_;
+  Mutex mutex_;
+  std::vector<ConnectRequest> connect_requests_ GUARDED_BY(mutex_);
 
   std::deque<std::pair<int, PeerExit>> fenced_;
   uint64_t published_view_ = 0;

@@ -5,30 +5,30 @@
 namespace hccl::control {
 
 FailedRanks PeerStates::left() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return left_;
 }
 
 FailedRanks PeerStates::lost() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return lost_;
 }
 
 FailedRanks PeerStates::gone() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   FailedRanks gone = lost_;
   gone.merge(left_);
   return gone;
 }
 
 std::string PeerStates::why_unreached(int peer) const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = why_unreached_.find(peer);
   return found == why_unreached_.end() ? "" : found->second;
 }
 
 void PeerStates::set_why_unreached(int peer, std::string why) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   why_unreached_[peer] = std::move(why);
 }
 
@@ -52,13 +52,13 @@ void PeerStates::record_close(int peer, PeerExit how) {
 }
 
 void PeerStates::add_left(int rank, FailedRanks::Kind kind) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const bool has_changed = left_.add(rank, kind);
   if (has_changed) ++view_number_;
 }
 
 bool PeerStates::add_lost(const FailedRanks& ranks) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   bool has_changed = false;
   for (const auto& [rank, kind] : ranks.all()) {
     has_losses_ = true;

@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
 #include <set>
 
+#include "base/mutex.h"
 #include "control/bus/failed_ranks.h"
 
 namespace hccl::control {
@@ -92,10 +92,10 @@ class PeerStates {
   std::set<int> closed_;
   uint64_t view_number_ = 0;
 
-  mutable std::mutex mutex_;  // guards the members below
-  FailedRanks left_;
-  FailedRanks lost_;
-  std::map<int, std::string> why_unreached_;
+  mutable Mutex mutex_;
+  FailedRanks left_ GUARDED_BY(mutex_);
+  FailedRanks lost_ GUARDED_BY(mutex_);
+  std::map<int, std::string> why_unreached_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::control

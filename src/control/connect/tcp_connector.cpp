@@ -45,7 +45,7 @@ void TcpConnector::request(ControlBus::ConnectRequest request) {
 // Either end may have asked for the connection. Messages queue on it until it has a socket.
 bool TcpConnector::open_control_connection(int peer) {
   {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     if (is_drained_) return false;  // this rank might be gone before its Disconnect had left
     has_had_connection_ = true;
   }
@@ -91,7 +91,7 @@ void TcpConnector::advance(const net::Poller& poller) {
 }
 
 void TcpConnector::begin_drain(Drain::Timeouts timeouts) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (drain_request_) return;
   drain_request_ = timeouts;
   is_drained_ = !has_had_connection_;
@@ -99,18 +99,18 @@ void TcpConnector::begin_drain(Drain::Timeouts timeouts) noexcept {
 }
 
 bool TcpConnector::is_draining() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return drain_request_ && !is_drained_;
 }
 
 std::optional<Error> TcpConnector::await_drain() {
-  std::unique_lock lock(mutex_);
-  drained_.wait(lock, [&] { return is_drained_ || !drain_request_; });
+  UniqueLock lock(mutex_);
+  drained_.wait(lock, [&]() REQUIRES(mutex_) { return is_drained_ || !drain_request_; });
   return drain_.failure();
 }
 
 void TcpConnector::advance_drain() {
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   if (!drain_request_ || is_drained_) return;
   const Drain::Timeouts timeouts = *drain_request_;
   lock.unlock();

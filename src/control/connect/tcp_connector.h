@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 
+#include "base/mutex.h"
 #include "control/bus/control_bus.h"
 #include "control/connect/drain.h"
 #include "control/connect/drain_acks.h"
@@ -59,10 +60,10 @@ class TcpConnector final : TcpReconnector::Observer {
   LinkNegotiator negotiator_;
   std::map<int, int> paths_down_;
 
-  mutable std::mutex mutex_;  // guards the members below
-  std::optional<Drain::Timeouts> drain_request_;
-  bool has_had_connection_ = false;
-  bool is_drained_ = false;
+  mutable Mutex mutex_;
+  std::optional<Drain::Timeouts> drain_request_ GUARDED_BY(mutex_);
+  bool has_had_connection_ GUARDED_BY(mutex_) = false;
+  bool is_drained_ GUARDED_BY(mutex_) = false;
   std::condition_variable drained_;
 };
 

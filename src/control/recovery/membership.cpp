@@ -30,7 +30,7 @@ Membership::Membership(int rank, const PeerTable& peer_table, std::vector<int> r
 }
 
 void Membership::report_exits_after_failure() {
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   if (unreported_exits_.empty() || !bus_.has_broadcast(MessageType::kFailure)) return;
   FailedRanks failed_ranks = peer_states_.lost();
   const FailedRanks left = peer_states_.left();
@@ -46,7 +46,7 @@ void Membership::report_exits_after_failure() {
 void Membership::on_peer_exit(int peer, PeerExit how) {
   if (!is_orderly(how)) return on_peer_given_up(peer, how);
   if (how != PeerExit::kExited || peer_states_.lost().contains(peer)) return;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   unreported_exits_.push_back(peer);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "control/bootstrap/peer_table.h"
 #include "control/bus/control_bus.h"
 #include "control/recovery/notice_dispatcher.h"
@@ -52,8 +53,8 @@ class Membership final : public ControlBus::Observer {
   PeerStates& peer_states_;
   NoticeDispatcher& notices_;
 
-  std::mutex mutex_;  // guards the member below
-  std::vector<int> unreported_exits_;
+  Mutex mutex_;
+  std::vector<int> unreported_exits_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::control

@@ -11,8 +11,8 @@ thread_local bool is_in_callback = false;
 }  // namespace
 
 void NoticeDispatcher::subscribe(hcclComm_t comm, Callback callback) {
-  std::unique_lock lock(mutex_);
-  has_ended_.wait(lock, [&] { return !is_delivering_ || is_in_callback; });
+  UniqueLock lock(mutex_);
+  has_ended_.wait(lock, [&]() REQUIRES(mutex_) { return !is_delivering_ || is_in_callback; });
   comm_ = comm;
   callback_ = callback;
   queue_.clear();
@@ -22,12 +22,12 @@ void NoticeDispatcher::subscribe(hcclComm_t comm, Callback callback) {
 }
 
 NoticeDispatcher::Callback NoticeDispatcher::callback() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return callback_;
 }
 
 void NoticeDispatcher::post(hcclNotice_t kind, int rank, std::string text) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (kind == hcclNoticeRankLost) failed_ranks_.push_back({kind, rank, text});
   if (!callback_.function) return;
   queue_.push_back({kind, rank, std::move(text)});
@@ -42,7 +42,7 @@ void NoticeDispatcher::start_delivering() {
 
 void NoticeDispatcher::deliver() {
   is_in_callback = true;
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   while (!queue_.empty()) {
     const Notice notice = std::move(queue_.front());
     queue_.pop_front();

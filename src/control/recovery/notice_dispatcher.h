@@ -5,8 +5,9 @@
 #include <condition_variable>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <string>
+
+#include "base/mutex.h"
 
 namespace hccl::control {
 
@@ -35,16 +36,16 @@ class NoticeDispatcher : public std::enable_shared_from_this<NoticeDispatcher> {
     std::string text;
   };
 
-  void start_delivering();
+  void start_delivering() REQUIRES(mutex_);
   void deliver();
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::condition_variable has_ended_;
-  hcclComm_t comm_ = nullptr;
-  Callback callback_;
-  std::deque<Notice> queue_;
-  std::deque<Notice> failed_ranks_;
-  bool is_delivering_ = false;
+  hcclComm_t comm_ GUARDED_BY(mutex_) = nullptr;
+  Callback callback_ GUARDED_BY(mutex_);
+  std::deque<Notice> queue_ GUARDED_BY(mutex_);
+  std::deque<Notice> failed_ranks_ GUARDED_BY(mutex_);
+  bool is_delivering_ GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace hccl::control

@@ -35,7 +35,7 @@ RecoveryService::Decision RecoveryService::agree(ConsensusValue own, const Deadl
   const Time start = Clock::now();
   membership_.report_exits_after_failure();
   own.failed_ranks = membership_.gone();
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   Consensus& current = consensus_log_[next_instance_];
   current.join(own);
   consensus_log_.advance();
@@ -73,17 +73,17 @@ void RecoveryService::connect(std::span<const int> ranks) {
 }
 
 uint64_t RecoveryService::peek_session_tag(std::string_view purpose) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return fingerprint(encode(purpose, session_counts_[std::string(purpose)]));
 }
 
 uint64_t RecoveryService::next_session_tag(std::string_view purpose) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return fingerprint(encode(purpose, session_counts_[std::string(purpose)]++));
 }
 
 bool RecoveryService::publish_grow_id(uint64_t session_tag, const hcclUniqueId& id) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!grow_ids_.emplace(session_tag, id).second) return false;
   bus_.broadcast_sticky(GrowId{session_tag, id});
   changed_.notify_all();
@@ -93,8 +93,8 @@ bool RecoveryService::publish_grow_id(uint64_t session_tag, const hcclUniqueId& 
 hcclUniqueId RecoveryService::await_grow_id(uint64_t session_tag, const Deadline& deadline) {
   do {
     const Time next_poll = deadline.check_and_next_poll();
-    std::unique_lock lock(mutex_);
-    if (changed_.wait_until(lock, next_poll, [&] { return grow_ids_.contains(session_tag); })) {
+    UniqueLock lock(mutex_);
+    if (changed_.wait_until(lock, next_poll, [&]() REQUIRES(mutex_) { return grow_ids_.contains(session_tag); })) {
       return grow_ids_.at(session_tag);
     }
   } while (Clock::now() < deadline.expiry);
@@ -106,26 +106,26 @@ void RecoveryService::send_oob(uint64_t session_tag, std::span<const int> ranks,
 }
 
 RecoveryService::OobMessages RecoveryService::receive_oob(uint64_t session_tag, Time until) {
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   if (!oob_messages_.contains(session_tag) && until > Clock::now()) changed_.wait_until(lock, until);
   auto node = oob_messages_.extract(session_tag);
   return node ? std::move(node.mapped()) : OobMessages();
 }
 
 void RecoveryService::on_oob(int peer, OobEnvelope envelope) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   oob_messages_[envelope.session_tag].push_back({peer, Clock::now(), std::move(envelope.bytes)});
   changed_.notify_all();
 }
 
 void RecoveryService::on_vote(int peer, const Log::Message& message) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   consensus_log_.on_vote(peer, message);
   changed_.notify_all();
 }
 
 void RecoveryService::on_view_change() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   consensus_log_.advance();
   changed_.notify_all();
 }

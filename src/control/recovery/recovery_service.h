@@ -3,6 +3,7 @@
 #include <condition_variable>
 
 #include "base/deadline.h"
+#include "base/mutex.h"
 #include "control/recovery/consensus_log.h"
 
 namespace hccl::control {
@@ -31,8 +32,8 @@ struct OobEnvelope {
 // between agree() and a bootstrap among the decided survivors. It ends when a decision has the same survivors as the
 // one before, and says that all of them have the new communicator.
 //
-// Callers block on changed_, while the control thread takes in the messages and advances the consensus. mutex_ guards
-// the members after it, and is taken before Membership's and the bus's.
+// Callers block on changed_, while the control thread takes in the messages and advances the consensus. mutex_ is taken
+// before the locks of the bus and of the NoticeDispatcher.
 class RecoveryService final : public ControlBus::Observer {
  public:
   struct Decision {
@@ -84,13 +85,13 @@ class RecoveryService final : public ControlBus::Observer {
   ControlBus& bus_;
   Membership& membership_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  Log consensus_log_;
-  uint64_t next_instance_ = 0;
-  std::map<std::string, uint64_t, std::less<>> session_counts_;
-  std::map<uint64_t, hcclUniqueId> grow_ids_;
-  std::map<uint64_t, OobMessages> oob_messages_;
+  Log consensus_log_ GUARDED_BY(mutex_);
+  uint64_t next_instance_ GUARDED_BY(mutex_) = 0;
+  std::map<std::string, uint64_t, std::less<>> session_counts_ GUARDED_BY(mutex_);
+  std::map<uint64_t, hcclUniqueId> grow_ids_ GUARDED_BY(mutex_);
+  std::map<uint64_t, OobMessages> oob_messages_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::control

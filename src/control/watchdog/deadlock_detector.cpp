@@ -38,15 +38,15 @@ void DeadlockDetector::record_stall(Duration waited) noexcept {
   const bool is_first = !has_stall();
   last_long_stall_ = Clock::now();
   if (!start_threads() || !is_first) return;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   changed_.notify_all();
 }
 
 // Never waits for stop(), which may be waiting for this thread. The next watchdog tick tries again.
 bool DeadlockDetector::start_threads() noexcept {
   if (has_threads_) return true;
-  const std::unique_lock lock(threads_mutex_, std::try_to_lock);
-  if (!lock) return false;
+  if (!threads_mutex_.try_lock()) return false;
+  const LockGuard lock(threads_mutex_, std::adopt_lock);
   try {
     if (!responder_.joinable()) responder_ = start_thread("hccl-deadlock", [this] { answer_queries(); });
     if (!searcher_.joinable()) searcher_ = start_thread("hccl-deadlock", [this] { search_periodically(); });
@@ -58,10 +58,10 @@ bool DeadlockDetector::start_threads() noexcept {
 }
 
 void DeadlockDetector::stop() noexcept {
-  const std::lock_guard threads(threads_mutex_);
+  const LockGuard threads(threads_mutex_);
   has_threads_ = false;
   {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     is_stopping_ = true;
     changed_.notify_all();
   }
@@ -133,7 +133,7 @@ void DeadlockDetector::on_message(const Message& message) {
 }
 
 void DeadlockDetector::on_query(Query query) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (queries_.size() < kMaxQueuedQueries) queries_.push_back(std::move(query));
   changed_.notify_all();
 }
@@ -142,7 +142,7 @@ void DeadlockDetector::on_report(Reader body) {
   const auto number = body.get<uint64_t>();
   const bool has_more = body.get<uint8_t>() != 0;
   const std::string_view part = body.text();
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto reply = replies_.find(number);
   if (reply == replies_.end() || reply->second.bytes.size() > kMaxReportBytes) return;
   reply->second.bytes += part;
@@ -153,8 +153,8 @@ void DeadlockDetector::on_report(Reader body) {
 // One survey serves all the queries that have come before it begins.
 void DeadlockDetector::answer_queries() {
   for (;;) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return is_stopping_ || !queries_.empty(); });
+    UniqueLock lock(mutex_);
+    changed_.wait(lock, [&]() REQUIRES(mutex_) { return is_stopping_ || !queries_.empty(); });
     if (is_stopping_) return;
     const std::vector<Query> queries = std::exchange(queries_, {});
     lock.unlock();
@@ -170,7 +170,7 @@ void DeadlockDetector::answer_queries() {
 // An empty route is this process. A report that does not come in time is empty.
 std::vector<WaitReport> DeadlockDetector::collect(std::span<const Route> routes, SurveyDepth depth,
                                                   const std::atomic<bool>& is_cancelled) {
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   const uint64_t first = last_query_ + 1;
   last_query_ += routes.size();
   for (size_t index = 0; index < routes.size(); ++index) replies_[first + index] = {};
@@ -187,7 +187,7 @@ std::vector<WaitReport> DeadlockDetector::collect(std::span<const Route> routes,
   }
 
   lock.lock();
-  const auto has_come = [&](size_t index) { return replies_.at(first + index).is_complete; };
+  const auto has_come = [&](size_t index) REQUIRES(mutex_) { return replies_.at(first + index).is_complete; };
   wait_until(changed_, lock, Clock::now() + kMaxWaitForReports,
              [&] { return is_cancelled || std::ranges::all_of(asked, has_come); });
   std::vector<Reply> replies;
@@ -282,14 +282,14 @@ void DeadlockDetector::search() {
 
 // False if the detector is stopping.
 bool DeadlockDetector::pause(Duration time) {
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   return !wait_until(changed_, lock, Clock::now() + time, [&] { return is_stopping_.load(); });
 }
 
 // A wait can become part of a deadlock at any time, so the searches go on for as long as it lasts.
 void DeadlockDetector::search_periodically() {
   for (Duration period = kMinSearchPeriod; !is_stopping_; period = std::min(2 * period, kMaxSearchPeriod)) {
-    if (std::unique_lock lock(mutex_); !has_stall()) {
+    if (UniqueLock lock(mutex_); !has_stall()) {
       changed_.wait(lock, [&] { return is_stopping_ || has_stall(); });
       period = kMinSearchPeriod;
     }

@@ -26,9 +26,9 @@
 #include <atomic>
 #include <condition_variable>
 #include <map>
-#include <mutex>
 #include <thread>
 
+#include "base/mutex.h"
 #include "control/bus/messages.h"
 #include "control/watchdog/wait_graph.h"
 #include "control/watchdog/wait_survey.h"
@@ -36,7 +36,7 @@
 namespace hccl::control {
 
 // There is one detector in each process. From the first long stall until stop() it has two threads ("hccl-deadlock"):
-// one searches, and one answers queries. Control threads forward the messages. mutex_ guards the members after it.
+// one searches, and one answers queries. Control threads forward the messages.
 class DeadlockDetector {
  public:
   enum class Topic : uint8_t {
@@ -110,15 +110,15 @@ class DeadlockDetector {
   std::atomic<bool> has_threads_{false};
   std::atomic<bool> is_stopping_{false};
 
-  std::mutex threads_mutex_;  // held while they are started or joined
-  std::thread responder_;
-  std::thread searcher_;
+  Mutex threads_mutex_;
+  std::thread responder_ GUARDED_BY(threads_mutex_);
+  std::thread searcher_ GUARDED_BY(threads_mutex_);
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::vector<Query> queries_;
-  uint64_t last_query_ = 0;
-  std::map<uint64_t, Reply> replies_;  // by query number, while they are awaited
+  std::vector<Query> queries_ GUARDED_BY(mutex_);
+  uint64_t last_query_ GUARDED_BY(mutex_) = 0;
+  std::map<uint64_t, Reply> replies_ GUARDED_BY(mutex_);  // by query number, while they are awaited
 };
 
 }  // namespace hccl::control

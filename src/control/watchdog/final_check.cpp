@@ -48,7 +48,7 @@ std::vector<engine::Signature> FinalCheck::latest_calls() const {
 std::map<int, FinalCheck::Totals> FinalCheck::exchange(std::span<const Transfers> by_peer) {
   Totals own{calls_.count(), {}, latest_calls()};
   std::vector<int> awaited;
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   for (int peer = 0; peer < std::ssize(by_peer); ++peer) {
     own.transfers = by_peer[static_cast<size_t>(peer)];
     // A connection that the peer has closed takes no message, but may still hold the peer's totals.
@@ -58,7 +58,7 @@ std::map<int, FinalCheck::Totals> FinalCheck::exchange(std::span<const Transfers
   // A peer that connects only now has had no transfer with this rank. The others keep the first totals that they get.
   bus_.broadcast_sticky(Totals{own.collectives, {}, {}});
   wait_until(changed_, lock, Clock::now() + kMaxWaitForAcknowledgement,
-             [&] { return std::ranges::includes(heard_, awaited); });
+             [&]() REQUIRES(mutex_) { return std::ranges::includes(heard_, awaited); });
   return peers_totals_;
 }
 
@@ -72,7 +72,7 @@ std::optional<Error> FinalCheck::compare(int peer, const Transfers& ours, const 
 }
 
 void FinalCheck::on_totals(int peer, Totals totals) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!peers_totals_.emplace(peer, std::move(totals)).second) return;
   bus_.send(peer, TotalsAck{});
   heard_.insert(peer);
@@ -80,7 +80,7 @@ void FinalCheck::on_totals(int peer, Totals totals) {
 }
 
 void FinalCheck::stop_awaiting(int peer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   heard_.insert(peer);
   changed_.notify_all();
 }

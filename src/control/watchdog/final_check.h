@@ -15,6 +15,7 @@
 #include <map>
 #include <set>
 
+#include "base/mutex.h"
 #include "control/bus/control_bus.h"
 #include "engine/exec/health_monitor.h"
 
@@ -56,10 +57,10 @@ class FinalCheck {
   ControlBus& bus_;
   const engine::CallLog& calls_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::set<int> heard_;  // the peers that have acknowledged, sent totals or left
-  std::map<int, Totals> peers_totals_;
+  std::set<int> heard_ GUARDED_BY(mutex_);  // the peers that have acknowledged, sent totals or left
+  std::map<int, Totals> peers_totals_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::control

@@ -19,7 +19,7 @@ HangReporter::~HangReporter() {
   for (auto& [thread, result] : tasks_) thread.join();
 }
 
-// With the lock held. A task that fails gives an empty text, since a diagnosis must not fail the communicator.
+// A task that fails gives an empty text, since a diagnosis must not fail the communicator.
 std::shared_future<std::string> HangReporter::run(std::function<std::string()> task) {
   tasks_.remove_if([](auto& entry) {
     const bool is_over = has_ended(entry.second);
@@ -46,7 +46,7 @@ std::shared_future<std::string> HangReporter::run(std::function<std::string()> t
 }
 
 RankStatus HangReporter::own_status() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const bool is_waiting = Clock::now() - recorded_at_ < engine::kStallExpiry && !health_monitor_.failure();
   return {health_monitor_.call_log().latest().value_or(engine::Signature()),
           longest_stall_.call,
@@ -77,7 +77,7 @@ void HangReporter::warn(const engine::Stall& stall, const std::string& waits) {
     statuses = query_all_ranks(peer_routes_, is_cancelled_, warns_instead, &*statuses);
   }
   {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     if (statuses) warned_stall_ = stall.id;
     // The other rank's wait may end first.
     if (!statuses && !has_other_warned) ask_again_at_ = Clock::now() + 2 * margin;
@@ -91,7 +91,7 @@ void HangReporter::warn(const engine::Stall& stall, const std::string& waits) {
 }
 
 void HangReporter::record_stall(const engine::Stall& stall, const std::function<std::string()>& waits) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const Time now = Clock::now();
   if (stall.waited < longest_stall_.waited && now - recorded_at_ < engine::kStallExpiry) return;
   longest_stall_ = stall;
@@ -108,7 +108,7 @@ void HangReporter::record_stall(const engine::Stall& stall, const std::function<
 
 std::optional<std::string> HangReporter::missing_ranks(const engine::Stall& stall) {
   if (stall.call.is_transfer()) return "";
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (missing_ranks_stall_ != stall.id) {
     missing_ranks_stall_ = stall.id;
     missing_ranks_ = run([this, call = stall.call] {
@@ -126,7 +126,7 @@ void HangReporter::on_status_request(Reader request, std::function<void(std::str
   const StatusRequest kind = request.at_end() ? StatusRequest::kRankStatus : request.get<StatusRequest>();
   if (kind == StatusRequest::kRankStatus) return reply(encode(own_status()));
   if (kind == StatusRequest::kIdentity) return reply(encode(peer_table.public_id(), peer_table.size()));
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (kind != StatusRequest::kAllRanks || std::ranges::count_if(tasks_, [](const auto& entry) {
                                             return !has_ended(entry.second);
                                           }) >= static_cast<ptrdiff_t>(kMaxTasks)) {

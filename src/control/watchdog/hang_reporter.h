@@ -3,6 +3,7 @@
 #include <future>
 #include <list>
 
+#include "base/mutex.h"
 #include "control/bus/control_bus.h"
 #include "control/watchdog/status_query.h"
 #include "engine/exec/health_monitor.h"
@@ -11,7 +12,6 @@ namespace hccl::control {
 
 // Hang diagnosis, like NCCL's RAS: finds the ranks that hold up a stalled call, for the stall warning, the timeout
 // error and `hccl status`. Asking all ranks blocks (status_query.h), so each such task runs on a short-lived thread.
-// mutex_ guards the members after it.
 class HangReporter final : public ControlBus::Observer {
  public:
   HangReporter(const PeerRoutes& peer_routes, const engine::HealthMonitor& health_monitor, Duration warning_after)
@@ -32,23 +32,23 @@ class HangReporter final : public ControlBus::Observer {
   std::string name_missing_ranks(const RankStatuses& statuses, engine::Signature call) const;
   void warn(const engine::Stall& stall, const std::string& waits);
   // Runs `task` on a new thread.
-  std::shared_future<std::string> run(std::function<std::string()> task);
+  std::shared_future<std::string> run(std::function<std::string()> task) REQUIRES(mutex_);
 
   const PeerRoutes& peer_routes_;
   const engine::HealthMonitor& health_monitor_;
   Duration warning_after_;
 
-  std::mutex mutex_;
-  engine::Stall longest_stall_{};
-  Time recorded_at_;
-  uint64_t suspected_stall_ = 0;
-  Time ask_again_at_;
-  uint64_t warned_stall_ = 0;
+  Mutex mutex_;
+  engine::Stall longest_stall_ GUARDED_BY(mutex_) = {};
+  Time recorded_at_ GUARDED_BY(mutex_);
+  uint64_t suspected_stall_ GUARDED_BY(mutex_) = 0;
+  Time ask_again_at_ GUARDED_BY(mutex_);
+  uint64_t warned_stall_ GUARDED_BY(mutex_) = 0;
   std::atomic<bool> is_cancelled_{false};
-  std::list<std::pair<std::thread, std::shared_future<std::string>>> tasks_;
+  std::list<std::pair<std::thread, std::shared_future<std::string>>> tasks_ GUARDED_BY(mutex_);
 
-  std::shared_future<std::string> missing_ranks_;
-  uint64_t missing_ranks_stall_ = 0;
+  std::shared_future<std::string> missing_ranks_ GUARDED_BY(mutex_);
+  uint64_t missing_ranks_stall_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace hccl::control

@@ -2,8 +2,9 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <vector>
+
+#include "base/mutex.h"
 
 namespace hccl::control {
 
@@ -43,8 +44,8 @@ class Lineage {
   };
 
   const std::shared_ptr<std::atomic<int>> waits_ = std::make_shared<std::atomic<int>>(0);
-  mutable std::mutex mutex_;
-  std::vector<Ancestor> ancestors_;
+  mutable Mutex mutex_;
+  std::vector<Ancestor> ancestors_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::control

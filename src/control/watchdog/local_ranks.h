@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.h"
 #include "base/process.h"
 
 namespace hccl::control {
@@ -15,14 +15,14 @@ class LocalRanks {
  public:
   static void add(Watchdog& rank) {
     auto& self = process_local<LocalRanks>();
-    const std::lock_guard lock(self.mutex_);
+    const LockGuard lock(self.mutex_);
     self.ranks_.push_back(&rank);
   }
 
   // True if it was the last.
   static bool remove(Watchdog& rank) noexcept {
     auto& self = process_local<LocalRanks>();
-    const std::lock_guard lock(self.mutex_);
+    const LockGuard lock(self.mutex_);
     std::erase(self.ranks_, &rank);
     return self.ranks_.empty();
   }
@@ -31,13 +31,13 @@ class LocalRanks {
   template <class Function>
   static void for_each(Function function) {
     auto& self = process_local<LocalRanks>();
-    const std::lock_guard lock(self.mutex_);
+    const LockGuard lock(self.mutex_);
     for (Watchdog* rank : self.ranks_) function(*rank);
   }
 
  private:
-  std::mutex mutex_;
-  std::vector<Watchdog*> ranks_;
+  Mutex mutex_;
+  std::vector<Watchdog*> ranks_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::control

@@ -38,8 +38,10 @@ Watchdog::Watchdog(int next_rank, const PeerRoutes& peer_routes, const Settings&
       engine_(engine),
       link_activity_(transports, bus.ranks()),
       peers_(static_cast<size_t>(bus.ranks())),
+      revoked_at_(static_cast<size_t>(bus.ranks())),
       final_check_(rank_, bus, call_log()),
       hang_reporter_(peer_routes, *this, settings.stall_warning) {
+  for (std::atomic<Time>& time : revoked_at_) time = Time::max();
   bus.add_observer(*this);
   bus.add_observer(hang_reporter_);
   bus.on<Failure>(std::bind_front(&Watchdog::on_failure, this));
@@ -61,12 +63,12 @@ Watchdog::~Watchdog() {
 }
 
 void Watchdog::set_name(std::string name) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   name_ = std::move(name);
 }
 
 std::string Watchdog::name() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return name_.empty() ? fmt::format("communicator {:08x}", communicator_ >> 32) : name_;
 }
 
@@ -93,7 +95,7 @@ std::optional<uint64_t> Watchdog::idle_epoch() {
 bool Watchdog::post_unless_stopped(int peer, const DeadlockDetector::Message& message) {
   constexpr Duration kMaxSilence = std::chrono::seconds(1);
   if (peer < 0 || peer >= peer_table_.size() || peer == rank_ || has_left(peer)) return false;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const PeerWatch& state = state_of(peer);
   if (state.is_probed && Clock::now() - state.unanswered_since.value_or(Time()) > kMaxSilence) return false;
   bus_.post(peer, message);
@@ -126,7 +128,7 @@ void Watchdog::begin_recovery() {
   fail(cause);
   mark_reported();
   {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     if (!is_failure_propagated_) bus_.broadcast_sticky(Failure{rank_, cause, false});
     is_failure_propagated_ = true;
   }
@@ -177,7 +179,7 @@ void Watchdog::fail(const Error& error) noexcept { record_failure(error.as_fatal
 
 void Watchdog::record_failure(const Error& ours, std::optional<int> origin, const Error& cause,
                               bool is_outside_calls) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (has_failed_) return;
   try {
     // Broadcast it before any caller can see it and exit, or the peers would blame this rank's death.
@@ -199,7 +201,7 @@ void Watchdog::record_failure(const Error& ours, std::optional<int> origin, cons
 // way. The engine reports again at its next poll, so its thread never sleeps here and other communicators go on.
 bool Watchdog::awaits_cause_from(int peer) {
   if (has_failed_ || has_left(peer)) return false;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const Time now = Clock::now();
   std::optional<Time>& deadline = state_of(peer).cause_deadline;
   if (!deadline) deadline = now + engine::kStallExpiry;
@@ -264,7 +266,7 @@ Probe Watchdog::probe_message(Duration waited) const {
   return {call_log().latest().value_or(engine::Signature()), waited >= kLongWait};
 }
 
-// With the lock held. Only one probe is outstanding, so that a stopped peer's socket buffer keeps space for Failure.
+// Only one probe is outstanding, so that a stopped peer's socket buffer keeps space for Failure.
 void Watchdog::probe(int peer, Duration waited) {
   PeerWatch& state = state_of(peer);
   if (!state.unanswered_since) state.unanswered_since = Clock::now();
@@ -274,7 +276,7 @@ void Watchdog::probe(int peer, Duration waited) {
 // Ranks that only send never stall, and never read each other's signatures. So ring neighbours also compare their calls
 // periodically.
 void Watchdog::on_tick() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const engine::Signature latest = call_log().latest().value_or(compared_);
   if (latest == compared_) return;
   compared_ = latest;
@@ -292,7 +294,7 @@ void Watchdog::compare(int peer, engine::Signature theirs) {
 void Watchdog::report_stall(const engine::Stall& stall) {
   const bool is_quiescent = link_activity_.poll();
   DeadlockDetector::of_this_process().record_stall(stall.waited);
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   PeerWatch& peer = state_of(stall.peer);
   const Time now = Clock::now();
   const bool answers = !peer.unanswered_since || now - *peer.unanswered_since < engine::kWatchdogPeriod / 2;
@@ -306,7 +308,8 @@ void Watchdog::report_stall(const engine::Stall& stall) {
 
   // A peer may revoke just before it leaves, to drop its receives. Its destroy then still delivers what it has sent,
   // and under isolation its leaving must fail only this call.
-  const bool has_revoked = peer.revoked_at.load() <= now - (isolates_peers() ? 4 * kLongWait : Duration::zero());
+  const Time revoked_at = revoked_at_[static_cast<size_t>(stall.peer)];
+  const bool has_revoked = revoked_at <= now - (isolates_peers() ? 4 * kLongWait : Duration::zero());
   if (has_revoked && !has_left(stall.peer) && stall.waited >= kLongWait) {
     return fail(Error(hcclRemoteError, "{} cannot finish: {} has revoked its communicator", stall.call.describe(),
                       peer_table_.describe(stall.peer)));
@@ -336,7 +339,7 @@ void Watchdog::on_failure(int /*peer*/, const Failure& message) {
 }
 
 void Watchdog::on_revoked(int peer, const Revoked& /*message*/) {
-  state_of(peer).revoked_at = Clock::now();
+  revoked_at_[static_cast<size_t>(peer)] = Clock::now();
   has_lost_a_peer_ = true;
 }
 
@@ -356,7 +359,7 @@ void Watchdog::on_peer_exit(int peer, PeerExit /*how*/) {
 // A rank that has queued a collective holds nobody up, unless that waits for a rank which wants a transfer from it
 // first.
 bool Watchdog::is_only_waiting_in_collective() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (own_chain_.empty() || Clock::now() - own_chain_time_ >= engine::kStallExpiry) return false;
   const Wait& last = own_chain_.back();
   return !own_chain_.front().call.is_transfer() && !(last.call.is_transfer() && last.peer == rank_);
@@ -371,7 +374,7 @@ void Watchdog::on_probe(int peer, const Probe& message) {
                peer, rank_));
   }
   const engine::Signature latest_call = call_log().latest().value_or(engine::Signature());
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (Clock::now() - own_chain_time_ >= engine::kStallExpiry) own_chain_.clear();
   bus_.send(peer, ProbeReply{latest_call, own_chain_});
 }
@@ -381,7 +384,7 @@ void Watchdog::on_probe_reply(int peer, ProbeReply reply) {
     if (wait.peer < 0 || wait.peer >= peer_table_.size()) throw Malformed();
   }
   compare(peer, reply.latest_call);
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   PeerWatch& state = state_of(peer);
   state.unanswered_since.reset();
   state.is_probed = false;

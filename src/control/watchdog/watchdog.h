@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "control/watchdog/deadlock_detector.h"
 #include "control/watchdog/final_check.h"
 #include "control/watchdog/hang_reporter.h"
@@ -27,9 +28,7 @@ namespace hccl::control {
 //   mismatch   Each probe and reply is compared with the call log. A rank also probes its ring successor on a tick if
 //              it has made new collectives, and FinalCheck covers the last calls at destroy.
 //
-// mutex_ guards name_, the own chain, compared_, the non-atomic fields of peers_, and the recording of the failure.
-// failure_ never changes once has_failed_ is set, so failure() takes no lock. The lock order is LocalRanks, then
-// mutex_, then the bus.
+// The lock order is LocalRanks, then mutex_, then the bus.
 class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer {
  public:
   Watchdog(int next_rank, const PeerRoutes& peer_routes, const Settings& settings, ControlBus& bus,
@@ -88,7 +87,6 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
 
  private:
   struct PeerWatch {
-    std::atomic<Time> revoked_at{Time::max()};
     std::optional<Time> unanswered_since;
     std::optional<Time> cause_deadline;  // see awaits_cause_from()
     bool is_probed = false;
@@ -96,8 +94,7 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
     WaitChain chain;  // from its latest ProbeReply
   };
 
-  PeerWatch& state_of(int peer) { return peers_[static_cast<size_t>(peer)]; }
-  const PeerWatch& state_of(int peer) const { return peers_[static_cast<size_t>(peer)]; }
+  PeerWatch& state_of(int peer) REQUIRES(mutex_) { return peers_[static_cast<size_t>(peer)]; }
 
   // `cause` is the error as rank `origin` saw it, and is broadcast if there is an origin. `ours` is what this rank
   // reports.
@@ -109,7 +106,7 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
   std::string describe_stall(const WaitChain& chain, const engine::Stall& stall, bool is_quiescent) const;
   bool awaits_cause_from(int peer);
   Probe probe_message(Duration waited = {}) const;
-  void probe(int peer, Duration waited = {});
+  void probe(int peer, Duration waited = {}) REQUIRES(mutex_);
   void compare(int peer, engine::Signature theirs);
   bool is_only_waiting_in_collective() const;
   bool has_lost_a_rank() const { return has_lost_a_peer_ || peer_states_.has_losses(); }
@@ -131,17 +128,21 @@ class Watchdog final : public engine::HealthMonitor, public ControlBus::Observer
 
   LinkActivity link_activity_;
 
-  mutable std::mutex mutex_;
-  std::string name_;
-  std::vector<PeerWatch> peers_;
-  WaitChain own_chain_;
-  Time own_chain_time_;
-  engine::Signature compared_;  // with the next rank, at the latest tick
-  std::atomic<bool> has_asked_for_cause_{false};
+  mutable Mutex mutex_;
+  std::string name_ GUARDED_BY(mutex_);
+  std::vector<PeerWatch> peers_ GUARDED_BY(mutex_);
+  WaitChain own_chain_ GUARDED_BY(mutex_);
+  Time own_chain_time_ GUARDED_BY(mutex_);
+  engine::Signature compared_ GUARDED_BY(mutex_);  // with the next rank, at the latest tick
+  bool is_failure_propagated_ GUARDED_BY(mutex_) = false;
+
+  // record_failure() sets these once, under mutex_, and has_failed_ last. Whoever has seen that needs no lock.
   std::optional<Error> failure_;
+  bool is_outside_calls_ = false;  // the failure is a mismatch that no call has met
   std::atomic<bool> has_failed_{false};
-  bool is_failure_propagated_ = false;
-  bool is_outside_calls_ = false;  // the failure is a mismatch that no call has met; set before `has_failed_`
+
+  std::vector<std::atomic<Time>> revoked_at_;  // by peer
+  std::atomic<bool> has_asked_for_cause_{false};
   std::atomic<bool> is_in_recovery_{false};
   std::atomic<bool> has_lost_a_peer_{false};  // to a revoke, or in a transfer under isolation
   std::atomic<bool> has_successor_{false};

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstdio>
 #include <map>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "emulator/ascend/call.h"
 #include "emulator/ascend/events.h"
 #include "emulator/engine/threads.h"
@@ -19,7 +19,7 @@ thread_local aclrtContext chosen_context = nullptr;
 class Contexts {
  public:
   void set_device(int device) {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     aclrtContext handle = default_of(device);
     if (!handle) handle = add(device);
     ++contexts_[handle].setters;
@@ -27,7 +27,7 @@ class Contexts {
   }
 
   void reset_device(int device) {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     aclrtContext handle = default_of(device);
     if (!handle) return;
     --contexts_[handle].setters;
@@ -35,26 +35,26 @@ class Contexts {
   }
 
   aclrtContext create(int device) {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     aclrtContext handle = add(device);
     choose(handle);
     return handle;
   }
 
   void destroy(aclrtContext handle) {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     acl_require(find(handle).setters == 0, "a default context ends with aclrtResetDevice");
     remove(handle);
   }
 
   void set_current(aclrtContext handle) {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     choose(handle);
   }
 
   // A CUDA call may have moved the thread to another device.
   aclrtContext current() {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     const int device = selected_device();
     const auto chosen = contexts_.find(chosen_context);
     if (chosen != contexts_.end() && chosen->second.device == device) return chosen_context;
@@ -70,13 +70,13 @@ class Contexts {
     size_t setters = 0;  // calls of aclrtSetDevice that are not undone; only a default context has any
   };
 
-  const Context& find(aclrtContext handle) const {
+  const Context& find(aclrtContext handle) const REQUIRES(lock_) {
     const auto found = contexts_.find(handle);
     acl_require(found != contexts_.end(), "no such context", ACL_ERROR_RT_CONTEXT_NULL);
     return found->second;
   }
 
-  aclrtContext default_of(int device) const {
+  aclrtContext default_of(int device) const REQUIRES(lock_) {
     for (const auto& [handle, context] : contexts_) {
       if (context.device == device && context.setters != 0) return handle;
     }
@@ -84,7 +84,7 @@ class Contexts {
   }
 
   // Handles are never used twice, so a stale one is an error.
-  aclrtContext add(int device) {
+  aclrtContext add(int device) REQUIRES(lock_) {
     Context context{.device = device};
     check(cuDevicePrimaryCtxRetain(&context.primary, device));
     ++last_serial_;
@@ -93,12 +93,12 @@ class Contexts {
     return handle;
   }
 
-  void choose(aclrtContext handle) const {
+  void choose(aclrtContext handle) const REQUIRES(lock_) {
     check(cuCtxSetCurrent(find(handle).primary));
     chosen_context = handle;
   }
 
-  void remove(aclrtContext handle) {
+  void remove(aclrtContext handle) REQUIRES(lock_) {
     const int device = find(handle).device;
     contexts_.erase(handle);
     if (chosen_context == handle) check(cuCtxSetCurrent(nullptr));
@@ -110,9 +110,9 @@ class Contexts {
     check(cuDevicePrimaryCtxRelease_v2(device));
   }
 
-  std::mutex lock_;
-  std::map<aclrtContext, Context> contexts_;
-  uintptr_t last_serial_ = 0;
+  Mutex lock_;
+  std::map<aclrtContext, Context> contexts_ GUARDED_BY(lock_);
+  uintptr_t last_serial_ GUARDED_BY(lock_) = 0;
 };
 
 Contexts& contexts() { return immortal<Contexts>(); }

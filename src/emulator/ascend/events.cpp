@@ -5,8 +5,8 @@
 #include <deque>
 #include <map>
 #include <memory>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "emulator/ascend/call.h"
 #include "emulator/ascend/gate.h"
 #include "emulator/engine/threads.h"
@@ -67,8 +67,8 @@ class Event {
 };
 
 struct Events {
-  std::mutex lock;  // never held while waiting for a stream
-  std::map<aclrtEvent, Event> by_handle;
+  Mutex lock;  // never held while waiting for a stream
+  std::map<aclrtEvent, Event> by_handle GUARDED_BY(lock);
 };
 
 Events& events() { return immortal<Events>(); }
@@ -78,7 +78,7 @@ void create_event(aclrtEvent& event, uint32_t flags) {
   const int device = selected_device();
   EventHandle handle = nullptr;
   check(cuEventCreate(&handle, 0));
-  const std::lock_guard held(events().lock);
+  const LockGuard held(events().lock);
   events().by_handle.try_emplace(handle, handle, device, (flags & ACL_EVENT_SYNC) != 0);
   event = handle;
 }
@@ -86,7 +86,7 @@ void create_event(aclrtEvent& event, uint32_t flags) {
 template <class Action>
 void with_event(aclrtEvent handle, aclrtStream stream, Action action) {
   check_stream(stream);
-  const std::lock_guard held(events().lock);
+  const LockGuard held(events().lock);
   const auto found = events().by_handle.find(handle);
   acl_require(found != events().by_handle.end(), "no such event");
   action(found->second);
@@ -95,7 +95,7 @@ void with_event(aclrtEvent handle, aclrtStream stream, Action action) {
 }  // namespace
 
 void destroy_events_of(int device) {
-  const std::lock_guard held(events().lock);
+  const LockGuard held(events().lock);
   std::erase_if(events().by_handle, [&](const auto& entry) { return entry.second.device() == device; });
 }
 
@@ -111,7 +111,7 @@ aclError aclrtCreateEventWithFlag(aclrtEvent* event, uint32_t flags) {
 
 aclError aclrtDestroyEvent(aclrtEvent event) {
   return guarded([&] {
-    const std::lock_guard held(events().lock);
+    const LockGuard held(events().lock);
     acl_require(events().by_handle.erase(event) != 0, "no such event");
   });
 }

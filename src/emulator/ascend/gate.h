@@ -3,8 +3,8 @@
 #include <condition_variable>
 #include <functional>
 #include <memory>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "emulator/ascend/call.h"
 
 namespace hccl::emulator::ascend {
@@ -17,15 +17,15 @@ class Gate : public std::enable_shared_from_this<Gate> {
   void enqueue_open(StreamHandle stream) { queue<&Gate::open>(stream); }
 
   void open() {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     is_open_ = true;
     opened_.notify_all();
   }
 
  private:
   void wait() {
-    std::unique_lock held(lock_);
-    opened_.wait(held, [this] { return is_open_; });
+    UniqueLock held(lock_);
+    opened_.wait(held, [this]() REQUIRES(lock_) { return is_open_; });
   }
 
   // The queued step shares the gate, which may outlive its event.
@@ -42,9 +42,9 @@ class Gate : public std::enable_shared_from_this<Gate> {
     check(result);
   }
 
-  std::mutex lock_;
+  Mutex lock_;
   std::condition_variable opened_;
-  bool is_open_ = false;
+  bool is_open_ GUARDED_BY(lock_) = false;
 };
 
 }  // namespace hccl::emulator::ascend

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <future>
-#include <mutex>
 #include <unordered_map>
 
+#include "base/mutex.h"
 #include "base/process.h"
 #include "engine/async/progress.h"
 
@@ -58,7 +58,7 @@ std::vector<PendingCall> OpGroup::pending_calls() const {
 
 // `waiting_` is in the order of submission, so every task comes after its predecessors.
 std::vector<PendingOpGroup> ProgressEngine::describe_tasks() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   std::vector<PendingOpGroup> op_groups;
   std::unordered_map<const Task*, std::vector<size_t>> predecessors;
   for (const Task::List* list : {&ended_, &running_, &parked_, &ready_, &waiting_}) {
@@ -72,7 +72,7 @@ std::vector<PendingOpGroup> ProgressEngine::describe_tasks() {
 }
 
 std::optional<std::vector<PendingOpGroup>> ProgressEngine::pending_op_groups(Duration max_wait) {
-  if (const std::lock_guard lock(mutex_); !has_thread_) return std::vector<PendingOpGroup>();
+  if (const LockGuard lock(mutex_); !has_thread_) return std::vector<PendingOpGroup>();
   const auto inspection = std::make_shared<Inspection>([this] { return describe_tasks(); });
   std::future<std::vector<PendingOpGroup>> op_groups = inspection->result();
   add_hook(inspection);
@@ -81,9 +81,9 @@ std::optional<std::vector<PendingOpGroup>> ProgressEngine::pending_op_groups(Dur
 }
 
 struct BlockedCaller::List {
-  std::mutex mutex;
-  BlockedCaller* first = nullptr;
-  uint64_t waits = 0;
+  Mutex mutex;
+  BlockedCaller* first GUARDED_BY(mutex) = nullptr;
+  uint64_t waits GUARDED_BY(mutex) = 0;
 };
 
 struct BlockedCaller::Copy {
@@ -99,7 +99,7 @@ BlockedCaller::BlockedCaller(const Cause& cause) noexcept : cause_(cause), threa
   } catch (const std::bad_alloc&) {
     return;  // the thread then counts as running
   }
-  const std::lock_guard lock(list_->mutex);
+  const LockGuard lock(list_->mutex);
   ++list_->waits;
   wait_id_ = list_->waits;
   next_ = list_->first;
@@ -109,7 +109,7 @@ BlockedCaller::BlockedCaller(const Cause& cause) noexcept : cause_(cause), threa
 
 BlockedCaller::~BlockedCaller() {
   if (!list_) return;
-  const std::lock_guard lock(list_->mutex);
+  const LockGuard lock(list_->mutex);
   BlockedCaller*& link = previous_ ? previous_->next_ : list_->first;
   link = next_;
   if (next_) next_->previous_ = previous_;
@@ -119,7 +119,7 @@ void BlockedCaller::publish(const OpGroup& op_group) noexcept {
   if (!list_) return;
   try {
     PendingOpGroup latest{.id = this, .calls = op_group.pending_calls(), .ticks = op_group_ ? op_group_->ticks + 1 : 1};
-    const std::lock_guard lock(list_->mutex);
+    const LockGuard lock(list_->mutex);
     op_group_ = std::move(latest);
   } catch (const std::bad_alloc&) {
     // The older copy stays, and confirms nothing, because its count of ticks stands still.
@@ -129,7 +129,7 @@ void BlockedCaller::publish(const OpGroup& op_group) noexcept {
 std::vector<BlockedCaller::Copy> BlockedCaller::copy_all() {
   std::vector<Copy> copies;
   List& list = process_local<List>();
-  const std::lock_guard lock(list.mutex);
+  const LockGuard lock(list.mutex);
   for (const BlockedCaller* caller = list.first; caller; caller = caller->next_) {
     const Cause& cause = caller->cause_;
     const HealthMonitor* const drained = cause.drained ? &cause.drained->health_monitor() : nullptr;

@@ -105,6 +105,7 @@ class BlockedCaller {
   explicit BlockedCaller(const Cause& cause) noexcept;
   static std::vector<Copy> copy_all();
 
+  // Once it is in the list, these change only under the list's mutex. Its own thread alone writes op_group_.
   Cause cause_;
   pid_t thread_;
   uint64_t wait_id_ = 0;

@@ -57,7 +57,7 @@ Event ProgressEngine::submit(Batch batch, std::span<const std::shared_ptr<Stream
   for (const Operation& operation : operations) task->owners.push_back(operation.comm_state().owner.lock());
   Task::List node{task};
 
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   start_thread_once();
   std::vector<Task*> predecessors{after.point.get()};
   for (const auto& stream : streams) predecessors.push_back(stream->last.get());
@@ -92,7 +92,7 @@ Event ProgressEngine::submit(Batch batch, std::span<const std::shared_ptr<Stream
 }
 
 void ProgressEngine::refuse(const CommState& comm_state, std::span<const std::shared_ptr<Stream>> streams) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (const auto& stream : streams) {
     if (!has_refusal(*stream)) {
       stream->refusal = {*comm_state.health_monitor().failure(), comm_state.is_retired};
@@ -101,14 +101,14 @@ void ProgressEngine::refuse(const CommState& comm_state, std::span<const std::sh
 }
 
 void ProgressEngine::add_hook(std::shared_ptr<ProgressHook> hook) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   start_thread_once();
   new_hooks_.push_back(std::move(hook));
   notify_thread();
 }
 
 void ProgressEngine::record(Event& event, const std::shared_ptr<Stream>& stream) {
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   if (has_refusal(*stream)) {
     lock.unlock();
     submit({}, {&stream, 1});  // an empty task gives the event that failure
@@ -123,8 +123,7 @@ void ProgressEngine::refuse_wait_in_callback() {
   throw Error(hcclInvalidUsage, "a stream's callback cannot wait for queued work, which needs its thread");
 }
 
-bool ProgressEngine::wait_for_task(std::unique_lock<std::mutex>& lock, const std::shared_ptr<Task>& task,
-                                   Duration max_wait) {
+bool ProgressEngine::wait_for_task(UniqueLock& lock, const std::shared_ptr<Task>& task, Duration max_wait) {
   const auto has_ended = [&] { return !task || task->done; };
   if (has_ended() || max_wait == Duration::zero()) return has_ended();
   refuse_wait_in_callback();
@@ -142,14 +141,14 @@ bool ProgressEngine::wait_for_task(std::unique_lock<std::mutex>& lock, const std
 }
 
 bool ProgressEngine::finish(Stream& stream, Duration max_wait) {
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   if (!wait_for_task(lock, std::shared_ptr(stream.last), max_wait)) return false;
   if (stream.failure) throw Error(*stream.failure);
   return true;
 }
 
 bool ProgressEngine::finish(const Event& event, Duration max_wait) {
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   const std::shared_ptr<Task> point = event.point;
   if (!wait_for_task(lock, point, max_wait)) return false;
   if (point && point->failure) throw Error(*point->failure);
@@ -157,7 +156,7 @@ bool ProgressEngine::finish(const Event& event, Duration max_wait) {
 }
 
 std::optional<Error> ProgressEngine::take_failure(Stream& stream) {
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   const uint64_t position = stream.submitted;
   stream.refusal.reset();
   wait_for_task(lock, std::shared_ptr(stream.last), kNoTimeout);
@@ -170,7 +169,7 @@ void ProgressEngine::synchronize(Stream& stream) {
 }
 
 void ProgressEngine::synchronize(const Event& event) {
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): another thread may record the event meanwhile
   const Event awaited = event;
   wait_for_task(lock, awaited.point, kNoTimeout);
@@ -183,7 +182,7 @@ void ProgressEngine::synchronize_ignoring_failure(Stream& stream) { take_failure
 
 void ProgressEngine::drain(const CommState& comm_state) {
   refuse_wait_in_callback();
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   const BlockedCaller blocked(comm_state);
   task_ended_.wait(lock, [&] { return comm_state.queued == 0; });
 }
@@ -193,10 +192,10 @@ bool ProgressEngine::await_pass(std::optional<Duration> max_wait) noexcept {
     advance_all();
     return true;
   }
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   if (!has_thread_) return true;
   ++passes_asked_;
-  const auto is_made = [this, pass = passes_asked_] { return passes_made_ >= pass; };
+  const auto is_made = [this, pass = passes_asked_]() REQUIRES(mutex_) { return passes_made_ >= pass; };
   notify_thread();
   if (max_wait) return wait_until(task_ended_, lock, Clock::now() + *max_wait, is_made);
   task_ended_.wait(lock, is_made);
@@ -227,7 +226,7 @@ void ProgressEngine::serve() {
 
 // Returns the number of the pass that a caller waits for, or 0.
 uint64_t ProgressEngine::take_new_work() {
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   Task::List starting;
   starting.swap(ready_);
   hooks_.splice(hooks_.end(), new_hooks_);
@@ -259,7 +258,7 @@ bool ProgressEngine::advance_all() {
     if ((*task)->op_group->is_parked()) parked_.splice(parked_.end(), running_, task);
   }
   if (pass > 0) {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     passes_made_ = pass;
     task_ended_.notify_all();
   }
@@ -273,7 +272,7 @@ void ProgressEngine::complete(Task& task) {
     is_in_stream_callback = false;
   }
   task.batch.release_memory();
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (const Error* failure = task.op_group->failure(); failure && !task.failure) task.failure = *failure;
   for (const auto& stream : task.streams) {
     if (!stream->failure) stream->failure = task.failure;
@@ -335,7 +334,7 @@ Duration ProgressEngine::max_sleep(Time idle_since) const {
 bool ProgressEngine::sleep(Time idle_since) {
   tick_if_due();
   const auto set_asleep = [&](bool asleep) {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     asleep_ = asleep;
   };
   const Duration max_wait = max_sleep(idle_since);

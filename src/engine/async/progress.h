@@ -4,6 +4,7 @@
 #include <functional>
 #include <list>
 
+#include "base/mutex.h"
 #include "engine/async/progress_hook.h"
 #include "engine/exec/op_group.h"
 #include "engine/fusion/batch.h"
@@ -79,8 +80,8 @@ struct Task {
 // its own doorbell and those of its tasks and hooks. About every kWatchdogPeriod it checks the running tasks for stalls
 // and ticks the hooks.
 //
-// mutex_ guards the members from `doorbell_` to `passes_made_`. Those from `running_` on belong to the engine's thread,
-// which does not hold the lock while it advances work or runs a callback.
+// The members from `running_` on belong to the engine's thread, which does not hold the lock while it advances work or
+// runs a callback.
 class ProgressEngine {
  public:
   ProgressEngine() = default;
@@ -122,10 +123,10 @@ class ProgressEngine {
  private:
   using Hooks = std::list<std::shared_ptr<ProgressHook>>;
 
-  void start_thread_once();
-  void notify_thread();
+  void start_thread_once() REQUIRES(mutex_);
+  void notify_thread() REQUIRES(mutex_);
   std::optional<Error> take_failure(Stream& stream);
-  bool wait_for_task(std::unique_lock<std::mutex>& lock, const std::shared_ptr<Task>& task, Duration max_wait);
+  bool wait_for_task(UniqueLock& lock, const std::shared_ptr<Task>& task, Duration max_wait) REQUIRES(mutex_);
 
   // On the engine's thread. Tasks move between the lists by splicing, so it needs no memory to make progress.
   [[noreturn]] void serve();
@@ -139,17 +140,17 @@ class ProgressEngine {
   bool sleep(Time idle_since);
 
   const char* thread_name_ = "hccl-progress";
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable task_ended_;
-  std::optional<platform::Doorbell> doorbell_;
-  bool has_thread_ = false;
-  bool asleep_ = false;
-  Task::List waiting_;
-  Task::List ready_;
-  Hooks new_hooks_;
+  std::optional<platform::Doorbell> doorbell_;  // set before the thread starts, which reads it without the lock
+  bool has_thread_ GUARDED_BY(mutex_) = false;
+  bool asleep_ GUARDED_BY(mutex_) = false;
+  Task::List waiting_ GUARDED_BY(mutex_);
+  Task::List ready_ GUARDED_BY(mutex_);
+  Hooks new_hooks_ GUARDED_BY(mutex_);
   std::atomic<bool> has_new_work_{false};
-  uint64_t passes_asked_ = 0;
-  uint64_t passes_made_ = 0;
+  uint64_t passes_asked_ GUARDED_BY(mutex_) = 0;
+  uint64_t passes_made_ GUARDED_BY(mutex_) = 0;
 
   Task::List running_;
   Task::List parked_;  // these have started, and wait for their OpGroups to be resumed

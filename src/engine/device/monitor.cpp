@@ -30,14 +30,14 @@ void DeviceMonitor::set_status_pointers(gpu::DeviceComm& comm) const {
 }
 
 uint32_t DeviceMonitor::new_id() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   ++latest_id_;
   while (latest_id_ == 0 || launches_.contains(latest_id_)) ++latest_id_;
   return latest_id_;
 }
 
 void DeviceMonitor::register_launch(uint32_t id, std::shared_ptr<const Launch> launch) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!owner_) {
     process_local<ProgressEngine>().add_hook(shared_from_this());
     owner_ = comm_state_.owner.lock();
@@ -51,13 +51,12 @@ void DeviceMonitor::register_launch(uint32_t id, std::shared_ptr<const Launch> l
 
 // Its last completion may not have been taken yet, so the progress thread drops it.
 void DeviceMonitor::deregister_launch(uint32_t id) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!launches_.contains(id)) return;
   deregistered_.push_back(id);
   has_deregistered_ = true;
 }
 
-// With the lock held.
 void DeviceMonitor::update_counts() {
   direct_launches_ = direct_.size();
   if (launches_.empty()) has_window_calls_ = false;
@@ -68,13 +67,13 @@ void DeviceMonitor::update_counts() {
 }
 
 std::shared_ptr<const Launch> DeviceMonitor::find(uint32_t id) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = launches_.find(id);
   return found == launches_.end() ? nullptr : found->second;
 }
 
 void DeviceMonitor::drop_ended(uint32_t latest_direct) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (; !direct_.empty() && static_cast<int32_t>(latest_direct - direct_.front()) >= 0; direct_.pop_front()) {
     if (auto ended = launches_.extract(direct_.front())) latest_ended_ = std::move(ended.mapped());
   }
@@ -82,7 +81,7 @@ void DeviceMonitor::drop_ended(uint32_t latest_direct) {
 }
 
 void DeviceMonitor::drop_all() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   launches_.clear();
   direct_.clear();
   update_counts();
@@ -92,7 +91,7 @@ void DeviceMonitor::drop_all() {
 void DeviceMonitor::take_completions() {
   std::vector<uint32_t> deregistered;
   if (has_deregistered_) {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     deregistered = deregistered_;
     deregistered_.clear();
     has_deregistered_ = false;
@@ -116,7 +115,7 @@ void DeviceMonitor::take_completions() {
   }
   if (latest_direct) drop_ended(*latest_direct);
   if (deregistered.empty()) return;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (const uint32_t id : deregistered) {
     launches_.erase(id);
     std::erase(direct_, id);
@@ -167,7 +166,7 @@ void DeviceMonitor::shut_down(Shutdown how) noexcept {
 // The hook stays registered between calls, so that they need not wake the progress thread.
 bool DeviceMonitor::stop_watching() {
   if (has_launches_ || (!is_idle_ && shutdown_ == Shutdown::kNone)) return false;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!launches_.empty()) return false;
   released_owner_ = std::move(owner_);
   is_idle_ = false;

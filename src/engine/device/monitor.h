@@ -1,9 +1,9 @@
 #pragma once
 
 #include <deque>
-#include <mutex>
 #include <unordered_map>
 
+#include "base/mutex.h"
 #include "engine/device/device_stats.h"
 #include "engine/device/watchdog.h"
 
@@ -74,7 +74,7 @@ class DeviceMonitor final : public ProgressHook, public std::enable_shared_from_
   void take_completions();
   void drop_ended(uint32_t latest_direct);
   void drop_all();
-  void update_counts();
+  void update_counts() REQUIRES(mutex_);
   bool stop_watching();
   bool serve_window_calls();
   void ring_doorbell() const;
@@ -96,13 +96,13 @@ class DeviceMonitor final : public ProgressHook, public std::enable_shared_from_
   std::shared_ptr<DeviceWatchdog> watchdog_;
   platform::PinnedMemory memory_;
   std::atomic<Shutdown> shutdown_{Shutdown::kNone};
-  uint32_t latest_id_ = 0;
 
-  std::mutex mutex_;
-  std::unordered_map<uint32_t, std::shared_ptr<const Launch>> launches_;
-  std::deque<uint32_t> direct_;  // those outside graphs, in order
-  std::shared_ptr<void> owner_;  // set while the progress thread watches
-  std::vector<uint32_t> deregistered_;
+  Mutex mutex_;
+  uint32_t latest_id_ GUARDED_BY(mutex_) = 0;
+  std::unordered_map<uint32_t, std::shared_ptr<const Launch>> launches_ GUARDED_BY(mutex_);
+  std::deque<uint32_t> direct_ GUARDED_BY(mutex_);  // those outside graphs, in order
+  std::shared_ptr<void> owner_ GUARDED_BY(mutex_);  // set while the progress thread watches
+  std::vector<uint32_t> deregistered_ GUARDED_BY(mutex_);
   std::atomic<bool> has_launches_{false};
   std::atomic<size_t> direct_launches_{0};
   std::atomic<bool> has_deregistered_{false};

@@ -12,7 +12,7 @@ constexpr size_t kMinBlockBytes = 4 << 10;
 PinnedPool::PinnedPool(platform::Device& device) : device_(device), chunks_{device.allocate_pinned(kMinChunkBytes)} {}
 
 PinnedPool::Block PinnedPool::take(size_t size_class) {
-  if (const std::lock_guard lock(mutex_); !free_[size_class].empty()) {
+  if (const LockGuard lock(mutex_); !free_[size_class].empty()) {
     const Block block = free_[size_class].back();
     free_[size_class].pop_back();
     return block;
@@ -34,7 +34,7 @@ platform::PinnedMemory PinnedPool::allocate(size_t bytes) {
   const Block block = take(size_class);
   const auto free_block = [pool = shared_from_this(), size_class, block](std::byte* /*same*/) noexcept {
     try {
-      const std::lock_guard lock(pool->mutex_);
+      const LockGuard lock(pool->mutex_);
       pool->free_[size_class].push_back(block);
     } catch (const std::bad_alloc&) {
       // The block is not reused, and is freed with its chunk.

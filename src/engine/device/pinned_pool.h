@@ -1,9 +1,9 @@
 #pragma once
 
 #include <array>
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.h"
 #include "platform/device/device.h"
 
 namespace hccl::engine {
@@ -32,8 +32,8 @@ class PinnedPool : public std::enable_shared_from_this<PinnedPool> {
   size_t used_ = 0;  // of the latest chunk
   size_t capacity_ = kMinChunkBytes;
 
-  std::mutex mutex_;
-  std::array<std::vector<Block>, 64> free_;  // by the logarithm of their size
+  Mutex mutex_;
+  std::array<std::vector<Block>, 64> free_ GUARDED_BY(mutex_);  // by the logarithm of their size
 };
 
 }  // namespace hccl::engine

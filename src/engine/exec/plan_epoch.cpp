@@ -5,24 +5,24 @@ namespace hccl::engine {
 // The fast path takes no lock and no fence, so a few calls may have started whose numbers are not yet visible here.
 uint64_t PlanEpoch::hold(HealthMonitor& health_monitor) {
   constexpr uint64_t kSlack = 16;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   health_monitor.force_slow_path();
   return held_from_.emplace(health_monitor.call_log().count() + kSlack);
 }
 
 void PlanEpoch::release(uint64_t first_seq, std::shared_ptr<const algo::Tuner> tuner) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (tuner) pending_.emplace_back(first_seq, std::move(tuner));
   held_from_.reset();
 }
 
 bool PlanEpoch::is_held(uint64_t seq) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return held_from_ && seq >= *held_from_;
 }
 
 std::shared_ptr<const algo::Tuner> PlanEpoch::take_tuner_for(uint64_t seq) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   std::shared_ptr<const algo::Tuner> tuner;
   for (; !pending_.empty() && pending_.front().first <= seq; pending_.pop_front()) tuner = pending_.front().second;
   return tuner;

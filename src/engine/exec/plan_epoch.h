@@ -2,16 +2,16 @@
 
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include "algorithms/tuning/tuner.h"
+#include "base/mutex.h"
 #include "engine/exec/health_monitor.h"
 
 namespace hccl::engine {
 
 // Switches a communicator to a new tuner at a sequence number on which all ranks have agreed. While they are agreeing,
-// each rank holds back its collectives from the number that it has proposed. mutex_ guards all state.
+// each rank holds back its collectives from the number that it has proposed.
 class PlanEpoch {
  public:
   // The control thread calls these two alternately. hold() returns the number to propose. A null tuner changes nothing.
@@ -24,9 +24,9 @@ class PlanEpoch {
   std::shared_ptr<const algo::Tuner> take_tuner_for(uint64_t seq);
 
  private:
-  std::mutex mutex_;
-  std::optional<uint64_t> held_from_;
-  std::deque<std::pair<uint64_t, std::shared_ptr<const algo::Tuner>>> pending_;
+  Mutex mutex_;
+  std::optional<uint64_t> held_from_ GUARDED_BY(mutex_);
+  std::deque<std::pair<uint64_t, std::shared_ptr<const algo::Tuner>>> pending_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::engine

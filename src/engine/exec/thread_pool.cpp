@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/config/settings.h"
+#include "base/mutex.h"
 #include "base/process.h"
 #include "platform/wait/backoff.h"
 
@@ -15,15 +16,15 @@ namespace {
 constexpr Duration kMaxWorkerPolling = std::chrono::microseconds(200);
 
 struct ThreadPools {
-  std::mutex mutex;
-  std::unordered_map<topology::CpuSet, ThreadPool> by_cpus;
+  Mutex mutex;
+  std::unordered_map<topology::CpuSet, ThreadPool> by_cpus GUARDED_BY(mutex);
 };
 
 }  // namespace
 
 ThreadPool& ThreadPool::on(const topology::CpuSet& cpus) {
   auto& pools = process_local<ThreadPools>();
-  const std::lock_guard lock(pools.mutex);
+  const LockGuard lock(pools.mutex);
   return pools.by_cpus.try_emplace(cpus, cpus).first->second;
 }
 
@@ -36,14 +37,14 @@ void ThreadPool::run(size_t tasks, hcclTask_t task, void* argument) noexcept {
   }
   task(0, argument);
   for (Worker* worker : workers) worker->cancel_or_join();
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (Worker* worker : workers) worker->is_reserved = false;
 }
 
 // Workers are reserved in a fixed order, so a repeated call finds each range in the cache of the core that had it
 // before.
 std::span<ThreadPool::Worker*> ThreadPool::reserve(std::span<Worker*> workers) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   auto next = workers_.begin();
   for (size_t count = 0; count < workers.size(); ++count) {
     next = std::ranges::find(next, workers_.end(), false, &Worker::is_reserved);
@@ -91,8 +92,8 @@ void ThreadPool::Worker::await_offer() {
   for (const Time end = Clock::now() + kMaxWorkerPolling; Clock::now() < end; sched_yield()) {
     if (has_offer()) return;
   }
-  std::unique_lock lock(mutex_);
-  offered_.wait(lock, [&, before = offers_] { return has_offer() || offers_ != before; });
+  UniqueLock lock(mutex_);
+  offered_.wait(lock, [&, before = offers_]() REQUIRES(mutex_) { return has_offer() || offers_ != before; });
 }
 
 void ThreadPool::Worker::offer(hcclTask_t task, int index, void* argument) {
@@ -100,7 +101,7 @@ void ThreadPool::Worker::offer(hcclTask_t task, int index, void* argument) {
   index_ = index;
   argument_ = argument;
   {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     ++offers_;
     state_.store(State::kOffered, std::memory_order_release);
   }

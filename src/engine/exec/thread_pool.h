@@ -5,8 +5,8 @@
 #include <atomic>
 #include <condition_variable>
 #include <list>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "topology/cpu_budget.h"
 
 namespace hccl::engine {
@@ -42,18 +42,18 @@ class ThreadPool {
     hcclTask_t task_ = nullptr;
     int index_ = 0;
     void* argument_ = nullptr;
-    std::mutex mutex_;
+    Mutex mutex_;
     std::condition_variable offered_;
-    uint64_t offers_ = 0;
+    uint64_t offers_ GUARDED_BY(mutex_) = 0;
   };
 
   // Fills the start of `workers`, and returns that part.
   std::span<Worker*> reserve(std::span<Worker*> workers) noexcept;
-  Worker& start_worker();
+  Worker& start_worker() REQUIRES(mutex_);
 
   topology::CpuSet cpus_;
-  std::mutex mutex_;
-  std::list<Worker> workers_;
+  Mutex mutex_;
+  std::list<Worker> workers_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::engine

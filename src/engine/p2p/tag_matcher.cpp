@@ -25,7 +25,7 @@ TagMatcher::TagMatcher(CommState& comm_state)
 void TagMatcher::post(TaggedRecv& receive, OpGroup& op_group, Operation& operation) noexcept {
   receive.op_group_ = &op_group;
   receive.operation_ = &operation;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (const auto buffered = find_unexpected(receive.key_); buffered != unexpected_.end()) {
     receive.buffered_ = std::move(buffered->second);
     unexpected_.erase(buffered);
@@ -135,7 +135,7 @@ TagMatcher::Poll TagMatcher::poll_links(TaggedRecv& receive) {
 void TagMatcher::dispatch(TaggedRecv& poller, int peer, Signature message) {
   Link& link = links_[static_cast<size_t>(peer)];
   assert(!link.is_busy);
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   // The poller's executor reports a message without a tag as a mismatch.
   TaggedRecv* const matched = message.is_tagged() ? find_posted(peer, message.tag()) : &poller;
   const bool is_buffered = !matched || !matched->is_waiting();
@@ -226,7 +226,7 @@ bool TagMatcher::end_step(TaggedRecv& receive) noexcept {
 
 void TagMatcher::mark_loss_reported(int peer) noexcept {
   uint64_t& posts = peer_exits_[static_cast<size_t>(peer)].posts_before_report;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   posts = std::min(posts, posts_);
 }
 
@@ -240,7 +240,7 @@ bool TagMatcher::abandon_step(TaggedRecv& receive) noexcept {
 
 void TagMatcher::cancel(TaggedRecv& receive) noexcept {
   stop_waiting(receive);
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   unpost(receive);
   receive.buffered_.reset();
 }

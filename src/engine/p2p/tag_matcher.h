@@ -3,11 +3,11 @@
 #include <list>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "base/mutex.h"
 #include "engine/call/call.h"
 #include "engine/call/signature.h"
 
@@ -35,8 +35,7 @@ class Operation;
 // end_step() says whether that has delivered its own message. A buffered message is delivered by a step from this rank
 // to itself.
 //
-// post() runs on the thread that issues calls, and the rest on the driving thread. mutex_ guards what they share: the
-// posted queue, the unexpected queue and `posts_`.
+// post() runs on the thread that issues calls, and the rest on the driving thread.
 class TagMatcher {
  public:
   struct RecvStep {
@@ -102,10 +101,9 @@ class TagMatcher {
   using Queue = std::list<TaggedRecv*>;
   static constexpr int kAnyPeer = -1;
 
-  // These three need the lock.
-  UnexpectedQueue::iterator find_unexpected(Key wanted);
-  TaggedRecv* find_posted(int peer, int tag) const;
-  void unpost(TaggedRecv& receive) noexcept;
+  UnexpectedQueue::iterator find_unexpected(Key wanted) REQUIRES(mutex_);
+  TaggedRecv* find_posted(int peer, int tag) const REQUIRES(mutex_);
+  void unpost(TaggedRecv& receive) noexcept REQUIRES(mutex_);
 
   Queue& queue_of(const TaggedRecv& receive);
   void stop_waiting(TaggedRecv& receive) noexcept;
@@ -124,10 +122,10 @@ class TagMatcher {
   std::vector<int64_t> count_corrections_ = std::vector<int64_t>(links_.size());
   uint64_t arrivals_ = 0;
 
-  std::mutex mutex_;
-  PostedQueue posted_;
-  UnexpectedQueue unexpected_;
-  uint64_t posts_ = 0;
+  Mutex mutex_;
+  PostedQueue posted_ GUARDED_BY(mutex_);
+  UnexpectedQueue unexpected_ GUARDED_BY(mutex_);
+  uint64_t posts_ GUARDED_BY(mutex_) = 0;
 };
 
 // One tagged receive's state. It preallocates its nodes for the matcher's containers, so posting cannot fail.

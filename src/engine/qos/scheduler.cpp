@@ -6,12 +6,12 @@
 namespace hccl::engine {
 
 void QosScheduler::join(Priority priority) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   ++states_[static_cast<size_t>(priority)].calls;
 }
 
 void QosScheduler::leave(Priority priority) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   PriorityState& own = states_[static_cast<size_t>(priority)];
   assert(own.calls > 0);
   --own.calls;
@@ -43,7 +43,7 @@ bool QosScheduler::admit(const Slice& slice, Time now, Duration waited) {
   constexpr Duration kMaxThrottleWait = std::chrono::milliseconds(250);  // or its peers would take it for stalled
   const int64_t weight = info(slice.priority).weight;
   const auto size = static_cast<int64_t>(slice.bytes);
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   PriorityState& own = states_[static_cast<size_t>(slice.priority)];
   bool is_higher_active = false;
   for (size_t other = 0; other < states_.size(); ++other) {

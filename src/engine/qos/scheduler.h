@@ -1,8 +1,7 @@
 #pragma once
 
-#include <mutex>
-
 #include "base/clock.h"
+#include "base/mutex.h"
 #include "base/priority.h"
 
 namespace hccl::engine {
@@ -10,7 +9,7 @@ namespace hccl::engine {
 // The QoS scheduler: shares one resource among priorities by weight, slice by slice. It is a weighted deficit scheduler
 // with no queue and no thread. Each call's QosThrottle asks admit() before every slice, on that call's driving thread,
 // and asks again later if it is refused. A process has one for the network and one for the progress thread (see
-// QosClass). mutex_ guards all state.
+// QosClass).
 //
 // A priority is active while its latest slices can still be occupying the resource. Each priority has a debt in bytes:
 //
@@ -53,8 +52,8 @@ class QosScheduler {
     double seconds_per_byte = 0;  // as measured
   };
 
-  std::mutex mutex_;
-  std::array<PriorityState, kPriorities.size()> states_;
+  Mutex mutex_;
+  std::array<PriorityState, kPriorities.size()> states_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::engine

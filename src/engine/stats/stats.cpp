@@ -34,7 +34,7 @@ void add_plan(std::map<int, Counts>& links, const Plan& plan) {
 }  // namespace
 
 void Stats::register_plan(const Plan& plan) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   plans_.push_back(&plan);
 }
 
@@ -51,7 +51,7 @@ Stats::Snapshot Stats::read(int own_rank) const {
     snapshot.links[peer].errors = peer_stats.errors.value();
   }
 
-  std::unique_lock lock(mutex_);
+  UniqueLock lock(mutex_);
   const std::vector<const Plan*> plans = plans_;
   lock.unlock();
   add_plan_stats(total, planless_);

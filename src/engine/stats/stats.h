@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <vector>
 
 #include "base/counter.h"
+#include "base/mutex.h"
 
 namespace hccl::engine {
 
@@ -89,8 +89,8 @@ class Stats {
   Timestamp last_sample_ = SteadyClock::now();
   PlanStats planless_;
   std::vector<PeerStats> peer_stats_;
-  mutable std::mutex mutex_;
-  std::vector<const Plan*> plans_;
+  mutable Mutex mutex_;
+  std::vector<const Plan*> plans_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::engine

@@ -24,7 +24,7 @@ void TraceRing::add(const Entry& entry) noexcept {
 
 void TraceRing::add(const Mark& mark) noexcept {
   if (!is_on()) return;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   try {
     if (marks_.size() < kCapacity) {
       marks_.push_back(mark);
@@ -42,7 +42,7 @@ void TraceRing::add_mark(Mark::Kind kind) noexcept {
 }
 
 std::vector<TraceRing::Mark> TraceRing::take_marks() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return std::exchange(marks_, {});
 }
 

@@ -2,10 +2,10 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 #include "platform/wait/doorbell.h"
 
 namespace hccl::engine {
@@ -13,7 +13,7 @@ namespace hccl::engine {
 struct Plan;
 
 // A ring buffer of a communicator's trace events, with one producer (the driving thread) and one consumer (a tracer).
-// When it is full it drops new events and counts them, so no call waits for a disk. mutex_ guards only `marks_`.
+// When it is full it drops new events and counts them, so no call waits for a disk.
 class TraceRing {
  public:
   struct Entry {
@@ -77,8 +77,8 @@ class TraceRing {
   std::atomic<uint64_t> taken_{0};
   std::atomic<uint64_t> dropped_{0};
 
-  std::mutex mutex_;
-  std::vector<Mark> marks_;
+  Mutex mutex_;
+  std::vector<Mark> marks_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::engine

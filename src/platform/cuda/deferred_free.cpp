@@ -1,34 +1,34 @@
 #include "platform/cuda/deferred_free.h"
 
-#include <mutex>
 #include <utility>
 #include <vector>
 
+#include "base/mutex.h"
 #include "base/process.h"
 
 namespace hccl::cuda {
 namespace {
 
 struct DeferredFrees {
-  std::mutex releasing;  // the progress thread never takes this one
+  Mutex releasing;  // the progress thread never takes this one
   std::atomic<size_t> launchers_in_use{0};
-  std::mutex mutex;
-  std::vector<std::pair<Context, std::function<void()>>> list;
+  Mutex mutex;
+  std::vector<std::pair<Context, std::function<void()>>> list GUARDED_BY(mutex);
 };
 
 }  // namespace
 
 void defer_free(const Context& context, std::function<void()> release) {
   auto& deferred = process_local<DeferredFrees>();
-  const std::lock_guard lock(deferred.mutex);
+  const LockGuard lock(deferred.mutex);
   deferred.list.emplace_back(context, std::move(release));
 }
 
 void run_deferred_frees() {
   auto& deferred = process_local<DeferredFrees>();
-  const std::lock_guard no_new_launchers(deferred.releasing);
+  const LockGuard no_new_launchers(deferred.releasing);
   if (deferred.launchers_in_use > 0) return;
-  std::unique_lock lock(deferred.mutex);
+  UniqueLock lock(deferred.mutex);
   const auto due = std::exchange(deferred.list, {});
   lock.unlock();
   for (const auto& [context, release] : due) {
@@ -40,7 +40,7 @@ void run_deferred_frees() {
 
 void block_deferred_frees() {
   auto& deferred = process_local<DeferredFrees>();
-  const std::lock_guard lock(deferred.releasing);
+  const LockGuard lock(deferred.releasing);
   ++deferred.launchers_in_use;
 }
 

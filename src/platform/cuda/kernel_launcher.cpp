@@ -1,8 +1,8 @@
 #include "platform/cuda/kernel_launcher.h"
 
-#include <mutex>
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/process.h"
 #include "platform/cuda/deferred_free.h"
 
@@ -15,11 +15,11 @@ StreamHandle handle_of(void* stream) { return static_cast<StreamHandle>(stream);
 
 std::atomic<uint32_t>& launchers_on(int ordinal) {
   struct Counts {
-    std::mutex mutex;
-    std::map<int, std::atomic<uint32_t>> by_device;
+    Mutex mutex;
+    std::map<int, std::atomic<uint32_t>> by_device GUARDED_BY(mutex);
   };
   auto& counts = process_local<Counts>();
-  const std::lock_guard lock(counts.mutex);
+  const LockGuard lock(counts.mutex);
   return counts.by_device[ordinal];
 }
 

@@ -1,8 +1,8 @@
 #include "platform/cuda/kernels.h"
 
 #include <map>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "base/process.h"
 #include "platform/cuda/copies.h"
 #include "platform/device/program.h"
@@ -13,11 +13,11 @@ extern const char kKernelsPtx[];  // the build makes it from kernels.ptx
 
 Kernels Kernels::in(const Context& context) {
   struct Loaded {
-    std::mutex mutex;
-    std::map<unsigned long long, Kernels> by_context;
+    Mutex mutex;
+    std::map<unsigned long long, Kernels> by_context GUARDED_BY(mutex);
   };
   auto& loaded = process_local<Loaded>();
-  const std::lock_guard lock(loaded.mutex);
+  const LockGuard lock(loaded.mutex);
   if (const auto found = loaded.by_context.find(context.id); found != loaded.by_context.end()) return found->second;
 
   const ContextGuard guard(context);

@@ -2,9 +2,9 @@
 
 #include <cstring>
 #include <map>
-#include <mutex>
 
 #include "base/mapping.h"
+#include "base/mutex.h"
 #include "base/process.h"
 #include "platform/cuda/deferred_free.h"
 
@@ -27,18 +27,18 @@ struct LocalMemoryTable {
     std::weak_ptr<std::byte> memory;
   };
 
-  void add(const Context& context, const std::shared_ptr<std::byte>& memory) {
+  void add(const Context& context, const std::shared_ptr<std::byte>& memory) REQUIRES(mutex) {
     std::erase_if(entries, [](const auto& entry) { return entry.second.memory.expired(); });
     entries[memory.get()] = {context, memory};
   }
 
-  std::mutex mutex;
-  std::map<const std::byte*, Entry> entries;
+  Mutex mutex;
+  std::map<const std::byte*, Entry> entries GUARDED_BY(mutex);
 };
 
 struct CallersMemory {
-  std::mutex mutex;
-  std::map<void*, Context> blocks;
+  Mutex mutex;
+  std::map<void*, Context> blocks GUARDED_BY(mutex);
 };
 
 std::byte* allocate_now(const Context& context, size_t bytes, std::string_view advice) {
@@ -83,7 +83,7 @@ platform::PinnedMemory allocate_pinned(const Context& context, size_t bytes) {
 platform::PinnedMemory pin(const Context& context, const std::shared_ptr<std::byte>& memory, size_t bytes) {
   const ContextGuard guard(context);
   auto& table = process_local<LocalMemoryTable>();
-  const std::lock_guard lock(table.mutex);
+  const LockGuard lock(table.mutex);
   std::shared_ptr<std::byte> pinned = table.entries[memory.get()].memory.lock();
   if (!pinned) {
     check(driver().register_host(memory.get(), bytes, kRegisterPortable | kRegisterMapped),
@@ -104,7 +104,7 @@ platform::Device::IpcKey share(const Context& context, const platform::DeviceMem
   std::memcpy(key.data(), &descriptor, sizeof descriptor);
 
   auto& table = process_local<LocalMemoryTable>();
-  const std::lock_guard lock(table.mutex);
+  const LockGuard lock(table.mutex);
   table.add(context, memory);
   return key;
 }
@@ -115,7 +115,7 @@ platform::DeviceMemory open(const Context& context, const platform::Device::IpcK
   std::memcpy(&descriptor, key.data(), sizeof descriptor);
   if (descriptor.process == process_token()) {
     auto& table = process_local<LocalMemoryTable>();
-    const std::lock_guard lock(table.mutex);
+    const LockGuard lock(table.mutex);
     const LocalMemoryTable::Entry& entry = table.entries[descriptor.address];
     const platform::DeviceMemory memory = entry.memory.lock();
     return memory && enable_peer_access(context, entry.context) ? memory : nullptr;
@@ -146,7 +146,7 @@ platform::DeviceMemory allocation_around(const Context& context, std::span<const
     return nullptr;
   }
   auto& table = process_local<LocalMemoryTable>();
-  const std::lock_guard lock(table.mutex);
+  const LockGuard lock(table.mutex);
   platform::DeviceMemory allocation = table.entries[pointer_to(start)].memory.lock();
   if (!allocation) allocation = platform::DeviceMemory(pointer_to(start), [](std::byte* /*the caller's*/) {});
   table.add(context, allocation);
@@ -157,14 +157,14 @@ void* allocate_for_caller(int ordinal, size_t bytes) {
   const Context context = Context::of_device(ordinal);
   void* const address = allocate_now(context, bytes, "");
   auto& callers = process_local<CallersMemory>();
-  const std::lock_guard lock(callers.mutex);
+  const LockGuard lock(callers.mutex);
   callers.blocks[address] = context;
   return address;
 }
 
 bool free_for_caller(void* address) {
   auto& callers = process_local<CallersMemory>();
-  std::unique_lock lock(callers.mutex);
+  UniqueLock lock(callers.mutex);
   const auto block = callers.blocks.extract(address);
   lock.unlock();
   if (block && block.mapped().exists()) {

@@ -17,7 +17,7 @@ void* Allocations::allocate(size_t bytes) {
   };
   const std::shared_ptr<Block> block(new Block{nullptr, round_up(bytes, page_size())}, deleter);
   block->data = process_local<SharedHeap>().allocate(bytes);
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   entries_[reinterpret_cast<uintptr_t>(block->data)] = {block, block};
   is_used_ = true;
   return block->data;
@@ -25,7 +25,7 @@ void* Allocations::allocate(size_t bytes) {
 
 void Allocations::free(void* address) {
   Reference callers;  // outlives the lock, which the last reference takes
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = entries_.find(reinterpret_cast<uintptr_t>(address));
   if (found != entries_.end()) callers.swap(found->second.callers);
   if (!callers) reject("{} is not a live result of hcclMemAlloc in this process", address);
@@ -33,7 +33,7 @@ void Allocations::free(void* address) {
 
 void Allocations::release(const Block& block) noexcept {
   {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     entries_.erase(reinterpret_cast<uintptr_t>(block.data));
   }
   process_local<SharedHeap>().free(block.data);
@@ -42,7 +42,7 @@ void Allocations::release(const Block& block) noexcept {
 Allocations::Reference Allocations::retain(uintptr_t address) {
   if (!is_used_) return nullptr;
   Reference nearest;  // as in free()
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto after = entries_.upper_bound(address);
   if (after != entries_.begin()) nearest = std::prev(after)->second.block.lock();
   return nearest && nearest->contains(address) ? nearest : nullptr;

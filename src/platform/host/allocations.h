@@ -4,8 +4,9 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
+
+#include "base/mutex.h"
 
 namespace hccl::platform {
 
@@ -36,8 +37,8 @@ class Allocations {
   void release(const Block& block) noexcept;
 
   std::atomic<bool> is_used_{false};
-  std::mutex mutex_;
-  std::map<uintptr_t, Entry> entries_;  // by address
+  Mutex mutex_;
+  std::map<uintptr_t, Entry> entries_ GUARDED_BY(mutex_);  // by address
 };
 
 // The blocks that some deferred work uses.

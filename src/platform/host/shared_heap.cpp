@@ -16,7 +16,7 @@ void* SharedHeap::allocate(size_t bytes) {
   if (bytes > installed) throw Error(hcclSystemError, "cannot allocate {} bytes: this host has {}", bytes, installed);
   bytes = round_up(bytes, page_size());
 
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const size_t offset = offsets_.allocate(bytes, bytes >= kHugePage ? kHugePage : page_size());
   try {
     if (offset + bytes > file_bytes_) {
@@ -35,7 +35,7 @@ void* SharedHeap::allocate(size_t bytes) {
 }
 
 void SharedHeap::free(void* address) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = blocks_.find(reinterpret_cast<uintptr_t>(address));
   assert(found != blocks_.end());
   const auto& [offset, mapping] = found->second;
@@ -57,7 +57,7 @@ std::optional<SharedHeap::Index::Range> SharedHeap::Index::range_before(uintptr_
   const auto range_of = [](const auto& entry) {
     return Range{entry.first, entry.second.mapping.size(), entry.second.offset};
   };
-  const std::lock_guard lock(heap_.mutex_);
+  const LockGuard lock(heap_.mutex_);
   ++stale_lookups_;
   if (stale_lookups_ >= heap_.blocks_.size()) {
     ranges_.resize(heap_.blocks_.size());

@@ -2,12 +2,12 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "base/mapping.h"
+#include "base/mutex.h"
 #include "platform/host/range_allocator.h"
 
 namespace hccl::platform {
@@ -50,10 +50,11 @@ class SharedHeap {
   };
 
   Fd file_;
-  std::mutex mutex_;
-  size_t file_bytes_;
-  RangeAllocator offsets_{page_size()};  // peers map the first page at once, so it stays empty
-  std::map<uintptr_t, Block> blocks_;    // by address
+  Mutex mutex_;
+  size_t file_bytes_ GUARDED_BY(mutex_);
+  // Peers map the first page at once, so it stays empty.
+  RangeAllocator offsets_ GUARDED_BY(mutex_) = RangeAllocator(page_size());
+  std::map<uintptr_t, Block> blocks_ GUARDED_BY(mutex_);  // by address
   std::atomic<uint64_t> version_{0};
 };
 
