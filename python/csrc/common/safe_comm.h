@@ -20,7 +20,8 @@ namespace hccl::python {
 //
 //   calling_   CommGuard holds it while a thread issues calls, and throughout a blocking one. abort(), revoke(),
 //              shrink(), grow() and recover() do not take it, because its holder may be stuck.
-//   mutex_     Guards why_closed_, splits_, in_flight_ and unseen_failure_. It is held briefly, and is taken after calling_.
+//   mutex_     Guards why_closed_, splits_, in_flight_ and unseen_failure_. It is held briefly, and is taken after
+//   calling_.
 //
 // After recover() has begun, or after close() or abort(), CommGuard throws. A revoked communicator stays open, so it
 // can still shrink or recover.

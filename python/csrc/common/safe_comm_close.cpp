@@ -28,7 +28,9 @@ void SafeComm::throw_if_failed_unseen() {
   try {
     std::rethrow_exception(failure);
   } catch (const Failure& cause) {
-    throw Failure(cause.code, std::string("a call that nobody waited for has failed, so sent bytes may not have arrived: ") + cause.what());
+    throw Failure(
+        cause.code,
+        std::string("a call that nobody waited for has failed, so sent bytes may not have arrived: ") + cause.what());
   }
 }
 

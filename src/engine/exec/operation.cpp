@@ -103,8 +103,8 @@ platform::Progress Operation::advance(auto& op, unsigned polls) {
   op.timer().before_poll(comm_state.stats());
   plan(op);
 
-  // This is where every kind checks for failure. Nothing new touches a link or a buffer after one. But an executor that has
-  // started gets a last poll, since all its messages may have arrived before the failure did.
+  // This is where every kind checks for failure. Nothing new touches a link or a buffer after one. But an executor that
+  // has started gets a last poll, since all its messages may have arrived before the failure did.
   const bool may_advance = op.has_executor() || (stage_ == Stage::kPlanned && !comm_state.failure());
   const platform::Progress progress = may_advance ? op.advance(polls) : platform::Progress::kBlocked;
   if (progress == platform::Progress::kDone) return complete(op);

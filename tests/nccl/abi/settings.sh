@@ -19,7 +19,7 @@ NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=TUNING,COLL expect 0 ./one_init
 shows 'NCCL INFO rank 0: AllReduce'
 shows 'Init COMPLETE' 0
 NCCL_DEBUG=TRACE NCCL_DEBUG_SUBSYS=^INIT expect 0 ./one_init
-shows "^$who [0-9.]+ comm_state.cpp:[0-9]+ NCCL TRACE rank 1: AllReduce"
+shows "^$who [0-9.]+ plan_cache.cpp:[0-9]+ NCCL TRACE rank 1: AllReduce"
 shows 'Init COMPLETE' 0
 
 # The program sets these after its init, and calls ncclResetDebugInit.
