@@ -1,5 +1,7 @@
 #include "control/fusion_vote_service.h"
 
+#include "base/log.h"
+
 namespace hccl::control {
 
 FusionVoteService::FusionVoteService(int rank, const engine::CallLog& calls, ControlBus& bus,
