@@ -84,7 +84,7 @@ Session::Session(const Request& request, control::PeerTable peer_table, control:
                           ? nullptr
                           : std::make_unique<DeviceSession>(request.device, request.rank, peer_table_,
                                                             tuner_.job_info(), settings_, control_thread_)),
-      transports_(request.rank, peer_table_, tuner_.job_info(), settings_, listeners.rdma_ports, doorbell_,
+      transports_(request.rank, peer_table_, tuner_.job_info(), settings_, listeners.open_transport, doorbell_,
                   channels_.channels, request.heap_access),
       peer_routes_(request.rank, peer_table_, listeners.interfaces),
       bus_(request.rank, peer_table_.size()),

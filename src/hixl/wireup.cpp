@@ -109,7 +109,7 @@ Wireup Wireup::run(net::FramedSocket framed_socket, int rank, Settings settings,
   const Settings& agreed = session.settings();
   const bool is_near = session.peer_table().share_memory(0, 1);
   const bool uses_device = wireup.device && agreed.transfer.is_zero_copy;
-  verbs::VerbsTransport* const verbs = session.transports().verbs();
+  platform::Transport* const verbs = session.transports().verbs();
   // Registered before there is a link, so that the link never falls back to TCP.
   const bool is_nic_registered = uses_device && !is_near && verbs && agreed.uses_gpu_direct &&
                                  verbs->register_device_memory({wireup.probe.get(), kProbeBytes});

@@ -1,9 +1,7 @@
-// What docs/adding-a-transport.md promises. This program's list of added transports is: picky, uds.
-#include <sys/socket.h>
-#include <sys/un.h>
-
+// What docs/adding-a-transport.md promises. This program's list of added transports is: picky, uds, uds_failover.
 #include <csignal>
 
+#include "links.h"
 #include "support/processes.h"
 #include "support/trial.h"
 
@@ -134,19 +132,6 @@ TEST(AddedTransport, SurvivorsNameAKilledPeer) {
   job.await(kSumming);
   job.signal(1, SIGKILL);
   job.finish();
-}
-
-// Only the calling rank is affected, and its control connections stay up.
-void shut_down_own_links() {
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-    const int descriptor = std::stoi(entry.path().filename());
-    sockaddr_un address{};
-    socklen_t length = sizeof address;
-    if (getsockname(descriptor, reinterpret_cast<sockaddr*>(&address), &length) == 0 && address.sun_family == AF_UNIX &&
-        std::string_view(&address.sun_path[1]).starts_with("hccl-uds-")) {
-      shutdown(descriptor, SHUT_RDWR);
-    }
-  }
 }
 
 TEST(AddedTransport, ReportsALinkThatBreaksBetweenLiveRanks) {

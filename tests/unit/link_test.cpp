@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "base/mapping.h"
-#include "platform/link/added_transport.h"
+#include "platform/link/failover_transport.h"
 #include "platform/link/fan_out.h"
 #include "shm/shm_transport.h"
 #include "support/environment.h"
@@ -107,40 +107,14 @@ void connect_tcp(Fabric& fabric, std::initializer_list<double> speeds) {
   fabric.transports.assign(all.begin(), all.end());
 }
 
-void build_lane(verbs::VerbsTransport& sender, verbs::VerbsTransport& receiver, int peer, platform::Lane lane) {
-  const std::string offer = sender.offer(peer, lane);
-  sender.make_accept_task(peer, lane, receiver.offer(0, lane))();
-  receiver.make_accept_task(0, lane, offer)();
-  std::optional<verbs::Connection> senders;
-  std::optional<verbs::Connection> receivers;
-  ASSERT_TRUE(test::eventually([&] {
-    if (!senders) senders = sender.probe(peer, lane);
-    if (!receivers) receivers = receiver.probe(0, lane);
-    return senders && receivers;
-  }));
-  sender.attach(peer, lane, std::move(*senders));
-  receiver.attach(0, lane, std::move(*receivers));
-}
-
-void connect_verbs(Fabric& fabric, const char* senders_devices, const char* receivers_devices) {
-  fabric.max_message_bytes = max_message_bytes();
-  std::vector<std::shared_ptr<verbs::VerbsTransport>> all;
-  for (platform::Doorbell& doorbell : fabric.doorbells) {
-    VerbsSettings settings = read_settings().verbs;
-    settings.hcas = all.empty() ? senders_devices : receivers_devices;
-    auto ports = std::make_shared<verbs::Ports>(settings, [](const std::string&) { return 0; });
-    all.push_back(std::make_shared<verbs::VerbsTransport>(ports, fabric.max_message_bytes, doorbell));
-  }
-  for (const int peer : {1, 2}) {
-    for (const platform::Lane lane : kBothLanes) build_lane(*all[0], *all[static_cast<size_t>(peer)], peer, lane);
-  }
-  fabric.transports.assign(all.begin(), all.end());
-}
-
-void build_lane(platform::AddedTransport& sender, platform::AddedTransport& receiver, int peer, platform::Lane lane) {
+// Takes the steps that the two control threads would.
+void build_lane(platform::NetworkTransport& sender, platform::NetworkTransport& receiver, int peer,
+                platform::Lane lane) {
   const std::string senders_offer = sender.offer(peer, lane);
   sender.accept(peer, lane, receiver.offer(0, lane));
   receiver.accept(0, lane, senders_offer);
+  ASSERT_TRUE(test::eventually([&] { return sender.has_accepted(peer, lane); }));
+  ASSERT_TRUE(test::eventually([&] { return receiver.has_accepted(0, lane); }));
   bool sender_is_ready = false;
   bool receiver_is_ready = false;
   ASSERT_TRUE(test::eventually([&] {
@@ -148,14 +122,17 @@ void build_lane(platform::AddedTransport& sender, platform::AddedTransport& rece
     receiver_is_ready = receiver_is_ready || receiver.is_ready(0, lane);
     return sender_is_ready && receiver_is_ready;
   }));
+  if (!sender.as_failover()) return;
+  sender.as_failover()->attach(peer, lane, sender.as_failover()->take_path(peer, lane));
+  receiver.as_failover()->attach(0, lane, receiver.as_failover()->take_path(0, lane));
 }
 
-void connect_added(Fabric& fabric, std::string_view name) {
+void connect_network(Fabric& fabric, std::string_view name, const platform::TransportOpener& open_transport) {
   fabric.max_message_bytes = max_message_bytes();
-  std::vector<std::shared_ptr<platform::AddedTransport>> all;
+  std::vector<std::shared_ptr<platform::NetworkTransport>> all;
   for (platform::Doorbell& doorbell : fabric.doorbells) {
-    all.push_back(platform::open_added_transport({name, static_cast<int>(all.size()), fabric.max_message_bytes,
-                                                  topology::kLinkSlots, fabric.settings, doorbell}));
+    all.push_back(open_transport({name, static_cast<int>(all.size()), fabric.max_message_bytes, topology::kLinkSlots,
+                                  fabric.settings, doorbell}));
   }
   for (const int peer : {1, 2}) {
     for (const platform::Lane lane : kBothLanes) build_lane(*all[0], *all[static_cast<size_t>(peer)], peer, lane);
@@ -163,9 +140,19 @@ void connect_added(Fabric& fabric, std::string_view name) {
   fabric.transports.assign(all.begin(), all.end());
 }
 
+void connect_verbs(Fabric& fabric, const char* senders_devices, const char* receivers_devices) {
+  connect_network(fabric, "verbs", [&](const platform::NetworkTransport::Setup& setup) {
+    VerbsSettings settings = setup.settings.verbs;
+    settings.hcas = setup.rank == 0 ? senders_devices : receivers_devices;
+    auto ports = std::make_shared<verbs::Ports>(settings, [](const std::string&) { return 0; });
+    return std::make_unique<verbs::VerbsTransport>(setup, ports);
+  });
+}
+
 std::vector<Variant> with_added_transports(std::vector<Variant> variants) {
   for (const std::string& name : added_transport_names()) {
-    variants.push_back({name, [name](Fabric& fabric) { connect_added(fabric, name); }, Variant::Medium::kAdded});
+    variants.push_back({name, [name](Fabric& fabric) { connect_network(fabric, name, platform::open_added_transport); },
+                        Variant::Medium::kAdded});
   }
   return variants;
 }

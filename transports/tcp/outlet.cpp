@@ -44,7 +44,7 @@ std::byte* TcpOutlet::reserve(size_t bytes) noexcept {
   return slot;
 }
 
-platform::Outlet::ZeroCopy TcpOutlet::try_zero_copy(std::span<const std::byte> memory, PayloadHint /*cargo*/) noexcept {
+platform::Outlet::ZeroCopy TcpOutlet::try_zero_copy(std::span<const std::byte> memory, PayloadHint /*hint*/) noexcept {
   if (!has_capacity()) return ZeroCopy::kFull;
   queue_[committed_ % kQueueLength].payload = memory;
   return ZeroCopy::kAccepted;
@@ -61,7 +61,7 @@ void TcpOutlet::commit(platform::Label label) noexcept {
   Queued& message = queue_[committed_ % kQueueLength];
   message.header.label = label;
   stripe(message);
-  // Behind a backlog the socket is full anyway, and a later push() sends several messages at once.
+  // Behind a backlog the socket is full anyway, and a later progress() sends several messages at once.
   if (oldest_queued() == committed_++) progress();
 }
 

@@ -58,7 +58,8 @@ Rail::Ticket Connection::send_credits() noexcept {
 void Connection::release(size_t footprint) noexcept {
   ++released_;
   uncredited_bytes_ += footprint;
-  if (++uncredited_messages_ >= kCreditMessages || uncredited_bytes_ >= kCreditBytes) send_credits();
+  ++uncredited_messages_;
+  if (uncredited_messages_ >= kCreditMessages || uncredited_bytes_ >= kCreditBytes) send_credits();
 }
 
 void Connection::ack_zero_copy() noexcept {

@@ -12,6 +12,7 @@ class VerbsInlet final : public platform::Inlet {
   const platform::Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
   // Always true: the RDMA read of a cancelled zero-copy message fails, so whatever was peeked is valid.
   bool release() noexcept override;
+  void abandon() noexcept override { connection_.stop_awaiting(); }
 
   // Keeps the device from writing to the caller's buffer any longer.
   void cancel_zero_copy() noexcept;

@@ -64,7 +64,8 @@ std::shared_ptr<const MemoryRegion> MrTable::find_or_register(std::span<const st
   } catch (...) {
     best->has_failed = true;
     best->region.reset();
-    if (!std::exchange(has_reported_failure_, true)) {
+    if (!has_reported_failure_) {
+      has_reported_failure_ = true;
       log(LogLevel::kWarn, "copying where RDMA would need no copy: {}", current_error().what());
     }
     return nullptr;

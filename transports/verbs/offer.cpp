@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
-#include <utility>
 
 #include "base/serialize.h"
 #include "verbs/protocol.h"
@@ -64,7 +63,8 @@ std::vector<PortPair> pair_ports(std::span<const PortOffer> leader, std::span<co
     for (size_t theirs = 0; theirs < follower.size(); ++theirs) {
       const std::optional<int> cost = cost_of_pair(leader[ours], follower[theirs]);
       if (!cost || (least && *cost > *least)) continue;
-      if (std::exchange(least, cost) != cost) pairs.clear();
+      if (cost != least) pairs.clear();
+      least = cost;
       const auto shares_a_port = [&](const PortPair& pair) { return pair.leader == ours || pair.follower == theirs; };
       if (std::ranges::none_of(pairs, shares_a_port)) pairs.push_back({ours, theirs});
     }

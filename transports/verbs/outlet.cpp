@@ -1,6 +1,7 @@
 #include "verbs/outlet.h"
 
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 
 namespace hccl::verbs {
@@ -97,8 +98,11 @@ void VerbsOutlet::commit(platform::Label label) noexcept {
       delivery == Delivery::kZeroCopy ? Connection::Tickets{write_descriptor(slot)} : write_payload(slot, delivery);
   window_[committed_ % kWindow] = {position_, tickets, zero_copy_sends_, std::move(pending_.region)};
   position_ += Ring::footprint(bytes);
+  const bool is_behind_another = committed_ != finished_;
+  ++committed_;
+  assert(committed_ - finished_ <= kWindow);
   // Short messages behind one that is under way go out together, at the next poll.
-  if (committed_++ != finished_ && bytes < kMaxPacketBytes) return;
+  if (is_behind_another && bytes < kMaxPacketBytes) return;
   for (const auto& rail : connection_.rails()) rail->flush();
 }
 

@@ -15,6 +15,7 @@ class VerbsOutlet final : public platform::Outlet {
   ZeroCopy try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept override;
   void commit(platform::Label label) noexcept override;
   platform::Progress flush() noexcept override;
+  void abandon() noexcept override { connection_.stop_awaiting(); }
   size_t unflushed() const noexcept override { return committed_ - finished_; }
   int awaited_peer() const noexcept override { return peer_; }
 

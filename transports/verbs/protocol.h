@@ -21,7 +21,7 @@
 // caller sees backpressure. The receiver piggybacks its counts on every message in the other direction. Without such
 // messages, it returns credits in an empty write after kCreditMessages messages or kCreditBytes bytes.
 //
-// Connection holds the counts of both directions. It has no lock: the mutex of its Failover guards it.
+// Connection holds the counts of both directions. It has no lock: the mutex of its FailoverLink guards it.
 
 #include <array>
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <utility>
 
 #include "base/process.h"
 
@@ -60,7 +59,8 @@ Rail::Rail(const Port& port, ibv_comp_channel& channel, std::span<std::byte> rin
 void Rail::create_queue_pair() {
   for (const uint32_t inline_bytes : {220U, 96U, 32U, 0U}) {
     ibv_qp_init_attr wanted{};
-    wanted.send_cq = wanted.recv_cq = completions_.get();
+    wanted.send_cq = completions_.get();
+    wanted.recv_cq = completions_.get();
     wanted.cap = {static_cast<uint32_t>(send_depth_), kReceiveDepth, 1, 1, inline_bytes};
     wanted.qp_type = IBV_QPT_RC;
     queue_pair_.reset(library().create_qp(port_.hca->domain(), &wanted));
@@ -127,20 +127,23 @@ void Rail::connect(const Offer& peer, const PortOffer& theirs, const VerbsSettin
 
 Rail::Ticket Rail::write(Memory from, size_t offset_in_ring, std::optional<ImmData> imm_data) noexcept {
   has_moved_ = true;
-  return last_wanted_ = enqueue({imm_data ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE, from.as_element(),
-                                 peers_ring_ + offset_in_ring, peers_ring_key_, imm_data.value_or(ImmData())});
+  last_wanted_ = enqueue({imm_data ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE, from.as_element(),
+                          peers_ring_ + offset_in_ring, peers_ring_key_, imm_data.value_or(ImmData())});
+  return last_wanted_;
 }
 
 Rail::Ticket Rail::read(Memory into, uint64_t address, uint32_t key) noexcept {
   has_moved_ = true;
-  return last_wanted_ = enqueue({IBV_WR_RDMA_READ, into.as_element(), address, key, {}});
+  last_wanted_ = enqueue({IBV_WR_RDMA_READ, into.as_element(), address, key, {}});
+  return last_wanted_;
 }
 
 Rail::Ticket Rail::enqueue(Request rest) noexcept {
   const auto append = [&](const Request& request) {
     if (queued_ - posted_ == backlog_.size()) close("the peer sends more than it has credit for");
     const uint64_t bytes = bytes_up_to_[queued_ % bytes_up_to_.size()] + request.local.length;
-    backlog_[queued_++ % backlog_.size()] = request;
+    backlog_[queued_ % backlog_.size()] = request;
+    ++queued_;
     bytes_up_to_[queued_ % bytes_up_to_.size()] = bytes;
   };
   while (rest.local.length > max_transfer_bytes_) {
@@ -164,8 +167,10 @@ void Rail::flush() noexcept {
     if (count == 0) return;
     std::array<ibv_send_wr, kBatch> batch;
     for (size_t index = 0; index < count; ++index) {
-      Request& request = backlog_[posted_++ % backlog_.size()];
-      ibv_send_wr& work = batch[index] = {};
+      Request& request = backlog_[posted_ % backlog_.size()];
+      ++posted_;
+      ibv_send_wr& work = batch[index];
+      work = {};
       work.wr_id = posted_;
       work.next = index + 1 < count ? &batch[index + 1] : nullptr;
       work.sg_list = &request.local;
@@ -199,7 +204,9 @@ platform::RailWeights::Sample Rail::sample() const {
 }
 
 bool Rail::is_quiescent() noexcept {
-  return !std::exchange(has_moved_, false) && (has_completed(last_wanted_) || failure_);
+  const bool has_moved = has_moved_;
+  has_moved_ = false;
+  return !has_moved && (has_completed(last_wanted_) || failure_);
 }
 
 // The peer's NIC answers an empty write without its process, so a late or stopped peer passes.
@@ -208,7 +215,8 @@ void Rail::keepalive(Time now, Duration timeout) noexcept {
     enqueue({IBV_WR_RDMA_WRITE, {}, peers_ring_, peers_ring_key_, {}});
     flush();
   }
-  if (std::exchange(keepalive_completed_, completed_) != completed_) keepalive_since_ = now;
+  if (keepalive_completed_ != completed_) keepalive_since_ = now;
+  keepalive_completed_ = completed_;
   if (now - keepalive_since_ > timeout) close("no answer");
 }
 

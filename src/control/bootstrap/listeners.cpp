@@ -3,13 +3,17 @@
 #include <algorithm>
 
 #include "base/first_time.h"
+#include "base/log.h"
 #include "base/process.h"
 #include "net/socket.h"
 #include "topology/host.h"
 #include "topology/site.h"
+#include "verbs/verbs_transport.h"
 
 namespace hccl::control {
 namespace {
+
+constexpr std::string_view kVerbs = "verbs";
 
 // Abstract sockets belong to a network namespace, and so does the ability to pass memory over them.
 std::vector<int> locally_reachable_ranks(const PeerTable& peer_table, int rank) {
@@ -50,9 +54,10 @@ Listeners::Listeners() : name_(random_word()) {
   locality_probe_ = net::listen_at(net::Address::local(name_), SOCK_DGRAM);
 }
 
-void Listeners::open_rdma_ports(const Settings& settings, const topology::CpuSet& cpus) {
+std::vector<topology::Nic> Listeners::open_rdma_ports(const Settings& settings, const topology::CpuSet& cpus) {
+  std::shared_ptr<verbs::Ports> ports;
   try {
-    rdma_ports = std::make_shared<verbs::Ports>(
+    ports = std::make_shared<verbs::Ports>(
         settings.verbs, [&](const std::string& device) { return topology::Host::here().distance_to(device, cpus); });
   } catch (const Error& error) {
     if (error.code() == hcclInvalidArgument) throw;
@@ -62,7 +67,16 @@ void Listeners::open_rdma_ports(const Settings& settings, const topology::CpuSet
     if (is_first_time("no verbs")) {
       log({LogLevel::kInfo, kLogInit | kLogNet}, "using TCP between hosts: {}", error.what());
     }
+    return {};
   }
+  open_transport =
+      [ports](const platform::NetworkTransport::Setup& setup) -> std::unique_ptr<platform::NetworkTransport> {
+    if (setup.name == kVerbs) return std::make_unique<verbs::VerbsTransport>(setup, ports);
+    return platform::open_added_transport(setup);
+  };
+  std::vector<topology::Nic> nics;
+  for (const verbs::Ports::Description& port : ports->describe()) nics.push_back({port.name, port.bytes_per_ns});
+  return nics;
 }
 
 PeerAddress Listeners::open_for(const PeerTable& peer_table, int rank, const Settings& settings, OobAllgather& oob) {
@@ -83,7 +97,7 @@ PeerAddress Listeners::open_for(const PeerTable& peer_table, int rank, const Set
     return i.address.is_same_host(proven) && !proven.is_loopback();
   });
   listener = listen_for_peers(settings, oob);
-  if (settings.transports.verbs) open_rdma_ports(settings, self.budget.cpus);
+  if (settings.transports.verbs) peer_address.rdma_ports = open_rdma_ports(settings, self.budget.cpus);
 
   const topology::Site site = topology::Site::load(settings.topology_file, *settings.documents);
   const auto declare = [&](const std::string& nic, double& speed) {
@@ -91,15 +105,11 @@ PeerAddress Listeners::open_for(const PeerTable& peer_table, int rank, const Set
     if (declared > 0) speed = declared;
   };
   for (net::Interface& interface : interfaces) declare(interface.name, interface.bytes_per_ns);
-  if (rdma_ports) {
-    for (const verbs::Ports::Description& port : rdma_ports->describe()) {
-      topology::Nic& nic = peer_address.rdma_ports.emplace_back(topology::Nic{port.name, port.bytes_per_ns});
-      declare(nic.name, nic.bytes_per_ns);
-    }
-  }
+  for (topology::Nic& nic : peer_address.rdma_ports) declare(nic.name, nic.bytes_per_ns);
   peer_address.port = listener.port();
   peer_address.interfaces = interfaces;
-  peer_address.added_transports = settings.transports.added;
+  peer_address.transports = settings.transports.added;
+  if (!peer_address.rdma_ports.empty()) peer_address.transports.emplace_back(kVerbs);
   return peer_address;
 }
 

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <memory>
-
 #include "control/bootstrap/oob.h"
 #include "control/bootstrap/peer_table.h"
 #include "net/listener.h"
-#include "verbs/ports.h"
+#include "platform/link/network_transport.h"
 
 namespace hccl::control {
 
@@ -26,10 +24,12 @@ class Listeners {
   Fd endpoint;
   net::Listener listener;
   std::vector<net::Interface> interfaces;
-  std::shared_ptr<verbs::Ports> rdma_ports;
+  // Opens any of the transports in this rank's PeerAddress.
+  platform::TransportOpener open_transport = platform::open_added_transport;
 
  private:
-  void open_rdma_ports(const Settings& settings, const topology::CpuSet& cpus);
+  // Returns the nearest ports, or none if verbs cannot be used.
+  std::vector<topology::Nic> open_rdma_ports(const Settings& settings, const topology::CpuSet& cpus);
 
   uint64_t name_;
   Fd locality_probe_;  // a datagram socket with the endpoint's name; peers connect to it without an accept

@@ -20,8 +20,8 @@ std::string PeerAddress::encode() const {
     interface.address.write(writer.put(interface.name));
     writer.put(interface.prefix_bits).put(static_cast<uint8_t>(interface.is_last_resort)).put(interface.bytes_per_ns);
   }
-  writer.put(static_cast<uint8_t>(added_transports.size()));
-  for (const std::string& name : added_transports) writer.put(name);
+  writer.put(static_cast<uint8_t>(transports.size()));
+  for (const std::string& name : transports) writer.put(name);
   for (const topology::Nic& nic : rdma_ports) writer.put(nic.name).put(nic.bytes_per_ns);
   return writer.take();
 }
@@ -33,7 +33,7 @@ PeerAddress PeerAddress::decode(std::string_view payload) {
     peer_address.interfaces.push_back({std::string(reader.text()), net::Address::read(reader), reader.get<uint8_t>(),
                                        reader.get<uint8_t>() != 0, read_speed(reader)});
   }
-  for (auto left = reader.get<uint8_t>(); left > 0; --left) peer_address.added_transports.emplace_back(reader.text());
+  for (auto left = reader.get<uint8_t>(); left > 0; --left) peer_address.transports.emplace_back(reader.text());
   while (!reader.at_end()) peer_address.rdma_ports.push_back({std::string(reader.text()), read_speed(reader)});
   return peer_address;
 }

@@ -18,7 +18,7 @@ struct PeerAddress {
   uint16_t port = 0;
   std::vector<net::Interface> interfaces{};
   std::vector<topology::Nic> rdma_ports{};
-  std::vector<std::string> added_transports{};
+  std::vector<std::string> transports{};  // the network transports beside TCP, best first
 };
 
 }  // namespace hccl::control

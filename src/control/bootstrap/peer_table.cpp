@@ -148,8 +148,8 @@ PeerTable::PeerTable(const std::vector<std::string>& payloads) {
   compare_builds(payloads);
   const std::vector<PeerInfo::SharedSetting> agreed = PeerInfo::decode(payloads.front()).shared;
   for (const std::string& payload : payloads) {
-    const std::vector<PeerInfo::SharedSetting> shared =
-        std::exchange(peers_.emplace_back(PeerInfo::decode(payload)).shared, {});
+    peers_.push_back(PeerInfo::decode(payload));
+    const std::vector<PeerInfo::SharedSetting> shared = std::exchange(peers_.back().shared, {});
     for (size_t index = 0; index < std::min(agreed.size(), shared.size()); ++index) {
       if (shared[index].digest == agreed[index].digest) continue;
       throw Error(hcclInvalidUsage, "{} is {} on rank 0 but {} on rank {}; make it the same on all ranks",

@@ -1,88 +1,132 @@
 #include "control/connect/link_failover.h"
 
+#include <cassert>
+
+#include "base/log.h"
+
 namespace hccl::control {
+
+LinkFailover::LinkFailover(Resources resources) : resources_(std::move(resources)) {
+  resources_.bus.on(this, &LinkFailover::on_suspend);
+  resources_.bus.on(this, &LinkFailover::on_resume);
+  resources_.bus.on(this, &LinkFailover::on_receipt);
+}
+
+void LinkFailover::watch(LaneKey key, platform::FailoverTransport& transport) {
+  const auto [peer, lane] = key;
+  std::unique_ptr<platform::Path> path = transport.take_path(peer, lane);
+  platform::FailoverLink& link = transport.attach(peer, lane, std::move(path));
+  lanes_.try_emplace(key, LaneState{transport, link, link.rails()});
+}
+
+LinkFailover::LaneState& LinkFailover::state_of(LaneKey key) {
+  const auto found = lanes_.find(key);
+  if (found == lanes_.end()) throw Malformed();
+  return found->second;
+}
 
 void LinkFailover::suspend(LaneKey key, LaneState& state, std::string_view why) {
   if (state.stage != Stage::kOpen) return;
   state.stage = Stage::kSuspended;
   state.suspended_at = Clock::now();
   state.pause = {};
-  resources_.send(key.first, encode(MessageType::kFailoverSuspend, key.second, state.lane->suspend(),
-                                    static_cast<uint8_t>(may_fall_back())));
-  if (!std::exchange(state.is_reported, true)) resources_.observer.on_path_down(key.first, why);
+  const platform::FailoverLink::ResumePoint resume_point = state.link.suspend();
+  resources_.bus.send(key.first, LinkSuspend{key.second, resume_point, may_fall_back(state)});
+  if (state.is_reported_down) return;
+  state.is_reported_down = true;
+  resources_.observer.on_path_down(key.first, why);
 }
 
-void LinkFailover::choose_next_path(LaneKey key, LaneState& state) {
-  if (state.stage != Stage::kAgreed || !resources_.peer_routes.leads(key.first)) return;
-  const bool is_on_verbs = state.replacement.has_value();
-  if (!is_on_verbs && !state.may_fall_back) return schedule_retry(key, state);
-  if (!is_on_verbs) resources_.set_up_tcp_rails(key);
-  resources_.send(key.first, encode(MessageType::kFailoverResume, key.second, static_cast<uint8_t>(is_on_verbs)));
-  resume(key, state, is_on_verbs);
+void LinkFailover::on_suspend(LaneKey key, const LinkSuspend& message) {
+  LaneState& state = state_of(key);
+  suspend(key, state, fmt::format("{} has failed at the other end", state.transport.name()));
+  state.link.resync(message.resume_point);
+  state.both_may_fall_back = message.may_fall_back && may_fall_back(state);
+  state.stage = Stage::kAgreed;
+  resources_.transports.wake_engine();
+  choose_how_to_resume(key, state);
 }
 
-void LinkFailover::resume(LaneKey key, LaneState& state, bool is_on_verbs) {
-  if (state.stage != Stage::kAgreed ||
-      !(is_on_verbs ? state.replacement.has_value() : resources_.transports.tcp().has(key.first, key.second))) {
-    throw Malformed();
+void LinkFailover::choose_how_to_resume(LaneKey key, LaneState& state) {
+  if (state.stage != Stage::kAgreed || !leads(key)) return;
+  const bool needs_tcp = !state.replacement;
+  if (needs_tcp && !state.both_may_fall_back) return schedule_retry(key, state);
+  if (needs_tcp) resources_.tcp_rail_setup.start(key);
+  resources_.bus.send_ahead_of_data(key.first, LinkResume{key.second, needs_tcp});
+  resume(key, state, needs_tcp);
+}
+
+void LinkFailover::on_resume(LaneKey key, const LinkResume& message) {
+  LaneState& state = state_of(key);
+  const bool is_possible =
+      message.is_on_tcp ? resources_.transports.tcp().has(key.first, key.second) : state.replacement != nullptr;
+  if (state.stage != Stage::kAgreed || !is_possible) throw Malformed();
+  resume(key, state, message.is_on_tcp);
+}
+
+void LinkFailover::resume(LaneKey key, LaneState& state, bool is_on_tcp) {
+  assert(state.stage == Stage::kAgreed);
+  if (is_on_tcp) {
+    state.link.resume(resources_.transports.tcp());
+  } else {
+    state.link.resume(std::move(state.replacement));
   }
-  is_on_verbs ? state.lane->resume(*std::exchange(state.replacement, std::nullopt))
-              : state.lane->resume(resources_.transports.tcp());
   state.stage = Stage::kOpen;
   resources_.transports.wake_engine();
-  const size_t rails = state.lane->rails();
+  const size_t rails = state.link.rails();
   log({LogLevel::kInfo, kLogNet}, "rank {} goes on to rank {} over {}", resources_.peer_routes.rank(), key.first,
-      is_on_verbs ? fmt::format("verbs, {} of {} rails", rails, state.max_rails) : "tcp");
-  if (rails >= state.max_rails && std::exchange(state.is_reported, false)) resources_.observer.on_path_up(key.first);
+      is_on_tcp ? "tcp" : fmt::format("{}, {} of {} rails", state.transport.name(), rails, state.max_rails));
+  if (rails >= state.max_rails && state.is_reported_down) {
+    state.is_reported_down = false;
+    resources_.observer.on_path_up(key.first);
+  }
   schedule_retry(key, state);
 }
 
-// While the lane is open, data moves on its present path, so retries are at least a second apart.
+// While the lane is open, data still moves, so retries are at least a second apart.
 void LinkFailover::schedule_retry(LaneKey key, LaneState& state) const {
   using namespace std::chrono_literals;
-  const bool is_wanted = resources_.peer_routes.leads(key.first) && state.lane->rails() < state.max_rails;
-  state.next_retry =
-      is_wanted ? Clock::now() + std::max<Duration>(state.pause, state.stage == Stage::kOpen ? 1s : 0s) : Time::max();
+  const bool is_wanted = leads(key) && state.link.rails() < state.max_rails;
+  const Duration min_pause = state.stage == Stage::kOpen ? 1s : 0s;
+  state.next_retry = is_wanted ? Clock::now() + std::max(state.pause, min_pause) : Time::max();
   state.pause = std::clamp<Duration>(2 * state.pause, 50ms, 2s);
 }
 
-// The follower keeps the connection until kFailoverResume selects it, or a newer one replaces it.
-void LinkFailover::on_verbs_connected(LaneKey key, verbs::Connection connection) {
+// The follower keeps the path until LinkResume selects it, or a newer one replaces it.
+void LinkFailover::on_path_ready(LaneKey key) {
   LaneState& state = lanes_.at(key);
-  const bool leads = resources_.peer_routes.leads(key.first);
-  if (leads && connection.rails().size() <= state.lane->rails()) return schedule_retry(key, state);
-  state.replacement = std::move(connection);
-  if (!leads) return;
+  std::unique_ptr<platform::Path> path = state.transport.take_path(key.first, key.second);
+  if (leads(key) && path->rails() <= state.link.rails()) return schedule_retry(key, state);
+  state.replacement = std::move(path);
+  if (!leads(key)) return;
   suspend(key, state, "");
-  choose_next_path(key, state);
+  choose_how_to_resume(key, state);
 }
 
-void LinkFailover::on_verbs_failed(LaneKey key, const Error& reason) {
+void LinkFailover::on_path_declined(LaneKey key, const Error& reason) {
   LaneState& state = lanes_.at(key);
   if (state.stage == Stage::kAgreed && Clock::now() - state.suspended_at > resources_.timeout) {
-    state.lane->give_up(fmt::format("RDMA has failed, and TCP is ruled out: {}", reason.what()));
+    state.link.give_up(fmt::format("{} has failed, and TCP is ruled out: {}", state.transport.name(), reason.what()));
   }
   schedule_retry(key, state);
 }
 
-void LinkFailover::on_message(LaneKey key, MessageType kind, Reader& message) {
-  const auto found = lanes_.find(key);
-  if (found == lanes_.end()) throw Malformed();
-  LaneState& state = found->second;
-  if (kind == MessageType::kFailoverResume) return resume(key, state, message.get<uint8_t>() != 0);
-  suspend(key, state, "RDMA has failed at the other end");
-  state.lane->resync(message.get<verbs::Failover::ResumePoint>());
-  state.may_fall_back = message.get<uint8_t>() != 0 && may_fall_back();
-  state.stage = Stage::kAgreed;
-  resources_.transports.wake_engine();
-  choose_next_path(key, state);
+void LinkFailover::send_receipts() {
+  if (has_sent_receipts_) return;
+  has_sent_receipts_ = true;
+  for (const auto& [key, state] : lanes_) resources_.bus.send(key.first, LinkReceipt{key.second, state.link.taken()});
 }
 
-void LinkFailover::on_peer_exit(int peer) {
-  std::erase_if(lanes_, [&](const auto& entry) {
-    if (entry.first.first == peer && entry.second.stage == Stage::kSuspended) entry.second.lane->on_peer_exit();
-    return entry.first.first == peer;
-  });
+void LinkFailover::on_receipt(LaneKey key, const LinkReceipt& message) {
+  state_of(key).link.on_receipt(message.taken);
+  resources_.transports.wake_engine();
+}
+
+void LinkFailover::on_peer_closed(int peer) {
+  for (const auto& [key, state] : lanes_) {
+    if (key.first == peer && state.stage == Stage::kSuspended) state.link.on_peer_exit();
+  }
+  std::erase_if(lanes_, [&](const auto& entry) { return entry.first.first == peer; });
 }
 
 void LinkFailover::add_waits(net::Poller& poller) const {
@@ -91,10 +135,10 @@ void LinkFailover::add_waits(net::Poller& poller) const {
 
 void LinkFailover::advance() {
   for (auto& [key, state] : lanes_) {
-    if (const std::optional<std::string> error = state.lane->path_error()) suspend(key, state, *error);
+    if (const std::optional<std::string> error = state.link.path_error()) suspend(key, state, *error);
     if (Clock::now() < state.next_retry) continue;
     state.next_retry = Time::max();
-    if (!resources_.negotiator.is_running(key) && !state.replacement) resources_.negotiator.start(key);
+    if (!state.replacement) resources_.start_round(key);
   }
 }
 

@@ -2,15 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
+#include <cassert>
+
+#include "base/log.h"
 
 namespace hccl::control {
-
-template <MessageType Type>
-struct RawMessage {
-  static constexpr auto kType = Type;
-  std::vector<char> bytes;
-};
 
 LinkNegotiator::LinkNegotiator(ControlBus& bus, const PeerRoutes& peer_routes, const Settings& settings,
                                TransportTable& transports, TcpReconnector& reconnector,
@@ -18,167 +14,244 @@ LinkNegotiator::LinkNegotiator(ControlBus& bus, const PeerRoutes& peer_routes, c
     : peer_routes_(peer_routes),
       may_use_tcp_(settings.transports.tcp),
       transports_(transports),
-      reconnector_(reconnector),
-      send_([&bus, &drain](int peer, std::string_view message) {
-        // Data may follow some of these messages at once, and the peer cannot read it until it has the message. So the
-        // drain must deliver them as it does data.
-        const uint64_t position = bus.connections().send_and_get_offset(peer, message);
-        const auto kind = Reader(message).get<MessageType>();
-        if (kind == MessageType::kVerbsVerified || kind == MessageType::kFailoverResume ||
-            kind == MessageType::kAddedReady) {
-          drain.require_messages(peer, position);
-        }
-      }),
-      added_(peer_routes, transports, send_, *this),
-      verbs_(transports, send_, *this),
-      failover_({peer_routes, transports, verbs_, send_, observer, [this](LaneKey key) { set_up_tcp_rails(key); },
-                 may_use_tcp_, settings.host_timeout}) {
+      bus_(bus, peer_routes.peer_table(), drain),
+      tcp_rail_setup_(bus_, peer_routes, transports.tcp(), reconnector,
+                      std::bind_front(&LinkNegotiator::on_tcp_attached, this)),
+      failover_({bus_, peer_routes, transports, tcp_rail_setup_, observer,
+                 [this](LaneKey key) { start_round(negotiations_.at(key)); }, may_use_tcp_, settings.host_timeout}) {
   bus.add_observer(*this);
-  if (transports.verbs()) transports.verbs()->set_error_doorbell(bus.doorbell());
-  const auto handle = [&]<MessageType kType>() {
-    bus.on<RawMessage<kType>>([this, &bus](int peer, const RawMessage<kType>& message) {
-      if (peer_routes_.peer_table().share_memory(bus.rank(), peer)) throw Malformed();
-      if (!bus.peer_states().is_closed(peer))
-        on_message(peer, kType, Reader({message.bytes.data(), message.bytes.size()}));
-    });
-  };
-  constexpr auto kFirst = static_cast<size_t>(MessageType::kTcpRequest);
-  [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-    (handle.template operator()<static_cast<MessageType>(kFirst + kIndex)>(), ...);
+  bus_.on(this, &LinkNegotiator::on_offer);
+  bus_.on(this, &LinkNegotiator::on_accepted);
+  bus_.on(this, &LinkNegotiator::on_ready);
+  bus_.on(this, &LinkNegotiator::on_declined);
+  for (const auto& transport : transports.network()) {
+    if (platform::FailoverTransport* failover = transport->as_failover()) failover->set_error_doorbell(bus.doorbell());
   }
-  (std::make_index_sequence<static_cast<size_t>(MessageType::kCount) - kFirst>());
+}
+
+void LinkNegotiator::request(int peer, platform::Lane lane) {
+  if (transports_.transport_for(peer, lane)) return;
+  if (connected_.contains(peer)) {
+    start({peer, lane});
+  } else {
+    requested_.emplace(peer, lane);
+  }
 }
 
 void LinkNegotiator::on_connected(int peer) {
   connected_.insert(peer);
   for (size_t lane = 0; lane < platform::kLanes; ++lane) {
-    if (const LaneKey key{peer, static_cast<platform::Lane>(lane)}; requested_.erase(key) > 0) added_.start(key);
+    const LaneKey key{peer, static_cast<platform::Lane>(lane)};
+    if (!requested_.contains(key)) continue;
+    requested_.erase(key);
+    start(key);
   }
 }
 
-void LinkNegotiator::on_peer_closed(int peer) {
-  connected_.erase(peer);
-  added_.on_peer_exit(peer);
-  verbs_.on_peer_exit(peer);
-  failover_.on_peer_exit(peer);
-}
-
-void LinkNegotiator::request(int peer, platform::Lane lane) {
-  if (transports_.transport_for(peer, lane)) return;
-  connected_.contains(peer) ? added_.start({peer, lane}) : static_cast<void>(requested_.emplace(peer, lane));
-}
-
-void LinkNegotiator::on_none_agreed(LaneKey key, std::span<const std::string> refusals) {
-  if (transports_.verbs() && !peer_routes_.peer_table().address_of(key.first).rdma_ports.empty()) {
-    if (!verbs_.has_started(key)) verbs_.start(key);
-    return;
+// The two builds may list them differently, so the leader's order counts.
+std::list<platform::NetworkTransport*> LinkNegotiator::in_common_with(int peer) const {
+  const PeerTable& peer_table = peer_routes_.peer_table();
+  const int leader = peer_routes_.leads(peer) ? peer_routes_.rank() : peer;
+  const int follower = peer_routes_.leads(peer) ? peer : peer_routes_.rank();
+  std::list<platform::NetworkTransport*> common;
+  for (const std::string& name : peer_table.address_of(leader).transports) {
+    if (std::ranges::count(peer_table.address_of(follower).transports, name) == 0) continue;
+    common.push_back(transports_.find_network(name));
+    assert(common.back());
   }
-  if (may_use_tcp_) return begin_tcp(key);
-  throw Error(
-      hcclInvalidUsage, "cannot reach {}, and HCCL_TRANSPORTS rules out tcp: {}",
-      peer_routes_.peer_table().describe(key.first),
-      refusals.empty() ? "the two ranks have no other transport in common" : fmt::to_string(fmt::join(refusals, "; ")));
+  return common;
 }
 
-void LinkNegotiator::on_verbs_connected(LaneKey key, verbs::Connection connection) {
-  if (failover_.is_watching(key)) return failover_.on_verbs_connected(key, std::move(connection));
-  failover_.watch(key, transports_.verbs()->attach(key.first, key.second, std::move(connection)));
-  finish(key, *transports_.verbs(), "verbs");
+LinkNegotiator::Negotiation& LinkNegotiator::start(LaneKey key) {
+  if (const auto found = negotiations_.find(key); found != negotiations_.end()) return found->second;
+  Negotiation& negotiation = negotiations_[key];
+  negotiation = {key, in_common_with(key.first)};
+  try_next_candidate(negotiation);
+  return negotiation;
 }
 
-void LinkNegotiator::on_verbs_failed(LaneKey key, const Error& reason) {
-  if (failover_.is_watching(key)) return failover_.on_verbs_failed(key, reason);
-  const std::string peer = peer_routes_.peer_table().describe(key.first);
+void LinkNegotiator::try_next_candidate(Negotiation& negotiation) {
+  if (negotiation.candidates.empty()) {
+    use_tcp(negotiation);
+  } else {
+    start_round(negotiation);
+  }
+}
+
+void LinkNegotiator::use_tcp(const Negotiation& negotiation) {
+  const auto [peer, lane] = negotiation.key;
+  const std::optional<Fault>& fault = negotiation.fault;
+  const std::vector<std::string>& refusals = negotiation.refusals;
+  const std::string peer_name = peer_routes_.peer_table().describe(peer);
+  if (!may_use_tcp_ && fault) {
+    throw Error(fault->reason.code(), "cannot reach {} over {}, and HCCL_TRANSPORTS rules out tcp: {}", peer_name,
+                fault->transport, fault->reason.what());
+  }
   if (!may_use_tcp_) {
-    throw Error(reason.code(), "cannot reach {} over verbs, and HCCL_TRANSPORTS rules out tcp: {}", peer,
-                reason.what());
+    throw Error(hcclInvalidUsage, "cannot reach {}, and HCCL_TRANSPORTS rules out tcp: {}", peer_name,
+                refusals.empty() ? "the two ranks have no other transport in common"
+                                 : fmt::to_string(fmt::join(refusals, "; ")));
   }
-  warn_once("verbs",
-            fmt::format("rank {} uses TCP to {}, because verbs failed: {}", peer_routes_.rank(), peer, reason.what()));
-  begin_tcp(key);
-}
-
-void LinkNegotiator::begin_tcp(LaneKey key) {
-  peer_routes_.leads(key.first) ? set_up_tcp_rails(key)
-                                : send_(key.first, encode(MessageType::kTcpRequest, key.second));
-}
-
-void LinkNegotiator::set_up_tcp_rails(LaneKey key) {
-  if (transports_.tcp().has(key.first, key.second)) return;
-  const std::vector<net::Route> routes = peer_routes_.rails(key.first);
-  const size_t ours = net::nics_of(peer_routes_.interfaces()).size();
-  const size_t theirs = net::nics_of(peer_routes_.peer_table().address_of(key.first).interfaces).size();
-  if (ours != theirs && !routes.empty()) {
-    warn_once("rails", fmt::format("rank {} has {} network interfaces but {} has {}; using the {} in common. "
-                                   "HCCL_SOCKET_IFNAME chooses them",
-                                   peer_routes_.rank(), ours, peer_routes_.peer_table().describe(key.first), theirs,
-                                   routes.size()));
+  if (fault && !has_warned_) {
+    has_warned_ = true;
+    log(LogLevel::kWarn, "rank {} uses TCP to {}, because {} failed: {}", peer_routes_.rank(), peer_name,
+        fault->transport, fault->reason.what());
   }
-  Writer message;
-  message.put(MessageType::kTcpRails).put(key.second);
-  for (const net::Route& route : routes) {
-    route.to.write(message);
-    route.from.write(message);
-    message.put(route.speed);
+  if (peer_routes_.leads(peer)) {
+    tcp_rail_setup_.start(negotiation.key);
+  } else if (refusals.empty()) {
+    bus_.send(peer, LinkOffer{lane, ""});
   }
-  send_(key.first, message.take());
-  attach_rails(key, routes);
 }
 
-void LinkNegotiator::accept_tcp_rails(LaneKey key, Reader& message) {
-  std::vector<net::Route> routes;
-  while (!message.at_end()) {
-    net::Route& route = routes.emplace_back();
-    route.from = net::Address::read(message).with_port(0);
-    route.to = net::Address::read(message).with_port(peer_routes_.peer_table().address_of(key.first).port);
-    route.speed = message.get<double>();
-    if (!std::isnormal(route.speed) || route.speed < 0 || routes.size() > tcp::kMaxRails) throw Malformed();
-  }
-  if (!transports_.tcp().has(key.first, key.second)) attach_rails(key, routes);
+void LinkNegotiator::on_tcp_attached(LaneKey key, size_t rails) {
+  if (failover_.is_watching(key)) return;  // TCP is only the lane's fallback
+  assign(key, transports_.tcp(), fmt::format("tcp, {} rail{}", rails, rails == 1 ? "" : "s"));
 }
 
-// With no pair of NICs to name, one rail takes any path.
-void LinkNegotiator::attach_rails(LaneKey key, std::span<const net::Route> routes) {
-  int index =
-      TcpReconnector::kControlConnection + 1 + static_cast<int>(static_cast<size_t>(key.second) * tcp::kMaxRails);
-  std::vector<tcp::Rail> rails;
-  for (const net::Route& route : routes) rails.push_back({reconnector_.open(key.first, index++, route), route.speed});
-  if (rails.empty()) rails.push_back({reconnector_.open(key.first, index), topology::kSpeedWhenUnknown});
-  const std::string how = fmt::format("tcp, {} rail{}", rails.size(), rails.size() == 1 ? "" : "s");
-  transports_.tcp().attach(key.first, key.second, std::move(rails));
-  if (!failover_.is_watching(key)) finish(key, transports_.tcp(), how);
-}
-
-void LinkNegotiator::finish(LaneKey key, platform::Transport& transport, std::string_view how) {
+void LinkNegotiator::assign(LaneKey key, platform::Transport& transport, std::string_view how) {
   log({LogLevel::kInfo, kLogInit | kLogP2p | kLogShm | kLogNet}, "rank {} reaches rank {} over {}", peer_routes_.rank(),
       key.first, how);
   transports_.assign(key.first, key.second, transport);
 }
 
-void LinkNegotiator::on_message(int peer, MessageType kind, Reader message) {
-  const LaneKey key{peer, message.get<platform::Lane>()};
-  if (static_cast<size_t>(key.second) >= platform::kLanes) throw Malformed();
-  if (kind == MessageType::kTcpRequest) return set_up_tcp_rails(key);
-  if (kind == MessageType::kTcpRails) return accept_tcp_rails(key, message);
-  if (AddedNegotiator::handles(kind)) return added_.on_message(key, kind, message);
-  kind < MessageType::kFailoverSuspend ? verbs_.on_message(key, kind, message)
-                                       : failover_.on_message(key, kind, message);
+void LinkNegotiator::start_round(Negotiation& negotiation) {
+  if (negotiation.round.stage != Stage::kIdle) return;
+  negotiation.round.stage = Stage::kOffered;
+  run_step(negotiation, [&] {
+    const auto [peer, lane] = negotiation.key;
+    std::string offer = negotiation.candidate().offer(peer, lane);
+    if (offer.size() > platform::NetworkTransport::kMaxOfferBytes) {
+      throw Error(hcclInternalError, "its offer has more than {} bytes", platform::NetworkTransport::kMaxOfferBytes);
+    }
+    bus_.send(peer, LinkOffer{lane, std::move(offer)});
+  });
+}
+
+void LinkNegotiator::run_step(Negotiation& negotiation, const std::function<void()>& step) {
+  try {
+    step();
+  } catch (const Error& reason) {
+    // The offered resources stay until the peer answers. Otherwise the peer's accept() would fail for lack of them, and
+    // report the wrong reason.
+    negotiation.round.stage = Stage::kDeclined;
+    record_refusal(negotiation, peer_routes_.rank(), reason);
+    bus_.send(negotiation.key.first, LinkDeclined{negotiation.key.second, false, reason});
+  }
+}
+
+void LinkNegotiator::poll(Negotiation& negotiation) {
+  const auto [peer, lane] = negotiation.key;
+  Round& round = negotiation.round;
+  if (round.stage == Stage::kAccepting) {
+    if (!negotiation.candidate().has_accepted(peer, lane)) return;
+    round.stage = Stage::kAccepted;
+    bus_.send(peer, LinkAccepted{lane});
+  }
+  assert(round.stage == Stage::kAccepted);
+  if (!round.peer_has_accepted || !negotiation.candidate().is_ready(peer, lane)) return;
+  round.stage = Stage::kReady;
+  bus_.send_ahead_of_data(peer, LinkReady{lane});
+}
+
+void LinkNegotiator::record_refusal(Negotiation& negotiation, int decliner, const Error& reason) {
+  if (!negotiation.round.failure) {
+    negotiation.round.failure = decliner == peer_routes_.rank() ? reason : failure_of_rank(decliner, reason);
+  }
+  if (failover_.is_watching(negotiation.key)) return;  // it tries again for as long as the path is down
+  negotiation.refusals.push_back(
+      fmt::format("rank {} declined {}: {}", decliner, negotiation.candidate().name(), reason.what()));
+  log({LogLevel::kInfo, kLogInit | kLogNet}, "rank {} tries another transport to rank {}, because {}",
+      peer_routes_.rank(), negotiation.key.first, negotiation.refusals.back());
+}
+
+void LinkNegotiator::end_round_if_ready(Negotiation& negotiation) {
+  if (negotiation.round.stage != Stage::kReady || !negotiation.round.peer_is_ready) return;
+  negotiation.round = {};
+  if (failover_.is_watching(negotiation.key)) return failover_.on_path_ready(negotiation.key);
+  platform::NetworkTransport& transport = negotiation.candidate();
+  if (platform::FailoverTransport* failover = transport.as_failover()) failover_.watch(negotiation.key, *failover);
+  assign(negotiation.key, transport, transport.name());
+}
+
+void LinkNegotiator::end_declined_round(Negotiation& negotiation) {
+  const Error reason = negotiation.round.failure.value();
+  negotiation.round = {};
+  platform::NetworkTransport& transport = negotiation.candidate();
+  transport.discard(negotiation.key.first, negotiation.key.second);
+  if (failover_.is_watching(negotiation.key)) return failover_.on_path_declined(negotiation.key, reason);
+  if (transport.is_expected_to_connect()) negotiation.fault = Fault{transport.name(), reason};
+  negotiation.candidates.pop_front();
+  try_next_candidate(negotiation);
+}
+
+LinkNegotiator::Negotiation& LinkNegotiator::join(LaneKey key) {
+  Negotiation& negotiation = start(key);
+  if (failover_.is_watching(key) && !peer_routes_.leads(key.first)) start_round(negotiation);
+  return negotiation;
+}
+
+LinkNegotiator::Negotiation& LinkNegotiator::running(LaneKey key) {
+  const auto found = negotiations_.find(key);
+  if (found == negotiations_.end() || found->second.round.stage == Stage::kIdle) throw Malformed();
+  return found->second;
+}
+
+void LinkNegotiator::on_offer(LaneKey key, const LinkOffer& message) {
+  Negotiation& negotiation = join(key);
+  if (negotiation.candidates.empty()) return;  // the follower has asked for TCP
+  if (negotiation.round.stage == Stage::kDeclined) return;
+  if (negotiation.round.stage != Stage::kOffered) throw Malformed();
+  run_step(negotiation, [&] {
+    negotiation.candidate().accept(key.first, key.second, message.offer);
+    negotiation.round.stage = Stage::kAccepting;
+  });
+}
+
+void LinkNegotiator::on_accepted(LaneKey key, const LinkAccepted& /*message*/) {
+  running(key).round.peer_has_accepted = true;
+}
+
+void LinkNegotiator::on_ready(LaneKey key, const LinkReady& /*message*/) {
+  Negotiation& negotiation = running(key);
+  negotiation.round.peer_is_ready = true;
+  end_round_if_ready(negotiation);
+}
+
+void LinkNegotiator::on_declined(LaneKey key, const LinkDeclined& message) {
+  Negotiation& negotiation = join(key);
+  const bool has_declined = negotiation.round.stage == Stage::kDeclined;
+  if (negotiation.round.stage == Stage::kIdle || (message.is_echo && !has_declined)) throw Malformed();
+  if (!message.is_echo) record_refusal(negotiation, key.first, message.reason);
+  if (!has_declined) bus_.send(key.first, LinkDeclined{key.second, true, message.reason});
+  end_declined_round(negotiation);
+}
+
+void LinkNegotiator::on_peer_closed(int peer) {
+  connected_.erase(peer);
+  for (auto& [key, negotiation] : negotiations_) {
+    if (key.first != peer || negotiation.round.stage == Stage::kIdle) continue;
+    negotiation.round = {};
+    negotiation.candidate().discard(peer, key.second);
+  }
+  failover_.on_peer_closed(peer);
 }
 
 void LinkNegotiator::add_waits(net::Poller& poller) const {
-  added_.add_waits(poller);
-  verbs_.add_waits(poller);
+  constexpr Duration kPollPeriod = std::chrono::milliseconds(1);
+  const auto is_polled = [](const auto& entry) { return entry.second.round.is_polled(); };
+  if (std::ranges::any_of(negotiations_, is_polled)) poller.wake_by(Clock::now() + kPollPeriod);
   failover_.add_waits(poller);
 }
 
 void LinkNegotiator::advance() {
-  added_.advance();
   failover_.advance();
-  verbs_.advance();
-}
-
-void LinkNegotiator::warn_once(const std::string& topic, const std::string& text) {
-  if (warned_.insert(topic).second) log(LogLevel::kWarn, "{}", text);
+  for (auto& entry : negotiations_) {
+    Negotiation& negotiation = entry.second;
+    if (!negotiation.round.is_polled()) continue;
+    run_step(negotiation, [&] { poll(negotiation); });
+    end_round_if_ready(negotiation);
+  }
 }
 
 }  // namespace hccl::control

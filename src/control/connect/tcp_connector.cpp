@@ -114,6 +114,7 @@ void TcpConnector::advance_drain() {
   if (!drain_request_ || is_drained_) return;
   const Drain::Timeouts timeouts = *drain_request_;
   lock.unlock();
+  negotiator_.on_leaving();
   if (!drain_.advance(timeouts)) return;
   reconnector_.prepare_to_leave();
   lock.lock();

@@ -125,7 +125,7 @@ void TcpReconnector::on_resume_request(net::FramedSocket connection, Reader resu
     if (!observer_.open_control_connection(peer)) peer_states_.give_up(peer, PeerExit::kUnreachable);
   }
 
-  // A rail's resume request can overtake the kTcpRails that announces the rail. It then gets kRetry.
+  // A rail's resume request can overtake the TcpRails that announces the rail. It then gets kRetry.
   const auto found = entries_.find(key);
   const bool is_known = found != entries_.end();
   const ResumeReply answer = peer_states_.is_given_up(peer) || (is_known && !found->second.connection->can_send())

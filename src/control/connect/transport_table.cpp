@@ -15,7 +15,7 @@ shm::PoolUse pool_use_of(int rank, const PeerTable& peer_table, const algo::JobI
 }  // namespace
 
 TransportTable::TransportTable(int rank, const PeerTable& peer_table, const algo::JobInfo& job_info,
-                               const Settings& settings, std::shared_ptr<verbs::Ports> rdma_ports,
+                               const Settings& settings, const platform::TransportOpener& open_transport,
                                platform::Doorbell& doorbell, size_t channels, shm::HeapAccess heap_access)
     : limits_(topology::link_buffer_sizes(*job_info.graph, settings)),
       doorbell_(doorbell),
@@ -27,11 +27,15 @@ TransportTable::TransportTable(int rank, const PeerTable& peer_table, const algo
       tcp_(network_slot_bytes(job_info), doorbell, settings.dscp),
       assigned_(static_cast<size_t>(peer_table.size()) * platform::kLanes) {
   tcp_.keep_queues_short(qos_class_.should_yield());
-  if (rdma_ports) verbs_.emplace(std::move(rdma_ports), network_slot_bytes(job_info), doorbell);
-  for (const std::string& name : peer_table.address_of(rank).added_transports) {
-    added_[name] = platform::open_added_transport(
-        {name, rank, network_slot_bytes(job_info), topology::kLinkSlots, settings, doorbell});
+  for (const std::string& name : peer_table.address_of(rank).transports) {
+    network_.push_back(
+        open_transport({name, rank, network_slot_bytes(job_info), topology::kLinkSlots, settings, doorbell}));
   }
+}
+
+platform::NetworkTransport* TransportTable::find_network(std::string_view name) const {
+  const auto found = std::ranges::find(network_, name, &platform::NetworkTransport::name);
+  return found == network_.end() ? nullptr : found->get();
 }
 
 void TransportTable::assign(int peer, platform::Lane lane, platform::Transport& transport) {

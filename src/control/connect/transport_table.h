@@ -6,16 +6,12 @@
 #include "control/bootstrap/peer_table.h"
 #include "engine/qos/qos_class.h"
 #include "pcie/layout.h"
-#include "platform/link/added_transport.h"
 #include "platform/link/fan_out.h"
+#include "platform/link/network_transport.h"
 #include "shm/shm_transport.h"
 #include "tcp/tcp_transport.h"
-#include "verbs/verbs_transport.h"
 
 namespace hccl::control {
-
-using SendFn = std::function<void(int peer, std::string_view message)>;
-using LaneKey = std::pair<int, platform::Lane>;
 
 inline pcie::InboxLayout inbox_layout(const algo::JobInfo& job_info) {
   return {static_cast<uint32_t>(job_info.device_channels), job_info.max_message_bytes};
@@ -25,16 +21,17 @@ inline pcie::InboxLayout inbox_layout(const algo::JobInfo& job_info) {
 class TransportTable {
  public:
   TransportTable(int rank, const PeerTable& peer_table, const algo::JobInfo& job_info, const Settings& settings,
-                 std::shared_ptr<verbs::Ports> rdma_ports, platform::Doorbell& doorbell, size_t channels,
+                 const platform::TransportOpener& open_transport, platform::Doorbell& doorbell, size_t channels,
                  shm::HeapAccess heap_access);
 
   engine::QosClass& qos_class() { return qos_class_; }
   shm::ShmTransport& shm() { return shm_; }
   tcp::TcpTransport& tcp() { return tcp_; }
-  // Null without a usable device.
-  verbs::VerbsTransport* verbs() { return verbs_ ? &*verbs_ : nullptr; }
-  // `name` is one of the added transports in this rank's PeerAddress.
-  platform::AddedTransport& added(const std::string& name) { return *added_.at(name); }
+  // The transports in this rank's PeerAddress.
+  std::span<const std::unique_ptr<platform::NetworkTransport>> network() const { return network_; }
+  // Null if there is none of that name.
+  platform::NetworkTransport* find_network(std::string_view name) const;
+  platform::NetworkTransport* verbs() const { return find_network("verbs"); }
 
   // From any thread. Null until the lane has been assigned.
   platform::Transport* transport_for(int peer, platform::Lane lane) const { return assigned_[index_of(peer, lane)]; }
@@ -44,16 +41,17 @@ class TransportTable {
     tcp_.update_rail_weights(now);
     qos_class_.expire_critical_work(now);
     tcp_.keep_queues_short(qos_class_.should_yield());
-    if (verbs_) verbs_->tick(now);
+    for (const auto& transport : network_) transport->tick(now);
   }
   void wake_engine() const { doorbell_.ring(); }
 
   // Call this on the thread that uses the links. It says whether the peers can see all that this rank has sent, as they
   // can at once in shared memory. Only then can its waiting be part of a deadlock.
   bool are_quiescent() {
-    bool all_are = !verbs_ || verbs_->is_quiescent();  // each is asked every time
-    for (const auto& [name, transport] : added_) all_are &= transport->is_quiescent();
-    return tcp_.is_quiescent() && all_are;
+    bool all_are = true;  // each is asked every time
+    for (const auto& transport : network_) all_are &= transport->is_quiescent();
+    all_are &= tcp_.is_quiescent();
+    return all_are;
   }
 
   platform::Outlet& outlet(std::span<const int> peers, platform::Lane lane);
@@ -72,8 +70,7 @@ class TransportTable {
   engine::QosClass qos_class_;
   shm::ShmTransport shm_;
   tcp::TcpTransport tcp_;
-  std::optional<verbs::VerbsTransport> verbs_;
-  std::map<std::string, std::unique_ptr<platform::AddedTransport>> added_;
+  std::vector<std::unique_ptr<platform::NetworkTransport>> network_;  // their lanes may fall back to tcp_
   std::vector<std::atomic<platform::Transport*>> assigned_;
   std::map<std::pair<std::vector<int>, platform::Lane>, platform::FanOutOutlet> fan_outs_;
 };

@@ -12,14 +12,10 @@ bool LinkActivity::poll() {
   return are_quiescent;
 }
 
-bool LinkActivity::uses_added_transport() const {
+bool LinkActivity::is_in_use(const platform::Transport& transport) const {
   for (int peer = 0; peer < ranks_; ++peer) {
     for (size_t lane = 0; lane < platform::kLanes; ++lane) {
-      const platform::Transport* const transport = transports_.transport_for(peer, static_cast<platform::Lane>(lane));
-      if (transport && transport != &transports_.shm() && transport != &transports_.tcp() &&
-          transport != transports_.verbs()) {
-        return true;
-      }
+      if (transports_.transport_for(peer, static_cast<platform::Lane>(lane)) == &transport) return true;
     }
   }
   return false;
@@ -27,13 +23,19 @@ bool LinkActivity::uses_added_transport() const {
 
 std::optional<uint64_t> LinkActivity::idle_epoch() {
   const std::lock_guard lock(mutex_);
-  // An added transport need not be thread-safe, so only a stalled call can vouch for it.
+  // A transport without failover need not be thread-safe, so only a stalled call can vouch for it.
   const bool was_polled = polled_quiescent_at_ && Clock::now() - *polled_quiescent_at_ < engine::kStallExpiry;
-  if (!was_polled && uses_added_transport()) return std::nullopt;
+  const auto needs_polling = [&](const auto& transport) { return !transport->as_failover() && is_in_use(*transport); };
+  if (!was_polled && std::ranges::any_of(transports_.network(), needs_polling)) return std::nullopt;
   // The first answer may be about bytes that arrived long ago.
-  for (int attempt = 0; attempt < 2; ++attempt, ++epoch_) {
-    const bool is_verbs_quiescent = !transports_.verbs() || transports_.verbs()->is_quiescent();
-    if (transports_.tcp().is_quiescent() && is_verbs_quiescent) return epoch_;
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    bool all_are = true;
+    for (const auto& transport : transports_.network()) {
+      if (transport->as_failover()) all_are &= transport->is_quiescent();
+    }
+    all_are &= transports_.tcp().is_quiescent();
+    if (all_are) return epoch_;
+    ++epoch_;
   }
   return std::nullopt;
 }

@@ -19,7 +19,7 @@ class LinkActivity {
   std::optional<uint64_t> idle_epoch();
 
  private:
-  bool uses_added_transport() const;
+  bool is_in_use(const platform::Transport& transport) const;
 
   TransportTable& transports_;
   int ranks_;

@@ -6,13 +6,13 @@
 //
 //              sender                                             receiver
 //   eager      reserve(), fill the link's buffer, commit()        peek(), read the message, release()
-//   zero-copy  offer() its own buffer, commit(), then settle()    the same
+//   zero-copy  try_zero_copy(), commit(), then flush()            the same
 //
 // Flow control. A link buffers a bounded number of unreleased messages. When it is full, reserve() gives null and
-// offer() gives kFull. This backpressure is no error: the caller does other work, and tries again.
+// try_zero_copy() gives kFull. This backpressure is no error: the caller does other work, and tries again.
 //
-// Zero-copy. offer() is only a proposal, and after kRefused the caller falls back to reserve(). An accepted buffer must
-// stay unchanged until settle() is done. Where the receiver reads that buffer itself, this is a rendezvous protocol,
+// Zero-copy. If try_zero_copy() gives kRefused, the caller falls back to reserve(). An accepted buffer must
+// stay unchanged until flush() is done. Where the receiver reads that buffer itself, this is a rendezvous protocol,
 // and the sender's call cannot end before the receiver has read it. At the other end, peek() may deliver a message
 // straight to its destination. transport.h describes how a failed call cancels both.
 //
@@ -34,6 +34,7 @@ namespace hccl::platform {
 enum class Lane : uint8_t { kCollective, kPointToPoint, kFirstSide, kSecondSide, kThirdSide, kVote };
 constexpr std::array kCollectiveLanes{Lane::kCollective, Lane::kFirstSide, Lane::kSecondSide, Lane::kThirdSide};
 constexpr size_t kLanes = kCollectiveLanes.size() + 2;
+using LaneKey = std::pair<int, Lane>;  // a peer's rank, and a lane to it
 
 // In shared memory, each collective lane has a further lane for every channel but its first. They follow those above.
 constexpr size_t lanes_for(size_t channels) { return kLanes + (channels - 1) * kCollectiveLanes.size(); }
@@ -49,7 +50,8 @@ constexpr Lane lane_of_first_channel(Lane lane) {
 
 // A zero-copy send holds up its sender until the buffer is read. No link gains from that for fewer bytes than these.
 constexpr size_t kMinZeroCopyBytes = 2 << 10;
-// From this size on, a transport always sends from and receives into memory from Transport::adopt() without a copy.
+// From this size on, a transport always sends from and receives into memory from Transport::register_device_memory()
+// without a copy.
 constexpr size_t kMinGuaranteedZeroCopyBytes = 32 << 10;
 
 enum class Progress : uint8_t { kBlocked, kMoved, kDone };
@@ -79,8 +81,8 @@ class Inlet {
   virtual ~Inlet() = default;
 
   // The next message, the same one until release(); null if it has not arrived. If it has the expected size, the link
-  // may deliver it straight to `landing`, which may be null, and which it may write from the first peek on. A message
-  // that is shorter than expected ends the link: only its label and size can be trusted.
+  // may deliver it straight to `destination`, which may be null, and which it may write from the first peek on. A
+  // message that is shorter than expected ends the link: only its label and size can be trusted.
   virtual const Message* peek(size_t expected_bytes, std::byte* destination) noexcept = 0;
 
   // Frees the message's buffer for the sender. False if the sender has cancelled this zero-copy message, so that what
@@ -98,19 +100,19 @@ class Inlet {
 class Outlet {
  public:
   enum class ZeroCopy : uint8_t { kRefused, kFull, kAccepted };
-  // A hint for offer(). Receivers reduce an operand, and store a result unchanged. A fresh result is one that the
-  // sender has just reduced.
+  // A hint for try_zero_copy(). Receivers reduce an operand, and store a result unchanged. A fresh result is one that
+  // the sender has just reduced.
   enum class PayloadHint : uint8_t { kOperand, kResult, kFreshResult };
 
   virtual ~Outlet() = default;
 
   // The buffer for the next eager message; null while the link is full. It stays readable until the next reserve().
-  // Until commit(), each reserve() or offer() replaces the one before.
+  // Until commit(), each reserve() or try_zero_copy() replaces the one before.
   virtual std::byte* reserve(size_t bytes) noexcept = 0;
 
   // Tries a zero-copy send of the caller's own memory as the next message. The memory is read after commit(), and must
-  // stay as it is until settle() is done.
-  virtual ZeroCopy try_zero_copy(std::span<const std::byte> /*memory*/, PayloadHint /*cargo*/) noexcept {
+  // stay as it is until flush() is done.
+  virtual ZeroCopy try_zero_copy(std::span<const std::byte> /*memory*/, PayloadHint /*hint*/) noexcept {
     return ZeroCopy::kRefused;
   }
   // The same for a part of `region`. If it is accepted, the peer may keep the region mapped until Inlet::unmap().
@@ -119,13 +121,13 @@ class Outlet {
     return ZeroCopy::kRefused;
   }
 
-  // Sends what was last reserved or accepted. The message survives this process's exit once settle() is done.
+  // Sends what was last reserved or accepted. The message survives this process's exit once flush() is done.
   virtual void commit(Label label) noexcept = 0;
 
   // Flushes the link: done once every zero-copy send has completed and no message is queued. Until then, call it or
-  // push() whenever blocked.
+  // progress() whenever blocked.
   virtual Progress flush() noexcept { return Progress::kDone; }
-  // Progresses the link like settle(), for a caller that does not need its buffers back yet. True if anything moved.
+  // Progresses the link like flush(), for a caller that does not need its buffers back yet. True if anything moved.
   virtual bool progress() noexcept { return flush() == Progress::kMoved; }
 
   // The caller will never use this outlet again, and nobody needs the messages that it still holds.
@@ -134,7 +136,7 @@ class Outlet {
   // How many of the latest messages may still need the memory that they were sent from.
   virtual size_t unflushed() const noexcept { return 0; }
 
-  // The peer that blocked the last reserve(), offer() or settle() that could not proceed.
+  // The peer that blocked the last reserve(), try_zero_copy() or flush() that could not proceed.
   virtual int awaited_peer() const noexcept = 0;
 };
 
@@ -145,14 +147,15 @@ bool progress_each(const Range& all) noexcept {
   return has_moved;
 }
 
-// Calls settle() on each, and passes the first that is not done to the callback.
+// Calls flush() on each, and passes the first that is not done to the callback.
 template <class Range, class OnPending>
 Progress flush_each(const Range& all, OnPending on_pending) noexcept {
   bool is_done = true;
   bool has_moved = false;
   for (const auto& one : all) {
     const Progress progress = one->flush();
-    if (progress != Progress::kDone && std::exchange(is_done, false)) on_pending(one);
+    if (progress != Progress::kDone && is_done) on_pending(one);
+    is_done &= progress == Progress::kDone;
     has_moved |= progress == Progress::kMoved;
   }
   return is_done ? Progress::kDone : has_moved ? Progress::kMoved : Progress::kBlocked;

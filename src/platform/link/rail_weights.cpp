@@ -1,7 +1,6 @@
 #include "platform/link/rail_weights.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace hccl::platform {
 namespace {
@@ -30,15 +29,17 @@ void RailWeights::update(std::span<const Sample> samples, Time now) {
     lags[rail] = static_cast<double>(samples[rail].waiting) / weight(rail);
   }
   const auto [least_lag, most_lag] = std::ranges::minmax(std::span(lags).first(samples.size()));
-  const double nanoseconds = 1e9 * to_seconds(now - std::exchange(updated_at_, now));
+  const double nanoseconds = 1e9 * to_seconds(now - updated_at_);
+  updated_at_ = now;
 
   for (size_t rail = 0; rail < samples.size(); ++rail) {
     RailState& state = rails_[rail];
     const uint64_t delivered = std::max(samples[rail].delivered, state.delivered);
-    const double speed = static_cast<double>(delivered - std::exchange(state.delivered, delivered)) / nanoseconds;
+    const double speed = static_cast<double>(delivered - state.delivered) / nanoseconds;
+    state.delivered = delivered;
     const bool is_lagging = lags[rail] > kMinLagRatio * least_lag;
-    const bool is_slow =
-        std::exchange(state.was_lagging, is_lagging) && is_lagging && speed < kSlowSpeedRatio * weight(rail);
+    const bool is_slow = state.was_lagging && is_lagging && speed < kSlowSpeedRatio * weight(rail);
+    state.was_lagging = is_lagging;
     const bool is_first = lags[rail] == least_lag;
     state.slow_score =
         std::clamp(state.slow_score + (is_slow ? 1 : 0) - (is_first && most_lag > 0 ? 2 : 0), 0, kSlowScoreThreshold);

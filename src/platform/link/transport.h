@@ -30,9 +30,9 @@ class Transport {
   struct Capabilities {
     // One outlet can serve several peers.
     bool fans_out = false;
-    // Committed messages may stay in this process until Outlet::settle() is done, and move only while it is called.
+    // Committed messages may stay in this process until Outlet::flush() is done, and move only while it is called.
     bool queues_messages = false;
-    // Zero-copy works only with the buffers that have been passed to expose().
+    // Zero-copy works only with the buffers that have been passed to register_buffers().
     bool registers_buffers = false;
   };
 
@@ -74,7 +74,8 @@ class Transport {
   virtual void register_buffers(const Buffers& /*buffers*/) noexcept {}
   virtual void deregister_buffers(const Buffers& /*buffers*/) noexcept {}
 
-  // Registers device memory at once, until conceal() gets it as an output. False if the hardware cannot reach it.
+  // Registers device memory at once, until deregister_buffers() gets it as an output. False if the hardware cannot
+  // reach it.
   virtual bool register_device_memory(std::span<std::byte> /*memory*/) { return false; }
 
   // For a peer that has left: whether a message or an acknowledgement from it may still be in flight.

@@ -4,6 +4,10 @@
 #include "uds/uds_transport.h"
 
 namespace hccl::picky {
+
+using platform::Lane;
+using platform::NetworkTransport;
+
 namespace {
 
 bool is_told(std::string_view step) {
@@ -19,15 +23,15 @@ class PickyTransport final : public uds::UdsTransport {
  public:
   using UdsTransport::UdsTransport;
 
-  std::string offer(int peer, platform::Lane lane) override {
+  std::string offer(int peer, Lane lane) override {
     pass("offer");
     return is_told("length") ? std::string(kMaxOfferBytes + 1, 'x') : UdsTransport::offer(peer, lane);
   }
-  void accept(int peer, platform::Lane lane, std::string_view peers_offer) override {
+  void accept(int peer, Lane lane, std::string_view peers_offer) override {
     pass("accept");
     UdsTransport::accept(peer, lane, is_told("address") ? std::string(peers_offer) + "-elsewhere" : peers_offer);
   }
-  bool is_ready(int peer, platform::Lane lane) override {
+  bool is_ready(int peer, Lane lane) override {
     if (!UdsTransport::is_ready(peer, lane)) return false;
     pass("ready");
     return true;
@@ -36,7 +40,7 @@ class PickyTransport final : public uds::UdsTransport {
 
 }  // namespace
 
-std::unique_ptr<platform::AddedTransport> open_transport(const platform::AddedTransport::Setup& setup) {
+std::unique_ptr<NetworkTransport> open_transport(const NetworkTransport::Setup& setup) {
   return std::make_unique<PickyTransport>(setup);
 }
 

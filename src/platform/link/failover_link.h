@@ -1,0 +1,138 @@
+#pragma once
+
+// Failover: both directions of a lane, which survive the failure of their connection. The link counts its messages, and
+// sends them over a series of legs. A leg runs over a Path of the lane's own transport, or over the fallback transport
+// (TCP). control::LinkFailover decides when to change, and carries the out-of-band messages:
+//
+//   the end that sees path_error()                      the other end
+//   suspend()       -- LinkSuspend(ResumePoint) -->     suspend(), resync()
+//   resync()        <-- LinkSuspend(ResumePoint) --
+//   resume()        <-- LinkResume, from the leader --> resume()
+//
+// The leader starts the same sequence to fail back, once it has a path with more rails.
+//
+// In each direction, both ends compute the same switch point: the larger of the sender's `delivered` and the receiver's
+// `taken`. The receiver takes the messages before that point from the old leg, which stays in legs_ until it is
+// drained. The sender replays the others on the new leg. It keeps no copies for that: a payload is still in the old
+// path's buffer, or in the caller's. Between suspend() and resume(), senders see backpressure.
+//
+// One thread at a time uses the link, while the control thread changes its legs. mutex_ guards all mutable state, and
+// the paths. The lock order is FailoverTransport's mutex, this one, then the fallback transport's.
+
+#include <deque>
+#include <future>
+#include <memory>
+#include <mutex>
+
+#include "platform/link/path.h"
+#include "platform/link/transport.h"
+
+namespace hccl::platform {
+
+class FailoverLink final : public Inlet, public Outlet {
+ public:
+  struct ResumePoint {
+    uint64_t delivered;  // of this end's messages, which the peer can still take from the old leg
+    uint64_t taken;      // of the peer's
+  };
+
+  FailoverLink(int peer, Lane lane, std::unique_ptr<Path> path);
+
+  const Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
+  bool release() noexcept override;
+  void abandon() noexcept override;  // both directions
+
+  std::byte* reserve(size_t bytes) noexcept override;
+  ZeroCopy try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept override;
+  void commit(Label label) noexcept override;
+  Progress flush() noexcept override;
+  bool progress() noexcept override;
+  size_t unflushed() const noexcept override;
+  int awaited_peer() const noexcept override { return peer_; }
+
+  // The link's part in the transport's functions.
+  void cancel_zero_copy() noexcept;
+  bool may_still_deliver() noexcept;
+  bool is_quiescent() noexcept;
+  void arm() noexcept;
+  void add_events(std::pmr::vector<pollfd>& events);
+  // Why the link has failed for good, if it has. A failed path can be replaced, and shows only in path_error().
+  std::optional<std::string> find_link_error(Time now);
+
+  // The rest is for the control thread.
+
+  void tick(Time now);
+  std::optional<std::string> path_error() const;
+  // 0 on the fallback transport, and while the link is suspended.
+  size_t rails() const;
+
+  // Both ends call suspend(), resync() and one resume(), in this order.
+  ResumePoint suspend();
+  void resync(ResumePoint theirs);
+  void resume(std::unique_ptr<Path> path);
+  void resume(Transport& fallback);
+  void give_up(std::string reason);
+
+  // A rank that leaves gives each peer a receipt, which stands in for a lost last acknowledgement.
+  uint64_t taken() const;
+  void on_receipt(uint64_t taken_by_peer);
+  // For a peer that exits while the link is suspended. No ResumePoint will come, and all that the peer sent is on the
+  // old leg.
+  void on_peer_exit();
+
+ private:
+  static constexpr uint64_t kEndless = UINT64_MAX;
+
+  struct Leg {
+    std::unique_ptr<Path> path;  // null for the fallback transport
+    Inlet* inlet;
+    Outlet* outlet;
+    uint64_t begin;  // of the incoming messages that it carries
+    uint64_t end = kEndless;
+  };
+
+  struct Outgoing {
+    std::span<const std::byte> payload;
+    std::optional<PayloadHint> zero_copy;
+    Label label{};
+  };
+
+  void open_leg(std::unique_ptr<Path> path, Inlet& inlet, Outlet& outlet);
+  Path* open_path() const { return is_open_ ? legs_.back().path.get() : nullptr; }
+  const Leg* leg_to_read() const;
+  void drop_drained_leg();
+  Outgoing& outgoing(uint64_t number) { return outgoing_[number % outgoing_.size()]; }
+  uint64_t delivered() const;
+  bool post(Outgoing& message) noexcept;
+  bool replay() noexcept;
+  Outlet* begin_send() noexcept;
+  bool apply_receipt() noexcept;
+  void check_count(uint64_t taken_by_peer) const;
+
+  int peer_;
+  Lane lane_;
+
+  mutable std::mutex mutex_;
+  std::deque<Leg> legs_;
+  bool is_open_ = false;  // the last of them
+  Transport* fallback_ = nullptr;
+  Outlet* fallback_outlet_ = nullptr;
+  std::optional<std::string> path_error_;
+  std::optional<std::string> link_error_;
+
+  uint64_t taken_ = 0;
+  Inlet* peeked_ = nullptr;  // the inlet whose message awaits release()
+
+  std::array<Outgoing, Path::kMaxUndelivered + 1> outgoing_;  // the extra one is the message before its commit()
+  Outlet* pending_outlet_ = nullptr;                          // null once its leg has been suspended
+  const Path* pending_owner_ = nullptr;
+  uint64_t committed_ = 0;
+  uint64_t posted_ = 0;
+  uint64_t receipt_ = 0;    // the peer's count, once it leaves
+  uint64_t confirmed_ = 0;  // the same, once apply_receipt() has used it
+  bool is_zero_copy_cancelled_ = false;
+
+  std::future<void> disposal_;
+};
+
+}  // namespace hccl::platform

@@ -1,0 +1,108 @@
+// Failover for an added transport, whose sockets break while calls are running.
+#include <csignal>
+#include <thread>
+
+#include "links.h"
+#include "support/notices.h"
+#include "support/processes.h"
+#include "support/trial.h"
+
+namespace test {
+namespace {
+
+class AddedFailover : public testing::Test {
+ protected:
+  static constexpr int kRunning = 0;
+
+  Rank join(Processes& job, int rank) const {
+    setenv("HCCL_HOSTID", std::to_string(rank).c_str(), 1);
+    setenv("HCCL_DEBUG_FILE", log_file(rank).c_str(), 1);
+    return job.join();
+  }
+
+  // How often a rank has moved a lane there.
+  size_t resumptions(int rank, const std::string& over) const {
+    return occurrences(read_file(log_file(rank)), "goes on to rank " + std::to_string(1 - rank) + " over " + over);
+  }
+
+  // Two ranks check every value of their calls. Meanwhile `breaker` breaks its sockets, each time that they are back.
+  void run_calls_through_breaks(int breaker, size_t breaks) const {
+    Processes(2, [&](Processes& job, int rank) {
+      const Rank self = join(job, rank);
+      const Notices notices(self.comm);
+      ASSERT_OK(checked_sum(self));
+      const auto restorations = [&] { return notices.ranks_of(hcclNoticeLinkRestored).count(1 - rank); };
+      const std::jthread saboteur([&] {
+        for (size_t done = 0; rank == breaker && done < breaks; ++done) {
+          std::this_thread::sleep_for(50ms);
+          shut_down_own_links();
+          ASSERT_TRUE(eventually([&] { return restorations() > done; }));
+        }
+      });
+      std::mt19937_64 random(5);
+      for (int is_done = 0; is_done == 0 && !HasFailure();) {
+        is_done = restorations() == breaks ? 1 : 0;
+        EXPECT_OK(checked_sum(self, 1000000));
+        expect_right(Shape::random(random, 20000), self);
+        EXPECT_OK(hcclAllReduce(&is_done, &is_done, 1, hcclInt32, hcclMin, self.comm, nullptr));
+      }
+      EXPECT_EQ(notices.ranks_of(hcclNoticeLinkDown).count(1 - rank), breaks);
+      job.meet();
+      EXPECT_OK(hcclCommDestroy(self.comm));
+    }).finish();
+  }
+
+ private:
+  std::filesystem::path log_file(int rank) const { return logs_.path() / std::to_string(rank); }
+
+  ScratchFolder logs_;
+  ScopedVariable transports_{"HCCL_TRANSPORTS", "uds_failover,tcp"};
+  ScopedVariable log_level_{"HCCL_DEBUG", "INFO"};
+};
+
+TEST_F(AddedFailover, FallsBackToTcpAndFailsBack) {
+  run_calls_through_breaks(1, 2);
+  for (const int rank : {0, 1}) {
+    EXPECT_EQ(resumptions(rank, "tcp"), 2U);
+    EXPECT_EQ(resumptions(rank, "uds_failover"), 2U);
+  }
+}
+
+TEST_F(AddedFailover, ReconnectsIfTcpIsRuledOut) {
+  const ScopedVariable transports("HCCL_TRANSPORTS", "uds_failover");
+  run_calls_through_breaks(0, 5);
+  for (const int rank : {0, 1}) {
+    EXPECT_EQ(resumptions(rank, "tcp"), 0U);
+    EXPECT_EQ(resumptions(rank, "uds_failover"), 5U);
+  }
+}
+
+TEST_F(AddedFailover, ASurvivorNamesAKilledPeer) {
+  Processes job(2, [&](Processes& own, int rank) {
+    const Rank self = join(own, rank);
+    hcclResult_t result = checked_sum(self, 300000);
+    own.meet();
+    own.announce(kRunning);
+    while (result == hcclSuccess) result = checked_sum(self, 300000);
+    EXPECT_TRUE(fails_with(result, hcclRemoteError, {"rank 1 (pid", "AllReduce"}));
+    Processes::exit_now();
+  });
+  job.await(kRunning);
+  job.signal(1, SIGKILL);
+  job.finish();
+}
+
+TEST_F(AddedFailover, ASendSucceedsIfItsReceiverLeavesWithoutAcknowledgingIt) {
+  Processes(2, [&](Processes& job, int rank) {
+    if (rank == 0) setenv("TEST_LOSE_ACKS", "1", 1);
+    const Rank self = join(job, rank);
+    int value = rank == 0 ? 42 : 0;
+    EXPECT_OK(rank == 0 ? hcclSend(&value, 1, hcclInt32, 1, self.comm, nullptr)
+                        : hcclRecv(&value, 1, hcclInt32, 0, self.comm, nullptr));
+    EXPECT_EQ(value, 42);
+    EXPECT_OK(hcclCommDestroy(self.comm));
+  }).finish();
+}
+
+}  // namespace
+}  // namespace test
