@@ -77,7 +77,7 @@ bool probe_devices(OobViaSocket& oob, const Wireup& wireup, bool may_try) {
 platform::Transport& await_links(comm::Session& session, int peer, const Deadline& deadline) {
   platform::Doorbell* const doorbell = &session.comm_state().resources().doorbell;
   for (;; platform::Doorbell::sleep({&doorbell, 1}, deadline.check_and_next_poll() - Clock::now())) {
-    if (platform::Transport* transport = session.bus().reach(peer, rma::kLane)) return *transport;
+    if (platform::Transport* transport = session.control_thread().reach(peer, rma::kLane)) return *transport;
     if (const Error* failure = session.watchdog().failure()) throw Error(*failure);
     if (session.watchdog().has_left(peer) || Clock::now() >= deadline.expiry) {
       throw Error(hcclRemoteError, "the other end disconnected or timed out during connection set-up; see its output");
