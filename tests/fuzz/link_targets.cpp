@@ -34,7 +34,7 @@ class ScriptedTransport final : public platform::Transport,
   platform::Transport* reach(int /*peer*/, platform::Lane /*lane*/) override { return this; }
 
  private:
-  const platform::Message* peek(size_t /*expected_bytes*/, std::byte* /*landing*/) noexcept override {
+  const platform::Message* peek(size_t /*expected_bytes*/, std::byte* /*destination*/) noexcept override {
     if (script_.empty()) return nullptr;
     const auto& [label, bytes] = script_.front();
     head_ = {bytes.data(), bytes.size(), label};

@@ -25,7 +25,8 @@ class AddedFailover : public testing::Test {
     return occurrences(read_file(log_file(rank)), "goes on to rank " + std::to_string(1 - rank) + " over " + over);
   }
 
-  // Two ranks check every value of their calls. Meanwhile `breaker` breaks its sockets, each time that they are back.
+  // Two ranks check every value of their calls, on one lane. Meanwhile `breaker` breaks its sockets, each time that
+  // they are back.
   void run_calls_through_breaks(int breaker, size_t breaks) const {
     Processes(2, [&](Processes& job, int rank) {
       const Rank self = join(job, rank);
@@ -43,7 +44,8 @@ class AddedFailover : public testing::Test {
       for (int is_done = 0; is_done == 0 && !HasFailure();) {
         is_done = restorations() == breaks ? 1 : 0;
         EXPECT_OK(checked_sum(self, 1000000));
-        expect_right(Shape::random(random, 20000), self);
+        for (const Kind kind : kReducingKinds)
+          expect_right({kind, random() % 20000, hcclInt64, hcclSum, random()}, self);
         EXPECT_OK(hcclAllReduce(&is_done, &is_done, 1, hcclInt32, hcclMin, self.comm, nullptr));
       }
       EXPECT_EQ(notices.ranks_of(hcclNoticeLinkDown).count(1 - rank), breaks);

@@ -12,7 +12,7 @@
 //   eager protocol       The sender copies the payload into the cells (kEagerInline) or into its pool (kEagerPooled),
 //                        and does not wait for the receiver.
 //   rendezvous protocol  Zero-copy: the cell only locates the sender's buffer. The receiver maps it (kMappedHeap,
-//                        kMappedRegion) or reads it by cross-memory attach (kCma). The sender's settle() waits for
+//                        kMappedRegion) or reads it by cross-memory attach (kCma). The sender's flush() waits for
 //                        that.
 //
 //   sender                                      receiver

@@ -43,7 +43,7 @@ class ShmOutlet final : public platform::Outlet {
   SendPolicy policy_;
   int awaited_;
 
-  // The message between reserve() or offer(), and commit().
+  // The message between reserve() or try_zero_copy(), and commit().
   Kind kind_ = Kind::kEagerInline;
   size_t bytes_ = 0;
   size_t cells_ = 0;
