@@ -11,10 +11,10 @@
 // Flow control. A link buffers a bounded number of unreleased messages. When it is full, reserve() gives null and
 // try_zero_copy() gives kFull. This backpressure is no error: the caller does other work, and tries again.
 //
-// Zero-copy. If try_zero_copy() gives kRefused, the caller falls back to reserve(). An accepted buffer must
-// stay unchanged until flush() is done. Where the receiver reads that buffer itself, this is a rendezvous protocol,
-// and the sender's call cannot end before the receiver has read it. At the other end, peek() may deliver a message
-// straight to its destination. transport.h describes how a failed call cancels both.
+// Zero-copy. If try_zero_copy() gives kRefused, the caller falls back to reserve(). An accepted buffer must stay
+// unchanged until flush() is done. Where the receiver reads that buffer itself, this is a rendezvous protocol, and the
+// sender's call cannot end before the receiver has read it. At the other end, peek() may deliver a message straight to
+// its destination. transport.h describes how a failed call cancels both.
 //
 //          flow control                           zero-copy send
 //   shm    the receiver's count of read cells     rendezvous: the receiver maps the buffer, or reads it by CMA
