@@ -66,7 +66,7 @@ void TcpOutlet::commit(platform::Label label) noexcept {
   stripe(message);
   const bool has_backlog = oldest_queued() != committed_;
   ++committed_;
-  // Behind a backlog the socket is full anyway, and a later push() sends several messages at once.
+  // Behind a backlog the socket is full anyway, and a later progress() sends several messages at once.
   if (!has_backlog) progress();
 }
 
