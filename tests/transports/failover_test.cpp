@@ -44,8 +44,9 @@ class AddedFailover : public testing::Test {
       for (int is_done = 0; is_done == 0 && !HasFailure();) {
         is_done = restorations() == breaks ? 1 : 0;
         EXPECT_OK(checked_sum(self, 1000000));
-        for (const Kind kind : kReducingKinds)
+        for (const Kind kind : kReducingKinds) {
           expect_right({kind, random() % 20000, hcclInt64, hcclSum, random()}, self);
+        }
         EXPECT_OK(hcclAllReduce(&is_done, &is_done, 1, hcclInt32, hcclMin, self.comm, nullptr));
       }
       EXPECT_EQ(notices.ranks_of(hcclNoticeLinkDown).count(1 - rank), breaks);
@@ -87,6 +88,30 @@ TEST_F(AddedFailover, ASurvivorNamesAKilledPeer) {
     own.announce(kRunning);
     while (result == hcclSuccess) result = checked_sum(self, 300000);
     EXPECT_TRUE(fails_with(result, hcclRemoteError, {"rank 1 (pid", "AllReduce"}));
+    Processes::exit_now();
+  });
+  job.await(kRunning);
+  job.signal(1, SIGKILL);
+  job.finish();
+}
+
+TEST_F(AddedFailover, AQueuedSendFailsAfterAReceiveHasSeenItsPeerDie) {
+  Processes job(2, [&](Processes& own, int rank) {
+    const Rank self = join(own, rank);
+    ASSERT_OK(hcclCommSetPeerIsolation(self.comm, 1));
+    std::vector<char> bytes(512 << 10);  // more than the socket takes, and less than the outlet's ring
+    ASSERT_OK(rank == 0 ? hcclSendTagged(bytes.data(), 1, hcclInt8, 1, 0, self.comm, nullptr)
+                        : hcclRecvTagged(bytes.data(), 1, hcclInt8, 0, 0, nullptr, self.comm, nullptr));
+    own.meet();
+    if (rank == 1) std::this_thread::sleep_for(60s);
+    std::array<hcclStream_t, 2> streams{};
+    for (hcclStream_t& stream : streams) ASSERT_OK(hcclStreamCreate(&stream));
+    char reply = 0;
+    EXPECT_OK(hcclRecvTagged(&reply, 1, hcclInt8, 1, 1, nullptr, self.comm, streams[0]));
+    EXPECT_OK(hcclSendTagged(bytes.data(), bytes.size(), hcclInt8, 1, 2, self.comm, streams[1]));
+    EXPECT_EQ(hcclStreamWait(streams[1], 0.2), hcclInProgress);
+    own.announce(kRunning);
+    for (hcclStream_t stream : streams) EXPECT_EQ(hcclStreamSynchronize(stream), hcclRemoteError);
     Processes::exit_now();
   });
   job.await(kRunning);

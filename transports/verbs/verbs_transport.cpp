@@ -28,7 +28,7 @@ std::string VerbsTransport::offer(int peer, platform::Lane lane) {
   assert(!attempts_.contains({peer, lane}));
   std::vector<ibv_comp_channel*> channels;
   {
-    const std::lock_guard lock(mutex());
+    const LockGuard lock(mutex());
     for (const Port& port : ports_->all()) channels.push_back(&channels_.of(*port.hca));
   }
   const Handshake::ProbeTimeouts timeouts = is_attached(peer, lane) ? kFailoverTimeouts : kConnectTimeouts;
@@ -109,7 +109,7 @@ bool VerbsTransport::register_device_memory(std::span<std::byte> memory) {
 }
 
 void VerbsTransport::add_events(std::pmr::vector<pollfd>& events) {
-  const std::lock_guard lock(mutex());
+  const LockGuard lock(mutex());
   channels_.add_events(events);
 }
 

@@ -124,8 +124,9 @@ void LinkFailover::on_receipt(LaneKey key, const LinkReceipt& message) {
 
 void LinkFailover::on_peer_closed(int peer) {
   for (const auto& [key, state] : lanes_) {
-    if (key.first == peer && state.stage == Stage::kSuspended) state.link.on_peer_exit();
+    if (key.first == peer) state.link.on_peer_closed(state.stage == Stage::kSuspended);
   }
+  resources_.transports.wake_engine();
   std::erase_if(lanes_, [&](const auto& entry) { return entry.first.first == peer; });
 }
 

@@ -5,7 +5,7 @@
 namespace hccl::control {
 
 bool LinkActivity::poll() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const bool are_quiescent = transports_.are_quiescent();
   if (!are_quiescent) ++epoch_;
   polled_quiescent_at_ = are_quiescent ? std::optional(Clock::now()) : std::nullopt;
@@ -22,7 +22,7 @@ bool LinkActivity::is_in_use(const platform::Transport& transport) const {
 }
 
 std::optional<uint64_t> LinkActivity::idle_epoch() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   // A transport without failover need not be thread-safe, so only a stalled call can vouch for it.
   const bool was_polled = polled_quiescent_at_ && Clock::now() - *polled_quiescent_at_ < engine::kStallExpiry;
   const auto needs_polling = [&](const auto& transport) { return !transport->as_failover() && is_in_use(*transport); };

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 
+#include "base/mutex.h"
 #include "control/connect/transport_table.h"
 
 namespace hccl::control {
@@ -23,9 +23,9 @@ class LinkActivity {
 
   TransportTable& transports_;
   int ranks_;
-  std::mutex mutex_;
-  uint64_t epoch_ = 0;
-  std::optional<Time> polled_quiescent_at_;
+  Mutex mutex_;
+  uint64_t epoch_ GUARDED_BY(mutex_) = 0;
+  std::optional<Time> polled_quiescent_at_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::control

@@ -12,8 +12,10 @@ FailoverLink::FailoverLink(int peer, Lane lane, std::unique_ptr<Path> path) : pe
 }
 
 const FailoverLink::Leg* FailoverLink::leg_to_read() const {
-  const auto found = std::ranges::find_if(legs_, [&](const Leg& leg) { return taken_ < leg.end; });
-  return found == legs_.end() ? nullptr : &*found;
+  for (const Leg& leg : legs_) {
+    if (taken_ < leg.end) return &leg;
+  }
+  return nullptr;
 }
 
 // The path is destroyed on a thread of its own. A queue pair, for one, can take seconds while its packets are stuck.
@@ -29,7 +31,7 @@ void FailoverLink::drop_drained_leg() {
 }
 
 const Message* FailoverLink::peek(size_t expected_bytes, std::byte* destination) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const Leg* const leg = leg_to_read();
   if (!leg) return nullptr;
   const Message* const message = leg->inlet->peek(expected_bytes, destination);
@@ -38,7 +40,7 @@ const Message* FailoverLink::peek(size_t expected_bytes, std::byte* destination)
 }
 
 bool FailoverLink::release() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   assert(peeked_);
   const bool is_valid = peeked_->release();
   peeked_ = nullptr;
@@ -47,7 +49,11 @@ bool FailoverLink::release() noexcept {
 }
 
 void FailoverLink::abandon() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
+  // An abandoned outlet may call itself flushed, while a send that is still running must not take that for delivery.
+  const bool has_backlog = fallback_outlet_ && fallback_outlet_->flush() != Progress::kDone;
+  has_dropped_messages_ |= has_backlog || delivered() < committed_;
+  is_abandoned_ = true;
   for (const Leg& leg : legs_) {
     leg.inlet->abandon();
     leg.outlet->abandon();
@@ -79,14 +85,14 @@ bool FailoverLink::replay() noexcept {
 }
 
 Outlet* FailoverLink::begin_send() noexcept {
-  if (!replay()) return nullptr;
+  if (is_abandoned_ || !replay()) return nullptr;
   pending_owner_ = legs_.back().path.get();
   pending_outlet_ = legs_.back().outlet;
   return pending_outlet_;
 }
 
 std::byte* FailoverLink::reserve(size_t bytes) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   Outlet* const outlet = begin_send();
   if (!outlet) return nullptr;
   std::byte* const slot = outlet->reserve(bytes);
@@ -95,7 +101,7 @@ std::byte* FailoverLink::reserve(size_t bytes) noexcept {
 }
 
 Outlet::ZeroCopy FailoverLink::try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   Outlet* const outlet = begin_send();
   if (!outlet) return ZeroCopy::kFull;
   const ZeroCopy answer = outlet->try_zero_copy(memory, hint);
@@ -104,7 +110,7 @@ Outlet::ZeroCopy FailoverLink::try_zero_copy(std::span<const std::byte> memory, 
 }
 
 void FailoverLink::commit(Label label) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   outgoing(committed_).label = label;
   ++committed_;
   if (!pending_outlet_) return;
@@ -122,7 +128,7 @@ uint64_t FailoverLink::delivered() const {
 }
 
 size_t FailoverLink::unflushed() const noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return committed_ - delivered();
 }
 
@@ -131,13 +137,13 @@ size_t FailoverLink::unflushed() const noexcept {
 bool FailoverLink::apply_receipt() noexcept {
   if (receipt_ != committed_ || delivered() == committed_) return false;
   if (Path* path = open_path()) path->cancel_zero_copy();
-  confirmed_ = receipt_;
-  posted_ = receipt_;
+  confirmed_ = committed_;
+  posted_ = committed_;
   return true;
 }
 
 bool FailoverLink::progress() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const uint64_t before = posted_;
   replay();
   bool has_moved = posted_ != before;
@@ -149,45 +155,58 @@ bool FailoverLink::progress() noexcept {
 
 Progress FailoverLink::flush() noexcept {
   if (progress()) return Progress::kMoved;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
+  if (has_dropped_messages_ && receipt_ != committed_) return Progress::kBlocked;
   const Progress of_fallback = fallback_outlet_ ? fallback_outlet_->flush() : Progress::kDone;
   if (of_fallback != Progress::kDone) return of_fallback;
   return delivered() < committed_ ? Progress::kBlocked : Progress::kDone;
 }
 
 void FailoverLink::cancel_zero_copy() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   is_zero_copy_cancelled_ = true;
   if (fallback_) fallback_->cancel_zero_copy();
-  if (Path* path = open_path()) path->cancel_zero_copy();
+  for (const Leg& leg : legs_) {
+    if (leg.path) leg.path->cancel_zero_copy();
+  }
+}
+
+// The peer's receipt, or the end of its control connection, follows closely on the news that it has left.
+bool FailoverLink::awaits_receipt_or_close() {
+  constexpr Duration kMaxWait = std::chrono::seconds(1);
+  const bool lacks_receipt = !receipt_ && delivered() < committed_;
+  if (has_peer_closed_ || (is_open_ && !lacks_receipt)) return false;
+  if (!close_deadline_) close_deadline_ = Clock::now() + kMaxWait;
+  return Clock::now() < *close_deadline_;
 }
 
 bool FailoverLink::may_still_deliver() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
+  if (awaits_receipt_or_close()) return true;
   Path* const path = open_path();
   if (path && path->may_still_deliver()) return true;
   return fallback_ && fallback_->may_still_deliver(peer_, lane_);
 }
 
 bool FailoverLink::is_quiescent() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   bool is_quiescent = is_open_ && posted_ == committed_;
   if (Path* path = open_path()) is_quiescent &= path->is_quiescent();
   return is_quiescent;
 }
 
 void FailoverLink::arm() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (Path* path = open_path()) path->arm();
 }
 
 void FailoverLink::add_events(std::pmr::vector<pollfd>& events) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (Path* path = open_path()) path->add_events(events);
 }
 
 std::optional<std::string> FailoverLink::find_link_error(Time now) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (const Leg* leg = leg_to_read(); leg && leg->path) {
     if (std::optional<std::string> error = leg->path->fatal_error()) return error;
   }
@@ -200,24 +219,24 @@ std::optional<std::string> FailoverLink::find_link_error(Time now) {
 }
 
 void FailoverLink::tick(Time now) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   drop_drained_leg();
   if (Path* path = open_path()) path->tick(now);
 }
 
 std::optional<std::string> FailoverLink::path_error() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return path_error_;
 }
 
 size_t FailoverLink::rails() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const Path* const path = open_path();
   return path ? path->rails() : 0;
 }
 
 FailoverLink::ResumePoint FailoverLink::suspend() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   assert(is_open_);
   Leg& leg = legs_.back();
   posted_ = delivered();
@@ -234,7 +253,7 @@ void FailoverLink::check_count(uint64_t taken_by_peer) const {
 }
 
 void FailoverLink::resync(ResumePoint theirs) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   assert(!is_open_);
   check_count(theirs.taken);
   legs_.back().end = std::max(legs_.back().end, theirs.delivered);
@@ -249,39 +268,39 @@ void FailoverLink::open_leg(std::unique_ptr<Path> path, Inlet& inlet, Outlet& ou
 }
 
 void FailoverLink::resume(std::unique_ptr<Path> path) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   Inlet& inlet = path->inlet();
   Outlet& outlet = path->outlet();
   open_leg(std::move(path), inlet, outlet);
 }
 
 void FailoverLink::resume(Transport& fallback) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   fallback_ = &fallback;
   fallback_outlet_ = &fallback.outlet({&peer_, 1}, lane_);
   open_leg(nullptr, fallback.inlet(peer_, lane_), *fallback_outlet_);
 }
 
 void FailoverLink::give_up(std::string reason) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   link_error_ = std::move(reason);
 }
 
 uint64_t FailoverLink::taken() const {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return taken_;
 }
 
 void FailoverLink::on_receipt(uint64_t taken_by_peer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   check_count(taken_by_peer);
   receipt_ = taken_by_peer;
 }
 
-void FailoverLink::on_peer_exit() {
-  const std::lock_guard lock(mutex_);
-  assert(!is_open_);
-  legs_.back().end = kEndless;
+void FailoverLink::on_peer_closed(bool awaits_resume_point) {
+  const LockGuard lock(mutex_);
+  has_peer_closed_ = true;
+  if (awaits_resume_point) legs_.back().end = kEndless;
 }
 
 }  // namespace hccl::platform

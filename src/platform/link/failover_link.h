@@ -16,14 +16,14 @@
 // drained. The sender replays the others on the new leg. It keeps no copies for that: a payload is still in the old
 // path's buffer, or in the caller's. Between suspend() and resume(), senders see backpressure.
 //
-// One thread at a time uses the link, while the control thread changes its legs. mutex_ guards all mutable state, and
-// the paths. The lock order is FailoverTransport's mutex, this one, then the fallback transport's.
+// One thread at a time uses the link, while the control thread changes its legs. mutex_ also guards the paths.
+// The lock order is FailoverTransport's mutex, this one, then the fallback transport's.
 
 #include <deque>
 #include <future>
 #include <memory>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "platform/link/path.h"
 #include "platform/link/transport.h"
 
@@ -76,9 +76,9 @@ class FailoverLink final : public Inlet, public Outlet {
   // A rank that leaves gives each peer a receipt, which stands in for a lost last acknowledgement.
   uint64_t taken() const;
   void on_receipt(uint64_t taken_by_peer);
-  // For a peer that exits while the link is suspended. No ResumePoint will come, and all that the peer sent is on the
-  // old leg.
-  void on_peer_exit();
+  // Called when the peer's control connection has ended. If its ResumePoint never came, all that it sent is on the old
+  // leg.
+  void on_peer_closed(bool awaits_resume_point);
 
  private:
   static constexpr uint64_t kEndless = UINT64_MAX;
@@ -97,42 +97,48 @@ class FailoverLink final : public Inlet, public Outlet {
     Label label{};
   };
 
-  void open_leg(std::unique_ptr<Path> path, Inlet& inlet, Outlet& outlet);
-  Path* open_path() const { return is_open_ ? legs_.back().path.get() : nullptr; }
-  const Leg* leg_to_read() const;
-  void drop_drained_leg();
-  Outgoing& outgoing(uint64_t number) { return outgoing_[number % outgoing_.size()]; }
-  uint64_t delivered() const;
-  bool post(Outgoing& message) noexcept;
-  bool replay() noexcept;
-  Outlet* begin_send() noexcept;
-  bool apply_receipt() noexcept;
-  void check_count(uint64_t taken_by_peer) const;
+  void open_leg(std::unique_ptr<Path> path, Inlet& inlet, Outlet& outlet) REQUIRES(mutex_);
+  Path* open_path() const REQUIRES(mutex_) { return is_open_ ? legs_.back().path.get() : nullptr; }
+  const Leg* leg_to_read() const REQUIRES(mutex_);
+  void drop_drained_leg() REQUIRES(mutex_);
+  Outgoing& outgoing(uint64_t number) REQUIRES(mutex_) { return outgoing_[number % outgoing_.size()]; }
+  uint64_t delivered() const REQUIRES(mutex_);
+  bool post(Outgoing& message) noexcept REQUIRES(mutex_);
+  bool replay() noexcept REQUIRES(mutex_);
+  Outlet* begin_send() noexcept REQUIRES(mutex_);
+  bool apply_receipt() noexcept REQUIRES(mutex_);
+  bool awaits_receipt_or_close() REQUIRES(mutex_);
+  void check_count(uint64_t taken_by_peer) const REQUIRES(mutex_);
 
   int peer_;
   Lane lane_;
 
-  mutable std::mutex mutex_;
-  std::deque<Leg> legs_;
-  bool is_open_ = false;  // the last of them
-  Transport* fallback_ = nullptr;
-  Outlet* fallback_outlet_ = nullptr;
-  std::optional<std::string> path_error_;
-  std::optional<std::string> link_error_;
+  mutable Mutex mutex_;
+  std::deque<Leg> legs_ GUARDED_BY(mutex_);
+  bool is_open_ GUARDED_BY(mutex_) = false;  // the last of them
+  Transport* fallback_ GUARDED_BY(mutex_) = nullptr;
+  Outlet* fallback_outlet_ GUARDED_BY(mutex_) = nullptr;
+  std::optional<std::string> path_error_ GUARDED_BY(mutex_);
+  std::optional<std::string> link_error_ GUARDED_BY(mutex_);
 
-  uint64_t taken_ = 0;
-  Inlet* peeked_ = nullptr;  // the inlet whose message awaits release()
+  uint64_t taken_ GUARDED_BY(mutex_) = 0;
+  Inlet* peeked_ GUARDED_BY(mutex_) = nullptr;  // the inlet whose message awaits release()
 
-  std::array<Outgoing, Path::kMaxUndelivered + 1> outgoing_;  // the extra one is the message before its commit()
-  Outlet* pending_outlet_ = nullptr;                          // null once its leg has been suspended
-  const Path* pending_owner_ = nullptr;
-  uint64_t committed_ = 0;
-  uint64_t posted_ = 0;
-  uint64_t receipt_ = 0;    // the peer's count, once it leaves
-  uint64_t confirmed_ = 0;  // the same, once apply_receipt() has used it
-  bool is_zero_copy_cancelled_ = false;
+  std::array<Outgoing, Path::kMaxUndelivered + 1> outgoing_
+      GUARDED_BY(mutex_);                                // the extra one is the message before its commit()
+  Outlet* pending_outlet_ GUARDED_BY(mutex_) = nullptr;  // null once its leg has been suspended
+  const Path* pending_owner_ GUARDED_BY(mutex_) = nullptr;
+  uint64_t committed_ GUARDED_BY(mutex_) = 0;
+  uint64_t posted_ GUARDED_BY(mutex_) = 0;
+  std::optional<uint64_t> receipt_ GUARDED_BY(mutex_);  // the peer's count, once it leaves
+  uint64_t confirmed_ GUARDED_BY(mutex_) = 0;           // the same, once apply_receipt() has used it
+  bool is_zero_copy_cancelled_ GUARDED_BY(mutex_) = false;
+  bool is_abandoned_ GUARDED_BY(mutex_) = false;
+  bool has_dropped_messages_ GUARDED_BY(mutex_) = false;
+  bool has_peer_closed_ GUARDED_BY(mutex_) = false;
+  std::optional<Time> close_deadline_ GUARDED_BY(mutex_);
 
-  std::future<void> disposal_;
+  std::future<void> disposal_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::platform

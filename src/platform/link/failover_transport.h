@@ -1,8 +1,8 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "platform/link/failover_link.h"
 #include "platform/link/network_transport.h"
 
@@ -41,18 +41,21 @@ class FailoverTransport : public NetworkTransport {
  protected:
   bool is_attached(int peer, Lane lane);
   // For the destructor of a subclass whose paths use its members.
-  void destroy_links() noexcept { links_.clear(); }
+  void destroy_links() noexcept {
+    const LockGuard lock(mutex_);
+    links_.clear();
+  }
 
   // For a subclass whose paths share a source of events. The mutex is held during before_arming().
-  std::mutex& mutex() { return mutex_; }
+  Mutex& mutex() { return mutex_; }
   virtual void before_arming() noexcept {}
 
  private:
   FailoverLink& link(int peer, Lane lane);
 
   const Doorbell* error_doorbell_ = nullptr;
-  std::mutex mutex_;  // for the map, not for the links in it
-  std::map<LaneKey, FailoverLink> links_;
+  Mutex mutex_;  // for the map, not for the links in it
+  std::map<LaneKey, FailoverLink> links_ GUARDED_BY(mutex_);
 };
 
 }  // namespace hccl::platform

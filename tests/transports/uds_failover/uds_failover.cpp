@@ -1,4 +1,5 @@
 // The example's sockets, as a transport with failover.
+#include <cerrno>
 #include <cstdlib>
 
 #include "platform/link/failover_transport.h"
@@ -20,6 +21,11 @@ class SocketPath : public platform::Path {
   // What the kernel has taken, the peer can read even after a shutdown.
   size_t undelivered() const noexcept override { return connection_.outlet.queued(); }
   std::optional<std::string> find_error(Time /*now*/) override { return connection_.find_error(); }
+  // Only the end of the stream is a fault of the path.
+  std::optional<std::string> fatal_error() const override {
+    const int error_number = connection_.inlet.link_error();
+    return error_number == 0 || error_number == ECONNRESET ? std::nullopt : connection_.find_error();
+  }
   bool is_quiescent() noexcept override { return connection_.is_quiescent(); }
   void add_events(std::pmr::vector<pollfd>& events) override { connection_.add_events(events); }
 
@@ -37,7 +43,6 @@ class UnacknowledgedPath final : public SocketPath {
 
   size_t undelivered() const noexcept override { return connection().outlet.sent() > 0 ? 1 : 0; }
   bool is_quiescent() noexcept override { return false; }
-  bool may_still_deliver() noexcept override { return true; }
 };
 
 class UdsFailoverTransport final : public platform::FailoverTransport {
