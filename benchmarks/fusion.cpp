@@ -190,7 +190,7 @@ void graph(const Job& job) {
   replay(job, gradients, 51);
 }
 
-// Each turn fits the journal, so nothing is dropped, and its time includes writing the file.
+// Each turn fits the trace ring, so nothing is dropped, and its time includes writing the file.
 void trace(const Job& job, const char* path) {
   constexpr int kCalls = 60000;
   hcclProf_t profiler = nullptr;

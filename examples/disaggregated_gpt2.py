@@ -20,7 +20,7 @@ from transformers import AutoTokenizer, GPT2LMHeadModel
 PROMPT = "When the lighthouse keeper saw the ship, he"
 SEQUENCE = 1  # its id
 BLOCKS = [0]  # in a contiguous cache, the sequence's row of the batch
-PATIENCE = 300  # seconds
+TIMEOUT = 300  # seconds
 
 
 class CachedModel:
@@ -63,7 +63,7 @@ def decode(model_name: str, parent: Connection) -> None:
         decoder = CachedModel(model_name, endpoint, writable=True)
         parent.send((endpoint.address, endpoint.token))
 
-        request = endpoint.take_notification(PATIENCE)
+        request = endpoint.take_notification(TIMEOUT)
         prompt_length, region = int(request.note), request.peer.lookup("tokens")
         tokens = torch.empty(region.nbytes // torch.int64.itemsize, dtype=torch.int64)
         endpoint.register(tokens)
@@ -72,7 +72,7 @@ def decode(model_name: str, parent: Connection) -> None:
         for length in range(prompt_length, len(tokens)):
             # Only the first step finds layers that are still on their way.
             logits = decoder.forward(
-                tokens[:length], length - 1, lambda layer: decoder.cache.wait_layer(SEQUENCE, layer, PATIENCE)
+                tokens[:length], length - 1, lambda layer: decoder.cache.wait_layer(SEQUENCE, layer, TIMEOUT)
             )
             tokens[length] = logits.argmax()
         decoder.cache.release(SEQUENCE)
@@ -92,7 +92,7 @@ def prefill(prefiller: CachedModel, decoder: hixl.Peer, prompt: torch.Tensor) ->
     decoder.notify(str(len(prompt)).encode())
     prefiller.forward(prompt[:-1], 0, push)
     for transfer in pushes:
-        transfer.wait(PATIENCE)
+        transfer.wait(TIMEOUT)
 
 
 def main() -> None:
@@ -118,9 +118,9 @@ def main() -> None:
         process.start()
         to_parent.close()
         address, token = from_decoder.recv()
-        decoder = endpoint.connect(address, token, PATIENCE)
+        decoder = endpoint.connect(address, token, TIMEOUT)
         prefill(prefiller, decoder, prompt)
-        endpoint.take_notification(PATIENCE)
+        endpoint.take_notification(TIMEOUT)
         process.join()
 
     prefiller.model.generation_config.eos_token_id = None

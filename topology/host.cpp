@@ -60,7 +60,7 @@ size_t Host::core_cache_bytes(const CpuSet& cpus) const {
 }
 
 // hwloc's own numbering skips what a cgroup hides, so it would differ between the ranks of one host.
-Position Host::position_of(const CpuSet& cpus) const {
+CpuLocation Host::position_of(const CpuSet& cpus) const {
   hwloc_topology_t topology = topology_.get();
   const Bitmap usable = to_bitmap(cpus & to_cpus(hwloc_topology_get_topology_cpuset(topology)));
   const auto number_of = [&](hwloc_obj_type_t type) {

@@ -32,7 +32,7 @@ class Host {
   // The size of the L2 cache, which a core has to itself. 0 if that is not known.
   size_t core_cache_bytes(const CpuSet& cpus) const;
 
-  Position position_of(const CpuSet& cpus) const;
+  CpuLocation position_of(const CpuSet& cpus) const;
 
   // How far a network interface or RDMA device is from `cpus`. Smaller is nearer, and unknown devices are all alike.
   // The first call on a host with several NUMA nodes scans the PCIe buses, so ask only when there is a choice.

@@ -19,14 +19,14 @@ constexpr double kSwitchLatency = 500;
 
 // A way in which a host's CPUs fall into groups, with what leaving a group typically adds.
 struct Division {
-  int32_t Position::*key;
+  int32_t CpuLocation::*key;
   Level level;
   std::string_view name;
   LinkCost uplink;
 };
-constexpr std::array<Division, 3> kDivisions{{{&Position::package, Level::kNuma, "package ", {50, 40}},
-                                              {&Position::numa_node, Level::kNuma, "node ", {15, 60}},
-                                              {&Position::cache, Level::kCache, "of CPU ", {25, 40}}}};
+constexpr std::array<Division, 3> kDivisions{{{&CpuLocation::package, Level::kNuma, "package ", {50, 40}},
+                                              {&CpuLocation::numa_node, Level::kNuma, "node ", {15, 60}},
+                                              {&CpuLocation::cache, Level::kCache, "of CPU ", {25, 40}}}};
 
 class DomainBuilder {
  public:

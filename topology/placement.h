@@ -24,7 +24,7 @@ struct Nic {
 };
 
 // Where a rank's CPUs are in their host. -1 where they span several.
-struct Position {
+struct CpuLocation {
   int32_t package = -1;
   int32_t numa_node = -1;
   int32_t cache = -1;  // the last level, by the first CPU that it serves
@@ -34,7 +34,7 @@ struct Position {
 struct Placement {
   int host = 0;  // the lowest rank that it shares a host with
   std::string host_name{};
-  Position position{};
+  CpuLocation position{};
   Medium inside = Medium::kShm;   // intra-node
   Medium outside = Medium::kTcp;  // inter-node: the best that it has
   std::vector<Nic> nics{};        // of that medium

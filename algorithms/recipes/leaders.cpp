@@ -49,7 +49,7 @@ constexpr auto kRecipes = std::to_array<Recipe>({
 const Algorithm kLeaders{.name = "leaders",
                          .family = "hierarchical",
                          .recipes = kRecipes,
-                         .layout = Layout::kNarrowGraph,
+                         .layout = HierarchyKind::kNarrowGraph,
                          .repeats_sums = true,
                          .is_worth_trying = suits_a_hierarchy};
 

@@ -83,7 +83,7 @@ const Algorithm kRing{.name = "ring", .family = "ring", .recipes = kRecipes, .is
 const Algorithm kRankRing{.name = "rankring",
                           .family = "rankring",
                           .recipes = kRecipes,
-                          .layout = Layout::kRankOrder,
+                          .layout = HierarchyKind::kRankOrder,
                           .is_worth_trying = [](Collective, const topology::Graph&) { return false; }};
 
 }  // namespace hccl::algo

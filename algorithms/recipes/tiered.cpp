@@ -99,7 +99,7 @@ constexpr auto kRecipes = std::to_array<Recipe>({
 const Algorithm kTiered{.name = "tiered",
                         .family = "hierarchical",
                         .recipes = kRecipes,
-                        .layout = Layout::kNarrowGraph,
+                        .layout = HierarchyKind::kNarrowGraph,
                         .relays_pieces = true,
                         .is_worth_trying = suits_a_hierarchy};
 

@@ -54,7 +54,7 @@ bool suits_flat_schedules(Collective /*collective*/, const topology::Graph& grap
 // the job is small enough for a mesh.
 bool suits_a_hierarchy(Collective collective, const topology::Graph& graph) {
   const bool makes_up_levels = graph.uses_network() || !suits_a_mesh(collective, graph);
-  return !Hierarchy(graph, 0, makes_up_levels ? Layout::kNarrowGraph : Layout::kGraph).is_flat();
+  return !Hierarchy(graph, 0, makes_up_levels ? HierarchyKind::kNarrowGraph : HierarchyKind::kGraph).is_flat();
 }
 
 }  // namespace hccl::algo

@@ -25,7 +25,7 @@ struct Algorithm {
   std::string_view name;
   std::string_view family;
   std::span<const Recipe> recipes;
-  Layout layout = Layout::kGraph;
+  HierarchyKind layout = HierarchyKind::kGraph;
   bool sums_in_rank_order = false;  // sums each element in one step, as HCCL_DETERMINISTIC=strict needs
   bool relays_pieces = false;       // forwards other pairs' pieces, whose sizes AlltoAllV does not give it
   bool repeats_sums = false;        // several ranks finish the same sum from partial ones

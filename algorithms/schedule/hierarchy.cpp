@@ -37,14 +37,14 @@ int Subgroup::index_of_part_with(int member) const {
   return static_cast<int>(std::ranges::upper_bound(parts, member, {}, &Subgroup::end) - parts.begin());
 }
 
-Hierarchy::Hierarchy(const topology::Graph& graph, int root, Layout layout)
+Hierarchy::Hierarchy(const topology::Graph& graph, int root, HierarchyKind layout)
     : root_(root), layout_(layout), uses_network_(graph.uses_network()) {
   // Subgroups point at their parts, so the vector must not reallocate. A tree that always branches has fewer than twice
   // as many nodes as leaves.
   subgroups_.reserve(2 * static_cast<size_t>(graph.ranks()));
   subgroups_.resize(1);
-  subgroups_.front() =
-      layout == Layout::kRankOrder ? lay(topology::Graph::one_host(graph.ranks()), true) : lay(graph.top(), true);
+  subgroups_.front() = layout == HierarchyKind::kRankOrder ? lay(topology::Graph::one_host(graph.ranks()), true)
+                                                           : lay(graph.top(), true);
 }
 
 Subgroup Hierarchy::lay(const topology::Domain& domain, bool has_root) {
@@ -67,7 +67,7 @@ Subgroup Hierarchy::lay(const topology::Domain& domain, bool has_root) {
 
 Subgroup Hierarchy::lay_parts(std::span<const topology::Domain* const> parts, bool has_root) {
   if (parts.size() == 1) return lay(*parts.front(), has_root);
-  const size_t width = layout_ == Layout::kNarrowGraph ? narrow_width(parts.size()) : parts.size();
+  const size_t width = layout_ == HierarchyKind::kNarrowGraph ? narrow_width(parts.size()) : parts.size();
   subgroups_.resize(subgroups_.size() + width);
   const std::span groups = std::span(subgroups_).last(width);
   for (size_t index = 0; index < width; ++index) {

@@ -8,7 +8,7 @@
 namespace hccl::algo {
 
 // How an algorithm maps the topology graph to a Hierarchy.
-enum class Layout : uint8_t {
+enum class HierarchyKind : uint8_t {
   kGraph,
   kNarrowGraph,  // splits a wide domain into narrow levels, so that a mesh on each level needs few peers
   kRankOrder,    // ignores the graph: one level, in rank order
@@ -43,7 +43,7 @@ class Hierarchy {
     const Subgroup& own_part() const { return subgroup->part(index); }
   };
 
-  Hierarchy(const topology::Graph& graph, int root, Layout layout);
+  Hierarchy(const topology::Graph& graph, int root, HierarchyKind layout);
   Hierarchy(const Hierarchy&) = delete;
   Hierarchy& operator=(const Hierarchy&) = delete;
 
@@ -59,7 +59,7 @@ class Hierarchy {
   Subgroup lay_parts(std::span<const topology::Domain* const> parts, bool has_root);
 
   int root_;
-  Layout layout_;
+  HierarchyKind layout_;
   bool uses_network_;
   std::vector<Subgroup> subgroups_;
   std::vector<int> ranks_;

@@ -1,6 +1,7 @@
 #include "algorithms/tuning/tuner.h"
 
 #include <algorithm>
+#include <cassert>
 #include <cmath>
 
 namespace hccl::algo {
@@ -73,6 +74,7 @@ std::optional<Choice> Tuner::look_up(const Workload& workload, ReduceOp op) cons
 Choice Tuner::choose(const Workload& workload, ReduceOp op) const {
   if (const std::optional<Choice> listed = look_up(workload, op)) return *listed;
   const std::vector<const Algorithm*> contending = contenders(workload, op);
+  assert(!contending.empty());  // each collective has a recipe, and each reduction one that sums in rank order
   const std::vector<double> costs = class_costs(contending, workload);
   return plain_choice(*contending[static_cast<size_t>(std::ranges::min_element(costs) - costs.begin())], job_info_);
 }

@@ -13,7 +13,7 @@
 namespace bench {
 namespace {
 
-constexpr double kPatience = 600;
+constexpr double kTimeoutSeconds = 600;
 
 struct Options {
   hixlKvLayout_t layout = HIXL_KV_LAYOUT_INITIALIZER;
@@ -53,11 +53,11 @@ class Side {
     address_ = text_from(kDecoder, hixlEndpointGetAddress);
     const std::string token = text_from(kDecoder, hixlEndpointGetToken);
     if (job.rank == kPrefiller) {
-      check(hixlConnect(&peer_, endpoint_, address_.c_str(), token.c_str(), kPatience));
+      check(hixlConnect(&peer_, endpoint_, address_.c_str(), token.c_str(), kTimeoutSeconds));
       check(hixlWrite(peer_, nullptr, 0, "", 0, nullptr));
     } else {
       hixlNotification_t hello{};
-      check(hixlTakeNotification(endpoint_, &hello, kPatience));
+      check(hixlTakeNotification(endpoint_, &hello, kTimeoutSeconds));
       peer_ = hello.peer;
     }
     check(hixlKvRemoteOpen(&remote_, peer_, "cache"));
@@ -89,9 +89,9 @@ class Side {
     if (is_decoder == options_.pulls) {
       check((is_decoder ? hixlKvPull : hixlKvPush)(cache_, &sequence, &place, 1, &transfer));
     }
-    if (is_decoder) check(hixlKvWaitLayer(cache_, sequence.id, 0, kPatience));
+    if (is_decoder) check(hixlKvWaitLayer(cache_, sequence.id, 0, kTimeoutSeconds));
     on_first_layer();
-    if (is_decoder) check(hixlKvWaitLayer(cache_, sequence.id, options_.layout.layers - 1, kPatience));
+    if (is_decoder) check(hixlKvWaitLayer(cache_, sequence.id, options_.layout.layers - 1, kTimeoutSeconds));
     check(hixlTransferDestroy(transfer));
     check(hixlKvRelease(cache_, sequence.id));
   }

@@ -103,9 +103,9 @@ def set_callback(communicator: Communicator, callback: Callable[[Notice], object
         earlier.dispatcher.await_end(earlier)
 
 
-def pass_on(parent: Communicator, heir: Communicator) -> None:
+def pass_on(parent: Communicator, child: Communicator) -> None:
     if subscription := _subscriptions.get(parent):
-        subscription.dispatcher.subscribe(heir)
+        subscription.dispatcher.subscribe(child)
 
 
 @atexit.register

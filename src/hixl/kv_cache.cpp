@@ -8,8 +8,8 @@ namespace hccl::hixl {
 namespace {
 
 using rma::Kind;
+using rma::RegionTransfer;
 using rma::Request;
-using rma::Segment;
 
 IndexRange layers_of(const hixlKvSequence_t& sequence, IndexRange all) {
   if (!all.has(sequence.firstLayer) || sequence.layers < 0 || sequence.layers > all.end - sequence.firstLayer) {
@@ -100,7 +100,7 @@ std::shared_ptr<Completion> KvCache::push(const hixlKvSequence_t& sequence, std:
   for (const Part& part : parts) {
     const Key key = part.place->cache->key;
     Request& request =
-        requests.emplace_back(request_for(sequence, part, Kind::kWrite, [&](rma::Segment& last, int layer) {
+        requests.emplace_back(request_for(sequence, part, Kind::kWrite, [&](rma::RegionTransfer& last, int layer) {
           last.text = encode(Topic::kKvLayer, key, sequence.id, part.share.heads.first, layer);
         }));
     request.segments.insert(request.segments.begin(),
@@ -122,7 +122,7 @@ std::shared_ptr<Completion> KvCache::pull(const hixlKvSequence_t& sequence, std:
     const KvArrivals::Source source =
         expectations.emplace_back(KvArrivals::Expectation{next_serial(), part.share}).source;
     Request& request =
-        requests.emplace_back(request_for(sequence, part, Kind::kRead, [&](rma::Segment& last, int layer) {
+        requests.emplace_back(request_for(sequence, part, Kind::kRead, [&](rma::RegionTransfer& last, int layer) {
           last.on_arrival = [arrivals = entry_.arrivals, id = sequence.id, source, head = part.share.heads.first,
                              layer](std::string_view /*response*/) { arrivals->record_layer(id, source, head, layer); };
         }));

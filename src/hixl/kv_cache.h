@@ -30,7 +30,7 @@ class KvCache {
     const Place* place;
     KvShare share;
   };
-  using LayerEnding = std::function<void(rma::Segment& last, int layer)>;
+  using LayerEnding = std::function<void(rma::RegionTransfer& last, int layer)>;
 
   const KvLayout& layout() const { return *entry_.layout; }
   std::vector<Part> divide(const hixlKvSequence_t& sequence, std::span<const Place> places, bool is_push) const;

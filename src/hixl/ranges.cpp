@@ -42,7 +42,7 @@ std::shared_ptr<Completion> move_ranges(Connection& connection, rma::Kind kind, 
                                         std::optional<std::string_view> note) {
   const rma::Registry& registry = connection.endpoint_state().region_table.registry();
   rma::Request request;
-  std::vector<rma::Segment>& segments = request.segments;
+  std::vector<rma::RegionTransfer>& segments = request.segments;
   for (const hixlRange_t& range : ranges) {
     if (range.bytes == 0) continue;
     const auto index = &range - ranges.data();

@@ -2,6 +2,8 @@
 
 #include <poll.h>
 
+#include <set>
+
 #include "comm/windows/rma_session.h"
 #include "control/bootstrap/bootstrap_handle.h"
 #include "platform/device/backend.h"
@@ -109,15 +111,19 @@ Wireup Wireup::run(net::FramedSocket framed_socket, int rank, Settings settings,
   const Settings& agreed = session.settings();
   const bool is_near = session.peer_table().share_memory(0, 1);
   const bool uses_device = wireup.device && agreed.transfer.is_zero_copy;
-  platform::Transport* const verbs = session.transports().verbs();
   // Registered before there is a link, so that the link never falls back to TCP.
-  const bool is_nic_registered = uses_device && !is_near && verbs && agreed.uses_gpu_direct &&
-                                 verbs->register_device_memory({wireup.probe.get(), kProbeBytes});
+  std::set<const platform::Transport*> reach_the_device;
+  if (uses_device && !is_near && agreed.uses_gpu_direct) {
+    for (const auto& network : session.transports().network()) {
+      const bool is_registered = network->register_device_memory({wireup.probe.get(), kProbeBytes});
+      if (is_registered) reach_the_device.insert(network.get());
+    }
+  }
   wireup.rma_config = comm::rma_config_of(agreed);
   wireup.rma_config.compresses = agreed.transfer.compresses && !is_near;
   wireup.rma_config.has_peer_access = probe_devices(oob, wireup, uses_device && is_near && agreed.transports.pcie);
   const platform::Transport& transport = await_links(session, wireup.peer, deadline);
-  wireup.rma_config.is_gpu_direct = is_nic_registered && &transport == verbs && !wireup.rma_config.compresses;
+  wireup.rma_config.is_gpu_direct = reach_the_device.contains(&transport) && !wireup.rma_config.compresses;
   oob.send_recv({});  // so that neither leaves while the other still waits for its links
 
   const control::PeerInfo& peer = session.peer_table()[wireup.peer];

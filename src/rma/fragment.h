@@ -49,6 +49,7 @@ enum class Kind : uint8_t {
   kAck,  // ends a read whose response was by reference
 };
 
+constexpr bool is_check(Kind kind) { return kind == Kind::kCheckRead || kind == Kind::kCheckWrite; }
 constexpr bool moves_data(Kind kind) { return kind == Kind::kRead || kind == Kind::kWrite; }
 
 // Strided rows of a memory region at the target.

@@ -44,7 +44,7 @@ class Initiator {
     std::shared_ptr<RequestState> request_state;
     Kind kind;
     size_t bytes;
-    const Segment* ending_segment;
+    const RegionTransfer* ending_segment;
     SgList sg_list{};  // where a read goes, or what a write refers to
     std::shared_ptr<const Receiver::PendingRecv> pending_recv{};
     std::string response{};

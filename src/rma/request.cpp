@@ -6,9 +6,9 @@
 namespace hccl::rma {
 namespace {
 
-bool ends_fragment(const Segment& segment) { return !segment.text.empty() || segment.on_arrival; }
+bool ends_fragment(const RegionTransfer& segment) { return !segment.text.empty() || segment.on_arrival; }
 
-std::span<const Piece> pieces_of(const Request& request, const Segment& segment) {
+std::span<const Piece> pieces_of(const Request& request, const RegionTransfer& segment) {
   return std::span(request.pieces).subspan(segment.first_piece, segment.pieces);
 }
 
@@ -16,7 +16,7 @@ std::span<const Piece> pieces_of(const Request& request, const Segment& segment)
 
 Fragmenter::Fragmenter(Request request, Limits limits) : request_(std::move(request)), limits_(limits) {
   size_t extents = 0;
-  for (const Segment& segment : request_.segments) {
+  for (const RegionTransfer& segment : request_.segments) {
     for (const Piece& piece : pieces_of(request_, segment)) total_bytes_ += piece.rows * piece.row_bytes;
     extents += segment.pieces;
   }
@@ -28,14 +28,14 @@ Fragmenter::Fragmenter(Request request, Limits limits) : request_(std::move(requ
 // Adds one check for each key and direction, which reaches as far as the farthest piece.
 void Fragmenter::put_checks_first() {
   std::map<std::pair<Kind, Key>, size_t> ends;
-  for (const Segment& segment : request_.segments) {
+  for (const RegionTransfer& segment : request_.segments) {
     if (segment.pieces == 0) continue;
     size_t& end = ends[{segment.kind == Kind::kRead ? Kind::kCheckRead : Kind::kCheckWrite, segment.key}];
     for (const Piece& piece : pieces_of(request_, segment)) {
       end = std::max(end, piece.offset + (piece.rows - 1) * piece.stride + piece.row_bytes);
     }
   }
-  std::vector<Segment> checks;
+  std::vector<RegionTransfer> checks;
   for (const auto& [what, end] : ends) {
     checks.push_back({what.first, nullptr, what.second, request_.pieces.size(), 1});
     request_.pieces.push_back({0, 0, end});
@@ -43,7 +43,7 @@ void Fragmenter::put_checks_first() {
   request_.segments.insert(request_.segments.begin(), checks.begin(), checks.end());
 }
 
-bool Fragmenter::take(const Segment& segment, const Piece& piece, Output& output) {
+bool Fragmenter::take(const RegionTransfer& segment, const Piece& piece, Output& output) {
   std::vector<Extent>& extents = output.fragment.extents;
   while (row_ < piece.rows) {
     if (extents.size() == limits_.extents) return false;
@@ -73,7 +73,7 @@ Fragmenter::Output Fragmenter::next() {
   assert(!is_done());
   Output output{{.header = {.kind = next_kind()}}};
   while (!is_done() && next_kind() == output.fragment.header.kind && !output.ending_segment) {
-    const Segment& segment = request_.segments[segment_];
+    const RegionTransfer& segment = request_.segments[segment_];
     for (; piece_ < segment.pieces; ++piece_) {
       if (!take(segment, request_.pieces[segment.first_piece + piece_], output)) return output;
     }

@@ -16,8 +16,8 @@ struct Piece {
   size_t stride = 0;
 };
 
-// The pieces between one pair of memory regions. Segments may share pieces, as the layers of a KV cache do.
-struct Segment {
+// The pieces between one pair of memory regions. Several may share pieces, as the layers of a KV cache do.
+struct RegionTransfer {
   Kind kind;
   RegionRef local{};
   Key key = 0;
@@ -31,7 +31,7 @@ struct Segment {
 // A transfer to one peer. Its segments take effect in order.
 struct Request {
   std::vector<Piece> pieces{};
-  std::vector<Segment> segments{};
+  std::vector<RegionTransfer> segments{};
   // Runs once, with null for success. It must not throw.
   std::function<void(const Error* failure)> on_end{};
 };
@@ -54,7 +54,7 @@ class Fragmenter {
     Fragment fragment;
     std::vector<LocalRows> local{};  // for each extent that moves
     size_t bytes = 0;
-    const Segment* ending_segment = nullptr;  // a segment that ends here, and has a text or a callback
+    const RegionTransfer* ending_segment = nullptr;  // a segment that ends here, and has a text or a callback
   };
 
   Fragmenter(Request request, Limits limits);
@@ -67,7 +67,7 @@ class Fragmenter {
  private:
   void put_checks_first();
   // False if the fragment is full before the piece has ended.
-  bool take(const Segment& segment, const Piece& piece, Output& output);
+  bool take(const RegionTransfer& segment, const Piece& piece, Output& output);
 
   Request request_;
   Limits limits_;

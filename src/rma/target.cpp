@@ -55,7 +55,7 @@ SgList Target::sg_list_of(const Fragment& request, std::span<const RegionRef> re
 void Target::take_request(const Fragment& request) {
   validate(request);
   const Fragment::Header& header = request.header;
-  const bool is_of_transfer = header.kind <= Kind::kWrite;
+  const bool is_of_transfer = is_check(header.kind) || moves_data(header.kind);
   Reply reply{{.header = header}};
   reply.response.header.kind = Kind::kResponse;
   std::vector<RegionRef> region_refs;

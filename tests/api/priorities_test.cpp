@@ -12,13 +12,13 @@ hcclPriority_t priority_of(hcclComm_t comm) {
 TEST(Priorities, ComeFromTheOptionsTheParentOrTheSetting) {
   World(2).run([](const Rank& self) {
     const Rank high = split_with(self, hcclPriorityHigh);
-    const Rank heir = split_with(high, hcclPriorityDefault);
+    const Rank child = split_with(high, hcclPriorityDefault);
     hcclConfig_t config = HCCL_CONFIG_INITIALIZER;
     hcclComm_t shrunk = nullptr;
     int other = 1 - self.rank;
     ASSERT_OK(hcclCommShrink(high.comm, &other, 1, &shrunk, &config, HCCL_SHRINK_DEFAULT));
     EXPECT_EQ(priority_of(self.comm), hcclPriorityNormal);
-    for (hcclComm_t comm : {high.comm, heir.comm, shrunk}) {
+    for (hcclComm_t comm : {high.comm, child.comm, shrunk}) {
       EXPECT_EQ(priority_of(comm), hcclPriorityHigh);
       EXPECT_OK(hcclCommDestroy(comm));
     }

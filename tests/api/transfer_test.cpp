@@ -9,11 +9,11 @@
 namespace test {
 namespace {
 
-constexpr size_t kSeveralParcels = 7 << 20;
+constexpr size_t kSeveralFragments = 7 << 20;
 
-TEST(Transfer, MovesBatchesBetweenPlainMemory) { RangesTrial(kSeveralParcels).run({}, {}); }
+TEST(Transfer, MovesBatchesBetweenPlainMemory) { RangesTrial(kSeveralFragments).run({}, {}); }
 
-TEST(Transfer, MovesBatchesBetweenSharedMemory) { RangesTrial(kSeveralParcels).run({true}, {true}); }
+TEST(Transfer, MovesBatchesBetweenSharedMemory) { RangesTrial(kSeveralFragments).run({true}, {true}); }
 
 TEST(Transfer, GivesTheSameUnderEachSetting) {
   for (const auto& [name, value] : {std::pair{"HCCL_SINGLE_COPY", "off"},
@@ -64,8 +64,8 @@ class Endpoints : public testing::Test {
     EXPECT_OK(hixlPeerQuery(peer_));
   }
 
-  const Bytes our_bytes_ = pattern(kSeveralParcels, 1);
-  const Bytes their_bytes_ = pattern(kSeveralParcels, 2);
+  const Bytes our_bytes_ = pattern(kSeveralFragments, 1);
+  const Bytes their_bytes_ = pattern(kSeveralFragments, 2);
   const Buffer ours_{our_bytes_};
   const Buffer theirs_{their_bytes_};
   Node initiator_;
@@ -99,7 +99,7 @@ TEST_F(Endpoints, AReadsNotificationFreesTheSource) {
 }
 
 TEST_F(Endpoints, AWriteDoesNotOvertakeARead) {
-  const Buffer other(pattern(kSeveralParcels, 3));
+  const Buffer other(pattern(kSeveralFragments, 3));
   const hixlKey_t other_key = initiator_.add(other);
   const hixlRange_t range = whole();
   hixlTransfer_t transfer = nullptr;
@@ -114,7 +114,7 @@ TEST_F(Endpoints, BothEndsMoveDataAtOnce) {
   ASSERT_OK(notify(peer_, "hello"));
   hixlPeer_t back = nullptr;
   target_.take_note(&back);
-  constexpr size_t kHalf = kSeveralParcels / 2;
+  constexpr size_t kHalf = kSeveralFragments / 2;
   const std::array peers{peer_, back};
   const std::array ranges{hixlRange_t{ours_.data(), key_, kHalf, kHalf},
                           hixlRange_t{theirs_.data(), look_up(back, "ours"), kHalf, kHalf}};
@@ -127,14 +127,14 @@ TEST_F(Endpoints, BothEndsMoveDataAtOnce) {
 }
 
 TEST_F(Endpoints, ABadRangeMovesNothingOfItsBatch) {
-  for (const size_t bytes : {size_t{10}, kSeveralParcels - 2}) {
+  for (const size_t bytes : {size_t{10}, kSeveralFragments - 2}) {
     const hixlRange_t good{ours_.data() + 2, key_, 0, bytes};
-    for (const auto& [bad, words] : {std::pair{hixlRange_t{ours_.data(), key_, kSeveralParcels - 1, 2}, "has only"},
+    for (const auto& [bad, words] : {std::pair{hixlRange_t{ours_.data(), key_, kSeveralFragments - 1, 2}, "has only"},
                                      {{ours_.data(), key_, SIZE_MAX - 2, 2}, "has only"},
                                      {{ours_.data(), key_, SIZE_MAX, 2}, "negative"},
                                      {{ours_.data(), key_ + 1, 0, 1}, "unknown"},
                                      {{ours_.data(), key_, bytes - 1, 3}, "ranges[0] and ranges[1] write the same"},
-                                     {{ours_.data() + 1, key_, 0, kSeveralParcels}, "ranges[1]"},
+                                     {{ours_.data() + 1, key_, 0, kSeveralFragments}, "ranges[1]"},
                                      {{nullptr, key_, 0, 1}, "ranges[1]"}}) {
       EXPECT_TRUE(fails_with(write({good, bad}), hcclInvalidArgument, {words}));
       EXPECT_TRUE(fails_with(read({good, bad}), hcclInvalidArgument, {words}));
@@ -179,19 +179,19 @@ TEST_F(Endpoints, AKeyEndsWithItsRegistration) {
 // A touch after hixlDeregister would crash.
 TEST_F(Endpoints, MemoryMayGoAsSoonAsItIsDeregistered) {
   for (const auto move : {hixlWrite, hixlRead}) {
-    void* const memory = mmap(nullptr, kSeveralParcels, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    ASSERT_OK(hixlRegister(target_.get(), memory, kSeveralParcels, kAllRights, nullptr, &key_));
+    void* const memory = mmap(nullptr, kSeveralFragments, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ASSERT_OK(hixlRegister(target_.get(), memory, kSeveralFragments, kAllRights, nullptr, &key_));
     const hixlRange_t range = whole();
     ASSERT_OK(move(peer_, &range, 1, nullptr, 0, nullptr));
     std::vector<hixlTransfer_t> transfers(20);
     for (hixlTransfer_t& transfer : transfers) EXPECT_OK(move(peer_, &range, 1, nullptr, 0, &transfer));
     EXPECT_OK(hixlDeregister(target_.get(), key_));
-    mprotect(memory, kSeveralParcels, PROT_NONE);
+    mprotect(memory, kSeveralFragments, PROT_NONE);
     for (hixlTransfer_t transfer : transfers) {
       EXPECT_THAT(hixlTransferDestroy(transfer), testing::AnyOf(hcclSuccess, hcclInvalidArgument));
     }
     EXPECT_EQ(move(peer_, &range, 1, nullptr, 0, nullptr), hcclInvalidArgument);
-    munmap(memory, kSeveralParcels);
+    munmap(memory, kSeveralFragments);
   }
 }
 

@@ -23,7 +23,7 @@ std::string patched(std::string text, std::string_view patch) {
 }
 
 // Not connected if the root no longer listens.
-net::FramedSocket knock_at(const net::Address& address) {
+net::FramedSocket dial(const net::Address& address) {
   int error_number = 0;
   net::FramedSocket stream(net::start_connecting(address, {}, SOCK_STREAM, error_number));
   if (stream.socket()) net::await(stream.socket(), POLLOUT, Clock::now() + 10s);
@@ -87,7 +87,7 @@ void frames_to_root(std::string_view input) {
   control::BootstrapRoot root(std::move(listener), kSecret, 1h);
   root.admit_one_user_per_host();
   root.close_by(Clock::now() + 1h);
-  std::array streams{knock_at(address), knock_at(address)};
+  std::array streams{dial(address), dial(address)};
   std::thread server([&] { root.serve(); });
   for (const std::string_view message : messages_in(input)) {
     if (message.empty()) continue;
@@ -99,12 +99,12 @@ void frames_to_root(std::string_view input) {
       stream.post(encode(static_cast<control::RootFrame>(action / 2 % 8)) + expanded(message.substr(1)));
     } else {
       net::discard(stream.release());
-      stream = knock_at(address);
+      stream = dial(address);
     }
   }
   for (net::FramedSocket& stream : streams) hang_up(stream);
   root.close_by(Clock::now());
-  net::discard(knock_at(address).release());  // wakes it
+  net::discard(dial(address).release());  // wakes it
   server.join();
 }
 

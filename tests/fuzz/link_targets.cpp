@@ -89,7 +89,7 @@ class SilentHost final : public rma::WorkerCallbacks {
 };
 
 // From the compact form that the fuzzer finds more easily: a byte for each field.
-std::string parcel_from(Reader reader) {
+std::string fragment_from(Reader reader) {
   const auto number = [&]() -> uint64_t {
     const uint64_t byte = reader.at_end() ? 1 : reader.get<uint8_t>();
     return byte < 160 ? byte % 4 : byte < 240 ? byte - 128 : 0 - (byte - 239);
@@ -194,7 +194,7 @@ void rma_fragments(std::string_view input) {
   ignoring_errors([&] {
     for (const std::string_view message : messages_in(input)) {
       if (message.size() < 3) continue;
-      transport.add({}, (message.front() & 3) != 0 ? parcel_from(Reader(message.substr(1))) : message.substr(1));
+      transport.add({}, (message.front() & 3) != 0 ? fragment_from(Reader(message.substr(1))) : message.substr(1));
     }
     for (int turn = 0; turn < kMaxTurns && channel.advance(); ++turn) {
     }

@@ -41,7 +41,7 @@ uint64_t counter_of(const std::string& interface, int column, const std::string&
 
 }  // namespace
 
-void Cluster::with(int hosts, const std::function<void(Cluster&)>& body, std::chrono::seconds extra_patience) {
+void Cluster::with(int hosts, const std::function<void(Cluster&)>& body, std::chrono::seconds extra_timeout) {
   if (!child_can(isolate)) {
     ASSERT_EQ(std::getenv("CI"), nullptr) << "CI must be able to make network namespaces";
     GTEST_SKIP() << "this user may not make network namespaces, or iproute2 is missing";
@@ -54,7 +54,7 @@ void Cluster::with(int hosts, const std::function<void(Cluster&)>& body, std::ch
     }
     Cluster cluster(hosts);
     body(cluster);
-  }).finish(extra_patience);
+  }).finish(extra_timeout);
 }
 
 void Cluster::run(const std::string& commands) {

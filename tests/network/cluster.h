@@ -8,7 +8,7 @@ namespace test {
 class Cluster {
  public:
   // Runs `body` in a child process that stands beside the hosts' switches. Skips the test if that is not allowed.
-  static void with(int hosts, const std::function<void(Cluster&)>& body, std::chrono::seconds extra_patience = {});
+  static void with(int hosts, const std::function<void(Cluster&)>& body, std::chrono::seconds extra_timeout = {});
 
   // Shell commands, which must succeed.
   static void run(const std::string& commands);

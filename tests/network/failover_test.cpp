@@ -197,6 +197,11 @@ TEST(Failover, LaterPlansDoWithoutTheMissingEdge) {
     EXPECT_LT(busiest_share(kLongSample), 0.27);
     Cluster::drop_on(0, "");
     ASSERT_TRUE(comes_to_avoid("0"));
+    // The plans follow the control connection, and the rails leave the relay one by one.
+    ASSERT_TRUE(eventually([&] {
+      const std::string text = log.text();
+      return occurrences(text, " is restored") == occurrences(text, " is down: ");
+    }));
     EXPECT_LT(busiest_share(kLongSample), 0.27);
   });
 }

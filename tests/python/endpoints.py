@@ -8,7 +8,7 @@ import socket
 
 import numpy as np
 from hccl import hixl
-from ranks import PATIENCE
+from ranks import TIMEOUT
 
 ADDRESS = "127.0.0.1:0"
 BYTE_LAYOUT = hixl.KvLayout(layers=1, heads=1, head_size=1, dtype="uint8", blocks=1, block_tokens=8)
@@ -18,7 +18,7 @@ BYTE_LAYOUT = hixl.KvLayout(layers=1, heads=1, head_size=1, dtype="uint8", block
 def connected():
     """Gives a server, a client, and the client's peer."""
     with hixl.Endpoint(ADDRESS) as server, hixl.Endpoint(ADDRESS) as client:
-        yield server, client, client.connect(server.address, server.token, PATIENCE)
+        yield server, client, client.connect(server.address, server.token, TIMEOUT)
 
 
 @contextlib.contextmanager
@@ -46,7 +46,7 @@ class Server:
         endpoint.register(np.arange(8), "data", readable=True, writable=True)
         endpoint.register_kv_cache("kv", BYTE_LAYOUT, np.ones((2, 8), np.uint8), readable=True, writable=True)
         parent.send((endpoint.address, endpoint.token))
-        endpoint.take_notification(PATIENCE)
+        endpoint.take_notification(TIMEOUT)
 
     def stop(self):
         os.kill(self._process.pid, signal.SIGSTOP)

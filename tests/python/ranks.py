@@ -13,7 +13,7 @@ import threading
 import traceback
 import uuid
 
-PATIENCE = 180
+TIMEOUT = 180
 
 
 def run_ranks(ranks, body, killed=()):
@@ -32,7 +32,7 @@ def run_ranks(ranks, body, killed=()):
         process.start()
     try:
         for process in processes:
-            process.join(PATIENCE)
+            process.join(TIMEOUT)
         assert [process.exitcode for process in processes] == [-9 if rank in killed else 0 for rank in range(ranks)]
     finally:
         for process in processes:

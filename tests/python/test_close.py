@@ -10,7 +10,7 @@ import time
 import hccl
 import numpy as np
 import pytest
-from ranks import PATIENCE, run_ranks
+from ranks import TIMEOUT, run_ranks
 
 # By default, a new connection takes this much from its sender, while its receiver acknowledges only a part.
 MESSAGE_BYTES = 512 << 10
@@ -34,7 +34,7 @@ def test_close_raises_if_a_stopped_receiver_lacks_bytes(monkeypatch):
         pid = np.array([os.getpid()])
         if rank == 1:
             comm.send(pid, 0)
-            assert has_closed.wait(PATIENCE)
+            assert has_closed.wait(TIMEOUT)
             return
         comm.recv(pid, 1)
         os.kill(pid[0], signal.SIGSTOP)
@@ -110,6 +110,17 @@ def test_close_raises_for_a_forgotten_send_that_has_failed():
             comm.close()
 
     run_ranks(2, body)
+
+
+def test_close_raises_for_buckets_that_were_not_flushed():
+    def body(_rank):
+        comm = hccl.init()
+        buckets = comm.buckets()
+        buckets.add(np.zeros(1))
+        with pytest.raises(hccl.Error, match="not flushed"):
+            comm.close()
+
+    run_ranks(1, body)
 
 
 def test_close_raises_for_a_mismatch_that_was_found_between_calls():

@@ -5,7 +5,7 @@ import sys
 import textwrap
 
 import pytest
-from ranks import PATIENCE
+from ranks import TIMEOUT
 
 # Rank 1 does nothing. It leaves once rank 0 finalises, which wakes rank 0's threads at the worst moment.
 PROLOGUE = """
@@ -62,7 +62,7 @@ ARRAYS = {"imports": "from hccl import hixl", "join": "comm = hccl.init().split(
 def expect_clean_exit(folder, setup, program, peer="pass"):
     text = PROLOGUE.format(**setup, peer=peer) + textwrap.dedent(program)
     command = [sys.executable, "-c", text, folder]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, check=False)
     assert result.returncode == 0, result.stderr
     return result.stdout
 

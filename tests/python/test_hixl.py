@@ -13,7 +13,7 @@ import pytest
 from endpoints import ADDRESS, Server, connected, refusing_address
 from hccl import hixl
 from numpy.testing import assert_array_equal
-from ranks import PATIENCE, on_ranks, press_ctrl_c_soon
+from ranks import TIMEOUT, on_ranks, press_ctrl_c_soon
 
 
 @pytest.mark.parametrize("transport", ["shm", "tcp"])
@@ -31,7 +31,7 @@ def test_ranges_arrive_before_their_note(_rank, transport, async_op):
 
         swapped = [(own[:half], offer.key, served.nbytes // 2), (own[half:], offer.key, 0)]
         write = peer.write(swapped, note=b"a\0b", async_op=async_op)
-        notification = server.take_notification(PATIENCE)
+        notification = server.take_notification(TIMEOUT)
         assert_array_equal(served, np.roll(own, half))
         assert notification.note == b"a\0b"
         write.wait()
@@ -40,7 +40,7 @@ def test_ranges_arrive_before_their_note(_rank, transport, async_op):
         peer.read([(own, offer.key, 0)], async_op=async_op).wait()
         assert_array_equal(own, served)
         notification.peer.notify(b"")
-        assert client.take_notification(PATIENCE) == hixl.Notification(peer, b"")
+        assert client.take_notification(TIMEOUT) == hixl.Notification(peer, b"")
         with pytest.raises(TimeoutError):
             server.take_notification(0)
 
@@ -103,7 +103,7 @@ def test_bad_arguments_lose_nothing(_rank):
             (ValueError, "ends at byte 40", lambda: peer.write([(own[:1], key, 0), (own, key, 8)])),
             (ValueError, "deregistered", lambda: peer.write([(own, stale.key, 0)])),
             (ValueError, "no right to read", lambda: peer.read([(own, key, 0)])),
-            (ValueError, "token", lambda: client.connect(server.address, "wrong", PATIENCE)),
+            (ValueError, "token", lambda: client.connect(server.address, "wrong", TIMEOUT)),
         ]:
             with pytest.raises(error, match=words):
                 call()
@@ -137,7 +137,7 @@ def test_what_is_closed_says_so(_rank):
             client.take_notification(0.2)
         server.close()
         with pytest.raises(hccl.Error):
-            waiter.result(PATIENCE)
+            waiter.result(TIMEOUT)
         with pytest.raises(hccl.Error, match="endpoint cannot be used"):
             server.register(np.ones(1))
 
@@ -146,7 +146,7 @@ def test_what_is_closed_says_so(_rank):
 def test_a_transfer_outlasts_its_timeout_and_its_handle_but_not_its_peer(_rank):
     os.environ["HCCL_TRANSPORTS"] = "tcp"  # so that it needs the server to run
     with Server() as server, hixl.Endpoint(ADDRESS) as client:
-        peer = client.connect(*server.contact, PATIENCE)
+        peer = client.connect(*server.contact, TIMEOUT)
         key, remote, own = peer.lookup("data").key, peer.lookup_kv_cache("kv"), np.zeros((2, 8), int)
         client.register(own)
         server.stop()
@@ -176,7 +176,7 @@ def test_a_transfer_outlasts_its_timeout_and_its_handle_but_not_its_peer(_rank):
 def test_ctrl_c_ends_every_wait(_rank):
     os.environ["HCCL_TRANSPORTS"] = "tcp"
     with Server() as server, hixl.Endpoint(ADDRESS) as client, refusing_address() as nowhere:
-        peer = client.connect(*server.contact, PATIENCE)
+        peer = client.connect(*server.contact, TIMEOUT)
         key, remote, own = peer.lookup("data").key, peer.lookup_kv_cache("kv"), np.zeros((2, 8), int)
         registration = client.register(own[0])
         client.register(own[1])
@@ -223,6 +223,6 @@ peer.write([(data, key, 0)], async_op=True)
 print("leaving")
 """
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", program]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
     assert (result.returncode, result.stdout) == (0, "leaving\n"), result.stderr
     assert "Traceback" not in result.stderr

@@ -10,7 +10,7 @@ import pytest
 from endpoints import connected
 from hccl import hixl
 from numpy.testing import assert_array_equal
-from ranks import PATIENCE, on_ranks
+from ranks import TIMEOUT, on_ranks
 
 # As [layer][keys, values][batch][head][token][head_size].
 CONTIGUOUS = hixl.KvLayout(
@@ -54,7 +54,7 @@ def test_a_sequence_is_resharded_into_pages_and_back(_rank):
         prefill.push(7, [1], 11, places, first_layer=1, async_op=True)
         for cache, half, blocks in zip(caches, halves, pages, strict=True):
             for layer in range(3):
-                cache.wait_layer(7, layer, PATIENCE)
+                cache.wait_layer(7, layer, TIMEOUT)
                 arrived = half[layer][:, blocks].reshape(2, 12, 2, 5)[:, :11].swapaxes(1, 2)
                 assert_array_equal(arrived, whole[layer, :, 1, cache.layout.first_head :][:, :2])
 
@@ -87,7 +87,7 @@ def test_sequences_go_to_the_decoder_with_the_least_load(_rank):
         caches[0].set_load(5)
         assert hixl.assign(remotes, [1, 1]) == [1, 1]
         register(client, "own", PAGED, memory_for(PAGED)).push(1, [0, 1], 8, [(remotes[1], [0, 1])])
-        assert hixl.assign(remotes, [1, 1], PATIENCE) == [0, 0]
+        assert hixl.assign(remotes, [1, 1], TIMEOUT) == [0, 0]
         caches[1].release(1)
         assert hixl.assign(remotes, [1]) == [1]
 

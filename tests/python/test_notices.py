@@ -9,13 +9,13 @@ import threading
 import hccl
 import numpy as np
 import pytest
-from ranks import PATIENCE, kill, on_ranks
+from ranks import TIMEOUT, kill, on_ranks
 
 
 def join_notice_threads():
     for thread in threading.enumerate():
         if thread.name == "hccl-notices":
-            thread.join(PATIENCE)
+            thread.join(TIMEOUT)
             assert not thread.is_alive()
 
 
@@ -46,13 +46,13 @@ def test_the_callback_outlives_the_parent_of_a_shrink(rank):
     if rank == 2:
         return parent.close()
     parent.set_notice_callback(notices.put)
-    heir = parent.shrink([2])
+    child = parent.shrink([2])
     del parent
     gc.collect()
-    kill(heir, 1)
-    notice = notices.get(timeout=PATIENCE)
-    assert (notice.kind, notice.rank, notice.communicator) == ("rank_lost", 1, heir)
-    del heir, notice
+    kill(child, 1)
+    notice = notices.get(timeout=TIMEOUT)
+    assert (notice.kind, notice.rank, notice.communicator) == ("rank_lost", 1, child)
+    del child, notice
     join_notice_threads()
 
 
@@ -62,11 +62,11 @@ def test_a_slow_callback_does_not_hold_up_recovery(_rank):
 
     def checkpoint(_notice):
         has_begun.set()
-        outcomes.append(has_recovered.wait(PATIENCE))
+        outcomes.append(has_recovered.wait(TIMEOUT))
 
     hccl.init().set_notice_callback(checkpoint)
     kill(hccl.init(), 2)
-    assert has_begun.wait(PATIENCE)
+    assert has_begun.wait(TIMEOUT)
     hccl.recover()
     has_recovered.set()
     hccl.set_notice_callback(None)
@@ -84,7 +84,7 @@ def test_the_callback_and_the_main_thread_share_one_recovery(_rank):
     with pytest.raises(hccl.Error):
         world.barrier()
     recovery = world.recover()
-    assert recoveries.get(timeout=PATIENCE) is recovery
+    assert recoveries.get(timeout=TIMEOUT) is recovery
     total = np.ones(1)
     recovery.communicator.all_reduce(total)
     assert total[0] == 2
@@ -115,7 +115,7 @@ def test_a_later_callback_hears_of_earlier_losses(_rank):
     for _ in range(2):
         notices = queue.SimpleQueue()
         world.set_notice_callback(notices.put)
-        assert notices.get(timeout=PATIENCE).rank == 1
+        assert notices.get(timeout=TIMEOUT).rank == 1
     world.set_notice_callback(None)
     assert notices.empty()
     world.close()
@@ -168,5 +168,5 @@ comm.recover()
 def test_a_program_may_exit_with_a_callback(case):
     program = "import hccl, os, sys, time\ncomm = hccl.Communicator(hccl.get_unique_id(), 0, 1)" + EXITS[case]
     command = [sys.executable, "-Wignore::DeprecationWarning", "-c", program]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
     assert (result.returncode, result.stdout, result.stderr) == (0, "saved\n", "")

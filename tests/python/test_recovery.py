@@ -10,7 +10,7 @@ from pathlib import Path
 import hccl
 import numpy as np
 import pytest
-from ranks import PATIENCE, die, kill, on_ranks, press_ctrl_c_soon, run_ranks
+from ranks import TIMEOUT, die, kill, on_ranks, press_ctrl_c_soon, run_ranks
 
 
 def check_works(comm, name, names):
@@ -79,16 +79,16 @@ class UniqueId(ctypes.Structure):
 def recover_in_c_and_die(unique_id, rank, joined):
     """Dies between the two steps of recover(), which a rank that used the package could not do on purpose."""
     library = ctypes.CDLL(next((Path(hccl.__file__).parent / "native" / "lib").glob("libhccl.so*")))
-    world, transfers, heir = (ctypes.c_void_p() for _ in range(3))
+    world, transfers, child = (ctypes.c_void_p() for _ in range(3))
     if unique_id:
         id_by_value = UniqueId.from_buffer_copy(unique_id)
         assert library.hcclCommInitRank(ctypes.byref(world), joined.parties, id_by_value, rank) == 0
     else:
         assert library.hcclCommInitFromEnv(ctypes.byref(world)) == 0
     assert library.hcclCommSplit(world, 0, rank, ctypes.byref(transfers), None) == 0
-    joined.wait(PATIENCE)
+    joined.wait(TIMEOUT)
     library.hcclBarrier(world, None)
-    assert library.hcclCommRecover(world, ctypes.byref(heir), None, None) == 0
+    assert library.hcclCommRecover(world, ctypes.byref(child), None, None) == 0
     time.sleep(0.3)
     die()
 
@@ -103,7 +103,7 @@ def test_a_second_death_within_recover_is_part_of_its_map(by_id):
             recover_in_c_and_die(unique_id, rank, joined)
         notices = []
         (hccl.init(unique_id, rank, 5) if by_id else hccl.init()).set_notice_callback(notices.append)
-        joined.wait(PATIENCE)
+        joined.wait(TIMEOUT)
         if rank == 0:
             die()
         with pytest.raises(hccl.Error):
@@ -131,7 +131,7 @@ def test_recover_yields_to_ctrl_c_and_can_be_called_again():
             with pytest.raises(hccl.Error, match="recovery has begun"):
                 hccl.barrier()
             interrupted.set()
-        assert interrupted.wait(PATIENCE)
+        assert interrupted.wait(TIMEOUT)
         check_works(hccl.recover().communicator, rank, [0, 1])
 
     run_ranks(2, body)

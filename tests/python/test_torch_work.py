@@ -411,3 +411,21 @@ def test_destroy_reports_a_forgotten_call_that_has_timed_out(forgotten):
         os._exit(0)
 
     in_group(2, body)
+
+
+def test_one_peers_reported_end_does_not_hide_a_forgotten_send_to_another():
+    def body(rank):
+        dist.barrier()
+        if rank > 0:
+            dist.recv(torch.empty(1), 0)
+            dist.destroy_process_group()
+            return
+        dist.send(torch.zeros(1), 1)
+        await_the_end_of(1)
+        dist.send(torch.zeros(1), 2)
+        dist.isend(torch.zeros(64 << 20, dtype=torch.uint8), 2)
+        with pytest.raises(dist.DistBackendError, match="nobody waited for"):
+            dist.destroy_process_group()
+        os._exit(0)
+
+    in_group(3, body)

@@ -78,12 +78,12 @@ void Processes::signal(int rank, int signal) {
   kill(children_[index], signal);
 }
 
-void Processes::finish(std::chrono::seconds extra_patience) {
+void Processes::finish(std::chrono::seconds extra_timeout) {
   const Stopwatch watch;
   for (size_t rank = 0; rank < children_.size(); ++rank) {
     int status = 0;
     while (waitpid(children_[rank], &status, WNOHANG) == 0) {
-      if (watch.elapsed() > (is_full_run() ? 600s : 120s) + extra_patience) kill(children_[rank], SIGKILL);
+      if (watch.elapsed() > (is_full_run() ? 600s : 120s) + extra_timeout) kill(children_[rank], SIGKILL);
       std::this_thread::sleep_for(1ms);
     }
     EXPECT_TRUE(status == 0 || (killed_[rank] && status == SIGKILL))

@@ -35,7 +35,7 @@ class Processes {
   // In the test. A rank that got SIGKILL is expected to die of it.
   void signal(int rank, int signal);
   // Waits for all ranks, so much longer than usual.
-  void finish(std::chrono::seconds extra_patience = {});
+  void finish(std::chrono::seconds extra_timeout = {});
 
  private:
   struct Board {

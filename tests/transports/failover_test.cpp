@@ -119,6 +119,45 @@ TEST_F(AddedFailover, AQueuedSendFailsAfterAReceiveHasSeenItsPeerDie) {
   job.finish();
 }
 
+TEST_F(AddedFailover, ADeathOnALaneThatHasUsedTcpSparesOtherPeers) {
+  Processes job(3, [&](Processes& own, int rank) {
+    if (rank == 2) setenv("HCCL_TRANSPORTS", "tcp", 1);
+    const Rank self = join(own, rank);
+    ASSERT_OK(hcclCommSetPeerIsolation(self.comm, 1));
+    ASSERT_OK(hcclCommSetTimeout(self.comm, 20));
+    std::vector<int> values(1 << 20, rank);
+    const auto send = [&](int peer) {
+      return hcclSendTagged(values.data(), values.size(), hcclInt32, peer, 0, self.comm, nullptr);
+    };
+    const auto receive = [&](int peer) {
+      return hcclRecvTagged(values.data(), values.size(), hcclInt32, peer, 0, nullptr, self.comm, nullptr);
+    };
+    if (rank == 0) {
+      ASSERT_OK(send(2));
+      ASSERT_OK(send(1));
+      shut_down_own_links();
+      ASSERT_OK(send(1));
+      EXPECT_EQ(resumptions(0, "tcp"), 1U);
+      own.announce(kRunning);
+      hcclResult_t result = hcclSuccess;
+      while (result == hcclSuccess) result = send(1);
+      EXPECT_EQ(result, hcclRemoteError);
+      std::ranges::fill(values, 7);
+      EXPECT_OK(send(2));
+    } else if (rank == 1) {
+      while (true) ASSERT_OK(receive(0));
+    } else {
+      EXPECT_OK(receive(0));
+      EXPECT_OK(receive(0));
+      EXPECT_EQ(std::ranges::count(values, 7), std::ssize(values));
+    }
+    EXPECT_OK(hcclCommDestroy(self.comm));
+  });
+  job.await(kRunning);
+  job.signal(1, SIGKILL);
+  job.finish();
+}
+
 TEST_F(AddedFailover, ASendSucceedsIfItsReceiverLeavesWithoutAcknowledgingIt) {
   Processes(2, [&](Processes& job, int rank) {
     if (rank == 0) setenv("TEST_LOSE_ACKS", "1", 1);

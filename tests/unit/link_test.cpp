@@ -230,9 +230,9 @@ class Link : public testing::TestWithParam<size_t> {
   }
 
   // In shared memory that is at once. A network takes its time, during which the sender pushes what it has queued.
-  bool soon(const std::function<bool()>& condition, Duration patience = 30s) {
+  bool soon(const std::function<bool()>& condition, Duration timeout = 30s) {
     for (const test::Stopwatch watch; !condition(); std::this_thread::yield()) {
-      if (is_on(Variant::Medium::kMemory) || watch.elapsed() > patience) return false;
+      if (is_on(Variant::Medium::kMemory) || watch.elapsed() > timeout) return false;
       for (const platform::Lane lane : kBothLanes) {
         if (fabric_.transports[0]) outlet({1, 2}, lane).flush();
       }

@@ -183,13 +183,15 @@ class Verbs : public testing::Test {
 
   // Takes the steps that program a queue pair, from the first device to the second.
   void connect_two_devices() {
+    const Settings settings = read_settings();
     std::array<platform::Doorbell, 2> doorbells;
     settings_.hcas = host_.devices[0].name;
-    VerbsTransport here(open(), 4096, doorbells[0]);
+    VerbsTransport here({"verbs", 0, 4096, 4, settings, doorbells[0]}, open());
     settings_.hcas = host_.devices[1].name;
-    VerbsTransport there(open(), 4096, doorbells[1]);
+    VerbsTransport there({"verbs", 1, 4096, 4, settings, doorbells[1]}, open());
     here.offer(1, platform::Lane::kCollective);
-    here.make_accept_task(1, platform::Lane::kCollective, there.offer(0, platform::Lane::kCollective))();
+    here.accept(1, platform::Lane::kCollective, there.offer(0, platform::Lane::kCollective));
+    ASSERT_TRUE(test::eventually([&] { return here.has_accepted(1, platform::Lane::kCollective); }));
   }
 
   FakeHost host_;
@@ -339,7 +341,7 @@ TEST_F(Verbs, InfiniBandIsAddressedByLidWithinASubnet) {
   EXPECT_EQ(path.is_global, 1);
 }
 
-PortOffer port_at(const std::string& address, bool is_near = true, Fabric fabric = Fabric::kRoceV2) {
+PortOffer port_at(const std::string& address, bool is_near = true, LinkLayer fabric = LinkLayer::kRoceV2) {
   return {gid_of(address), 1, 1, 1, 1 << 20, 1000, 0, 1024, fabric, 120, is_near, 0};
 }
 
@@ -355,7 +357,8 @@ TEST(VerbsOffer, PairsPortsBySubnetAndThenByNearness) {
   // Routed, with a subnet for each port.
   EXPECT_EQ(pair({port_at("10.0.0.1"), port_at("10.0.1.1", false)}, {port_at("10.0.2.1"), port_at("10.0.3.1", false)}),
             (Pairs{{0, 0}}));
-  EXPECT_EQ(pair({port_at("10.0.0.1")}, {port_at("2001:db8::1"), port_at("10.0.0.2", true, Fabric::kRoceV1)}), Pairs());
+  EXPECT_EQ(pair({port_at("10.0.0.1")}, {port_at("2001:db8::1"), port_at("10.0.0.2", true, LinkLayer::kRoceV1)}),
+            Pairs());
 }
 
 TEST(VerbsOffer, IsRefusedIfCutLongOrOutOfRange) {
@@ -376,7 +379,7 @@ TEST(VerbsOffer, IsRefusedIfCutLongOrOutOfRange) {
   for (const std::string& wrong :
        {spoilt(&PortOffer::max_transfer_bytes, 0U), spoilt(&PortOffer::megabits, 0U),
         spoilt(&PortOffer::queue_pair, 1U << 24), spoilt(&PortOffer::packet_bytes, uint16_t{1500}),
-        spoilt(&PortOffer::fabric, Fabric{3}), spoilt(&PortOffer::subnet_bits, uint8_t{129})}) {
+        spoilt(&PortOffer::fabric, LinkLayer{3}), spoilt(&PortOffer::subnet_bits, uint8_t{129})}) {
     EXPECT_THROW(parse_offer(wrong), Error);
   }
 }

@@ -28,7 +28,7 @@
 //   sets `resent`                        -->    reads the spare slot
 //
 // A sender whose call fails sets `zero_copy_cancelled`, which the receiver checks after it has read a buffer; see
-// platform/transport.h. tests/model/link.pml checks the ring's memory ordering.
+// platform/link/transport.h. tests/model/link.pml checks the ring's memory ordering.
 
 #include <algorithm>
 #include <atomic>
@@ -121,7 +121,7 @@ struct LinkHeader {
 };
 static_assert(std::atomic<uint64_t>::is_always_lock_free);
 
-struct Extent {
+struct ByteRange {
   size_t offset;
   size_t bytes;
 };
@@ -146,13 +146,13 @@ class Layout {
   size_t slot_bytes() const { return slot_bytes_; }
   size_t segment_bytes() const { return device_area(ranks_.back() + 1).offset; }
 
-  Extent link_header(int peer, platform::Lane lane) const { return {area(peer, lane), sizeof(LinkHeader)}; }
+  ByteRange link_header(int peer, platform::Lane lane) const { return {area(peer, lane), sizeof(LinkHeader)}; }
   // A rank's pool for itself holds what it fans out.
-  Extent pool(int peer, platform::Lane lane) const { return {area(peer, lane) + kLinkHeaderBytes, pool_bytes_}; }
-  Extent spare_slot(int peer, platform::Lane lane) const {
+  ByteRange pool(int peer, platform::Lane lane) const { return {area(peer, lane) + kLinkHeaderBytes, pool_bytes_}; }
+  ByteRange spare_slot(int peer, platform::Lane lane) const {
     return {pool(peer, lane).offset + pool_bytes_, slot_bytes_};
   }
-  Extent device_area(int peer) const {
+  ByteRange device_area(int peer) const {
     constexpr size_t kMaxPageBytes = 64 << 10;
     const size_t first =
         round_up(area(ranks_.back() + 1, platform::Lane::kCollective), device_area_bytes_ > 0 ? kMaxPageBytes : 1);

@@ -15,7 +15,7 @@ void fetch_to_write(const std::byte* line) {
 
 }  // namespace
 
-Pool::Pool(const Segment& own, Extent extent, bool stays_small)
+Pool::Pool(const Segment& own, ByteRange extent, bool stays_small)
     : extent_(extent), memory_(own.at(extent.offset)), stays_small_(stays_small) {
   own.populate(extent);
 }

@@ -17,7 +17,7 @@ class Pool {
   };
 
   // `stays_small` is for ranks that share CPUs. An empty ring then soon starts over, to spare their caches.
-  Pool(const Segment& own, Extent extent, bool stays_small);
+  Pool(const Segment& own, ByteRange extent, bool stays_small);
 
   void add_reader(SendRing& ring);
 
@@ -49,7 +49,7 @@ class Pool {
   void prepare_next_slot(size_t bytes) noexcept;
   uint64_t reclaim(int& awaited) noexcept;
 
-  Extent extent_;
+  ByteRange extent_;
   const std::byte* memory_;
   bool stays_small_;
   std::vector<SendRing*> readers_;

@@ -14,11 +14,11 @@ class Segment {
   static Segment open(const Fd& file, size_t bytes);
 
   std::byte* at(size_t offset) const { return mapping_->data() + offset; }
-  std::shared_ptr<std::byte> share(Extent extent) const { return {mapping_, at(extent.offset)}; }
+  std::shared_ptr<std::byte> share(ByteRange extent) const { return {mapping_, at(extent.offset)}; }
   size_t size() const { return mapping_->size(); }
   Header& header() const { return *reinterpret_cast<Header*>(at(0)); }
-  LinkHeader& link_header(Extent extent) const { return *reinterpret_cast<LinkHeader*>(at(extent.offset)); }
-  void populate(Extent extent) const { mapping_->populate(extent.offset, extent.bytes); }
+  LinkHeader& link_header(ByteRange extent) const { return *reinterpret_cast<LinkHeader*>(at(extent.offset)); }
+  void populate(ByteRange extent) const { mapping_->populate(extent.offset, extent.bytes); }
 
  private:
   explicit Segment(std::shared_ptr<const Mapping> mapping) : mapping_(std::move(mapping)) {}

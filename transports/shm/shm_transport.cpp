@@ -64,7 +64,7 @@ platform::Outlet& ShmTransport::outlet(std::span<const int> peers, platform::Lan
     rings.push_back(&rings_.try_emplace({peer, lane}, layout_, segment_, rank_, attached(peer), lane).first->second);
   }
   const int reader = peers.size() > 1 ? rank_ : peers.front();  // one pool serves every set of peers
-  const Extent ring{layout_.pool(reader, lane).offset, pool_use_.ring_bytes};
+  const ByteRange ring{layout_.pool(reader, lane).offset, pool_use_.ring_bytes};
   Pool& pool = pools_.try_emplace({reader, lane}, segment_, ring, pool_use_.is_oversubscribed).first->second;
   platform::SharedHeap::Index& heap_index = heap_indices_[static_cast<size_t>(lane)];
   return outlets_

@@ -75,7 +75,7 @@ std::string Gid::text() const {
   return inet_ntop(is_ipv4() ? AF_INET : AF_INET6, &bytes[is_ipv4() ? kIpv4At : 0], buffer.data(), buffer.size());
 }
 
-const char* name_of(Fabric fabric) {
+const char* name_of(LinkLayer fabric) {
   constexpr std::array kNames{"InfiniBand", "RoCE v1", "RoCE v2"};
   return kNames[static_cast<size_t>(fabric)];
 }
@@ -95,7 +95,7 @@ GidEntry choose_gid(std::span<const GidEntry> table, const VerbsSettings& settin
   const auto is_out_of_range = [&](const GidEntry& entry) { return !entry.gid.shares_prefix(range.base, range.bits); };
   const GidEntry best = std::ranges::min(table, {}, [&](const GidEntry& entry) {
     return std::tuple(is_out_of_range(entry), entry.gid.is_link_local(),
-                      entry.fabric != (settings.roce_version == 1 ? Fabric::kRoceV1 : Fabric::kRoceV2),
+                      entry.fabric != (settings.roce_version == 1 ? LinkLayer::kRoceV1 : LinkLayer::kRoceV2),
                       entry.gid.is_ipv4() == (settings.address_family == AF_INET6));
   });
   if (is_out_of_range(best)) {
@@ -105,7 +105,8 @@ GidEntry choose_gid(std::span<const GidEntry> table, const VerbsSettings& settin
 }
 
 uint8_t subnet_bits_of(const GidEntry& entry) {
-  if (entry.fabric == Fabric::kInfiniBand || (entry.gid.is_link_local() && !entry.gid.is_ipv4())) return kGidBits / 2;
+  if (entry.fabric == LinkLayer::kInfiniBand || (entry.gid.is_link_local() && !entry.gid.is_ipv4()))
+    return kGidBits / 2;
   ifaddrs* interfaces = nullptr;
   if (getifaddrs(&interfaces) != 0) return kGidBits;
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(interfaces, freeifaddrs);

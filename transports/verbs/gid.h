@@ -9,8 +9,8 @@
 
 namespace hccl::verbs {
 
-enum class Fabric : uint8_t { kInfiniBand, kRoceV1, kRoceV2 };
-const char* name_of(Fabric fabric);
+enum class LinkLayer : uint8_t { kInfiniBand, kRoceV1, kRoceV2 };
+const char* name_of(LinkLayer fabric);
 
 // A port's address. On RoCE it is an IPv6 address, or an IPv4 address mapped into one.
 struct Gid {
@@ -29,7 +29,7 @@ struct GidEntry {
   std::string describe() const;
 
   uint8_t index = 0;
-  Fabric fabric = Fabric::kInfiniBand;
+  LinkLayer fabric = LinkLayer::kInfiniBand;
   Gid gid;
 };
 

@@ -36,9 +36,9 @@ std::vector<GidEntry> valid_gids(const Port& port) {
     ibv_gid_entry entry{};
     const auto place = static_cast<uint8_t>(index);
     if (library().query_gid(port.hca->context(), port.number, place, &entry, 0, sizeof entry) != 0) continue;
-    const Fabric fabric = entry.gid_type == IBV_GID_TYPE_ROCE_V2   ? Fabric::kRoceV2
-                          : entry.gid_type == IBV_GID_TYPE_ROCE_V1 ? Fabric::kRoceV1
-                                                                   : Fabric::kInfiniBand;
+    const LinkLayer fabric = entry.gid_type == IBV_GID_TYPE_ROCE_V2   ? LinkLayer::kRoceV2
+                             : entry.gid_type == IBV_GID_TYPE_ROCE_V1 ? LinkLayer::kRoceV1
+                                                                      : LinkLayer::kInfiniBand;
     if (const Gid gid = std::bit_cast<Gid>(entry.gid); gid != Gid()) table.push_back({place, fabric, gid});
   }
   return table;
@@ -94,8 +94,8 @@ uint32_t Port::megabits() const {
 }
 
 std::string Port::describe_address() const {
-  return address.fabric == Fabric::kInfiniBand ? fmt::format("LID {} (InfiniBand)", attributes.lid)
-                                               : address.describe();
+  return address.fabric == LinkLayer::kInfiniBand ? fmt::format("LID {} (InfiniBand)", attributes.lid)
+                                                  : address.describe();
 }
 
 Error pinning_error(std::string_view action, size_t bytes, int error_number) {

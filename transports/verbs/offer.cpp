@@ -28,7 +28,7 @@ bool is_valid(const PortOffer& port) {
   constexpr uint16_t kMinPacketBytes = 256;
   return port.queue_pair < kNumbers && port.first_packet < kNumbers && port.max_transfer_bytes >= kMaxPacketBytes &&
          port.megabits > 0 && std::has_single_bit(port.packet_bytes) && port.packet_bytes >= kMinPacketBytes &&
-         port.packet_bytes <= kMaxPacketBytes && port.fabric <= Fabric::kRoceV2 && port.subnet_bits <= 128 &&
+         port.packet_bytes <= kMaxPacketBytes && port.fabric <= LinkLayer::kRoceV2 && port.subnet_bits <= 128 &&
          port.is_near <= 1 && port.needs_global_route <= 1;
 }
 

@@ -18,7 +18,7 @@ struct PortOffer {
   uint32_t megabits;
   uint16_t lid;
   uint16_t packet_bytes;
-  Fabric fabric;
+  LinkLayer fabric;
   uint8_t subnet_bits;
   uint8_t is_near;
   uint8_t needs_global_route;

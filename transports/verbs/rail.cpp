@@ -17,7 +17,7 @@ ibv_ah_attr path_between(const Port& port, const PortOffer& theirs, const VerbsS
   path.port_num = port.number;
   path.dlid = theirs.lid;
   path.sl = static_cast<uint8_t>(settings.service_level);
-  const bool is_reached_by_lid = theirs.fabric == Fabric::kInfiniBand && !theirs.needs_global_route &&
+  const bool is_reached_by_lid = theirs.fabric == LinkLayer::kInfiniBand && !theirs.needs_global_route &&
                                  (port.attributes.flags & IBV_QPF_GRH_REQUIRED) == 0 &&
                                  port.address.gid.shares_prefix(theirs.gid, port.subnet_bits);
   if (is_reached_by_lid) return path;

@@ -34,18 +34,25 @@ bool AsyncWork::poll(double seconds) {
   return true;
 }
 
-void AsyncWork::add_comm(std::shared_ptr<std::atomic<bool>> has_reported_failure) {
+void AsyncWork::add_comm(std::function<void()> on_report) {
   const std::lock_guard lock(mutex_);
-  report_flags_.push_back(std::move(has_reported_failure));
+  on_report_.push_back(std::move(on_report));
   ++open_comms_;
 }
 
+void AsyncWork::mark_reported() const {
+  if (is_reported_->exchange(true)) return;
+  // Unlike a wait, this tells the library that the program knows.
+  if (is_complete_) hcclStreamSynchronize(stream_);
+  std::unique_lock lock(mutex_);
+  const std::vector<std::function<void()>> callbacks = on_report_;
+  lock.unlock();
+  for (const std::function<void()>& callback : callbacks) callback();
+}
+
 std::exception_ptr AsyncWork::report_failure() const {
-  if (!failure()) return nullptr;
-  const std::lock_guard lock(mutex_);
-  for (const auto& flag : report_flags_) *flag = true;
-  hcclStreamSynchronize(stream_);  // unlike a wait, this tells the library that the program knows
-  return failure_;
+  if (failure()) mark_reported();
+  return failure();
 }
 
 bool AsyncWork::poll_interruptibly(double seconds) {

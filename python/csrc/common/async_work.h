@@ -33,8 +33,8 @@ class AsyncWork {
   bool poll_interruptibly(double seconds);
 
   // A group may have calls on several communicators, and is sure to end only once all are aborted. record_abort() gives
-  // true for the last of them. report_failure() sets each one's flag.
-  void add_comm(std::shared_ptr<std::atomic<bool>> has_reported_failure);
+  // true for the last of them. mark_reported() calls each one's `on_report`.
+  void add_comm(std::function<void()> on_report);
   bool spans_comms() const { return open_comms_ > 1; }
   bool record_abort() { return --open_comms_ == 0; }
 
@@ -42,6 +42,10 @@ class AsyncWork {
   std::exception_ptr failure() const { return is_complete_ ? failure_ : nullptr; }
   // The same, for a caller that raises it. It then counts as reported, so close() does not repeat it.
   std::exception_ptr report_failure() const;
+  // For a caller that raises another error in its place.
+  void mark_reported() const;
+  // The flag may outlive the work.
+  std::shared_ptr<const std::atomic<bool>> reported_flag() const { return is_reported_; }
 
  private:
   hcclStream_t stream_ = nullptr;
@@ -49,7 +53,8 @@ class AsyncWork {
   std::shared_ptr<const void> buffers_;
   std::function<void()> watch_;
   std::exception_ptr failure_;
-  std::vector<std::shared_ptr<std::atomic<bool>>> report_flags_;
+  std::vector<std::function<void()>> on_report_;
+  std::shared_ptr<std::atomic<bool>> is_reported_ = std::make_shared<std::atomic<bool>>(false);
   std::atomic<int> open_comms_{0};
   std::atomic<bool> is_complete_{false};
 };

@@ -45,7 +45,7 @@ void SafeComm::refuse_if_interrupting() const {
 
 void SafeComm::refuse_if_closed() {
   if (!is_closed_) return;
-  *has_reported_failure_ = true;
+  has_reported_failure_ = true;
   const std::lock_guard lock(mutex_);
   throw Failure(hcclInvalidUsage, "the communicator cannot be used, because " + why_closed_);
 }
@@ -63,7 +63,7 @@ SafeComm::CommGuard::CommGuard(SafeComm& safe_comm) : safe_comm_(safe_comm) {
 }
 
 SafeComm::CommGuard::~CommGuard() {
-  if (std::uncaught_exceptions() > exceptions_ && safe_comm_.has_failed()) *safe_comm_.has_reported_failure_ = true;
+  if (std::uncaught_exceptions() > exceptions_) safe_comm_.on_error_raised();
   safe_comm_.caller_.store({}, std::memory_order_relaxed);
   safe_comm_.calling_.unlock();
 }
@@ -143,7 +143,9 @@ uint64_t SafeComm::without_splits(uint64_t calls) {
 }
 
 void SafeComm::track(std::shared_ptr<AsyncWork> pending, bool is_awaited_by_peer) {
-  pending->add_comm(has_reported_failure_);
+  pending->add_comm([weak = weak_from_this()] {
+    if (const std::shared_ptr<SafeComm> self = weak.lock()) self->on_error_raised();
+  });
   const std::lock_guard lock(mutex_);
   in_flight_.push_back({std::move(pending), is_awaited_by_peer});
   has_in_flight_ = true;
@@ -163,7 +165,7 @@ void SafeComm::reap_completed() {
     const auto [oldest, is_awaited_by_peer] = in_flight_.front();
     lock.unlock();
     const bool has_ended = oldest->poll();
-    if (is_awaited_by_peer && oldest->failure()) record_unseen(oldest->failure());
+    if (is_awaited_by_peer && oldest->failure()) record_unseen({oldest->failure(), oldest->reported_flag()});
     lock.lock();
     const bool is_still_first = !in_flight_.empty() && in_flight_.front().pending == oldest;
     if (is_still_first && has_ended) in_flight_.pop_front();
@@ -181,7 +183,7 @@ void SafeComm::await_in_flight() {
 hcclResult_t SafeComm::async_error() const {
   hcclResult_t result = hcclInvalidUsage;
   if (!is_closed_) hcclCommGetAsyncError(comm_, &result);
-  if (result != hcclSuccess && result != hcclInProgress) *has_reported_failure_ = true;
+  if (result != hcclSuccess && result != hcclInProgress) has_reported_failure_ = true;
   return result;
 }
 

@@ -20,15 +20,16 @@ namespace hccl::python {
 //
 //   calling_   CommGuard holds it while a thread issues calls, and throughout a blocking one. abort(), revoke(),
 //              shrink(), grow() and recover() do not take it, because its holder may be stuck.
-//   mutex_     Guards why_closed_, splits_, in_flight_ and unseen_failure_. It is held briefly, and is taken after
+//   mutex_     Guards why_closed_, splits_, in_flight_ and unseen_failures_. It is held briefly, and is taken after
 //   calling_.
 //
 // After recover() has begun, or after close() or abort(), CommGuard throws. A revoked communicator stays open, so it
 // can still shrink or recover.
 //
 // Nobody need wait for an asynchronous send or collective. So close() raises the failure of one, unless the program has
-// been given some failure of this communicator, or has itself revoked or aborted it.
-class SafeComm {
+// been given some failure of this communicator, or has itself revoked, shrunk or aborted it. A transfer that fails
+// alone, under isolate_peers(), speaks only for itself.
+class SafeComm : public std::enable_shared_from_this<SafeComm> {
  public:
   struct Recovered {
     std::unique_ptr<SafeComm> safe_comm;
@@ -146,6 +147,13 @@ class SafeComm {
     bool is_awaited_by_peer;
   };
 
+  struct UnseenFailure {
+    bool is_reported() const { return reported_flag && *reported_flag; }
+
+    std::exception_ptr error;
+    std::shared_ptr<const std::atomic<bool>> reported_flag{};  // its work's, if it has one
+  };
+
   // The library's calls after `before`, up to `last`.
   struct Split {
     uint64_t before;
@@ -158,7 +166,9 @@ class SafeComm {
   bool mark_closed(const std::string& reason);
   void end_calls(const std::string& reason) noexcept;
   void destroy(double timeout_seconds);
-  void record_unseen(const std::exception_ptr& failure);
+  void record_unseen(UnseenFailure failure);
+  // Called when the program is given an error.
+  void on_error_raised();
   void throw_if_failed_unseen();
 
   hcclComm_t comm_ = nullptr;
@@ -169,7 +179,7 @@ class SafeComm {
   std::atomic<bool> is_closed_{false};
   std::atomic<bool> is_revoked_{false};
   std::atomic<bool> has_begun_recovery_{false};
-  std::shared_ptr<std::atomic<bool>> has_reported_failure_ = std::make_shared<std::atomic<bool>>(false);
+  mutable std::atomic<bool> has_reported_failure_{false};
   std::atomic<uint64_t> call_count_{0};
   std::shared_ptr<const void> split_ban_ = std::make_shared<char>();
 
@@ -177,7 +187,7 @@ class SafeComm {
   std::string why_closed_;
   std::vector<Split> splits_;
   std::list<Entry> in_flight_;
-  std::exception_ptr unseen_failure_;  // the first
+  std::list<UnseenFailure> unseen_failures_;
   std::atomic<bool> has_in_flight_{false};
 };
 

@@ -14,17 +14,24 @@ bool SafeComm::mark_closed(const std::string& reason) {
   return !is_closed_.exchange(true);
 }
 
-void SafeComm::record_unseen(const std::exception_ptr& failure) {
+void SafeComm::on_error_raised() {
+  if (is_closed_ || is_revoked_ || has_failed()) has_reported_failure_ = true;
+}
+
+void SafeComm::record_unseen(UnseenFailure failure) {
+  if (has_reported_failure_) return;
   const std::lock_guard lock(mutex_);
-  if (!unseen_failure_) unseen_failure_ = failure;
+  while (!unseen_failures_.empty() && unseen_failures_.back().is_reported()) unseen_failures_.pop_back();
+  unseen_failures_.push_back(std::move(failure));
 }
 
 void SafeComm::throw_if_failed_unseen() {
   std::unique_lock lock(mutex_);
-  const std::exception_ptr failure = unseen_failure_;
+  const auto first = std::ranges::find(unseen_failures_, false, &UnseenFailure::is_reported);
+  if (first == unseen_failures_.end() || has_reported_failure_) return;
+  const std::exception_ptr failure = first->error;
   lock.unlock();
-  if (!failure || *has_reported_failure_) return;
-  *has_reported_failure_ = true;
+  has_reported_failure_ = true;
   try {
     std::rethrow_exception(failure);
   } catch (const Failure& cause) {
@@ -62,8 +69,15 @@ void SafeComm::destroy(double timeout_seconds) {
     std::ignore = lock.try_lock_for(kMaxCallerWait);
   }
   if (is_closed_) return;  // by another thread
+  // Polling may drop an array, whose finalizer must then get an error from this communicator, and not wait for the
+  // lock.
+  if (lock) caller_ = std::this_thread::get_id();
   std::list<Entry> left = in_flight();
   left.remove_if([](const Entry& entry) { return entry.pending->poll(); });
+  if (lock) caller_ = std::thread::id();
+  if (split_ban_.use_count() > 1) {
+    record_unseen({std::make_exception_ptr(Failure(hcclInvalidUsage, "its buckets were not flushed"))});
+  }
   if (!lock || std::ranges::any_of(left, [](const Entry& entry) { return entry.pending->spans_comms(); })) {
     abort(reason);
     throw Failure(hcclInvalidUsage,
@@ -75,7 +89,7 @@ void SafeComm::destroy(double timeout_seconds) {
   try {
     check(result);  // before the calls below replace its text
   } catch (...) {
-    *has_reported_failure_ = true;
+    has_reported_failure_ = true;
     reap_completed();
     throw;
   }
@@ -84,8 +98,8 @@ void SafeComm::destroy(double timeout_seconds) {
 
 void SafeComm::close_all(const std::vector<SafeComm*>& comms, double timeout_seconds) {
   // The program sees them as one.
-  if (std::ranges::any_of(comms, [](const SafeComm* one) { return one->has_reported_failure_->load(); })) {
-    for (SafeComm* safe_comm : comms) *safe_comm->has_reported_failure_ = true;
+  if (std::ranges::any_of(comms, [](const SafeComm* one) { return one->has_reported_failure_.load(); })) {
+    for (SafeComm* safe_comm : comms) safe_comm->has_reported_failure_ = true;
   }
   std::optional<Failure> first;
   for (SafeComm* safe_comm : comms) {
@@ -109,12 +123,12 @@ void SafeComm::end_calls(const std::string& reason) noexcept {
 }
 
 void SafeComm::abort(const std::string& reason) noexcept {
-  *has_reported_failure_ = true;
+  has_reported_failure_ = true;
   end_calls(reason);
 }
 
 void SafeComm::abort_without_reporting(const std::string& reason) noexcept {
-  if (!is_closed_) record_unseen(std::make_exception_ptr(Failure(hcclRemoteError, reason)));
+  if (!is_closed_) record_unseen({std::make_exception_ptr(Failure(hcclRemoteError, reason))});
   end_calls(reason);
 }
 

@@ -27,7 +27,7 @@ void check_exclusions(const std::vector<int>& excluded, int own, int ranks) {
 }
 
 void SafeComm::revoke() {
-  *has_reported_failure_ = true;
+  has_reported_failure_ = true;
   revoke_without_reporting();
 }
 
@@ -43,7 +43,9 @@ std::unique_ptr<SafeComm> SafeComm::shrink(std::vector<int> excluded, const char
   hcclComm_t child = nullptr;
   const hcclResult_t result =
       hcclCommShrink(comm_, excluded.data(), static_cast<int>(excluded.size()), &child, &config, HCCL_SHRINK_DEFAULT);
-  return std::make_unique<SafeComm>(result, child);
+  auto rest = std::make_unique<SafeComm>(result, child);
+  has_reported_failure_ = true;  // the program has given ranks up
+  return rest;
 }
 
 hcclUniqueId SafeComm::grow_id() {
@@ -65,7 +67,7 @@ SafeComm::Recovered SafeComm::recover() {
   refuse_if_closed();
   int ranks = 0;
   check(hcclCommCount(comm_, &ranks));
-  *has_reported_failure_ = true;
+  has_reported_failure_ = true;
   has_begun_recovery_ = true;
   Recovered recovered;
   recovered.new_ranks.resize(static_cast<size_t>(ranks));

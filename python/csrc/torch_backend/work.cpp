@@ -18,11 +18,11 @@ class WorkError final : public c10::DistBackendError {
       : DistBackendError(C10_BUILD_ERROR(DistBackendError, failure.what())), work_(std::move(work)) {}
 
   const char* what() const noexcept override {
-    work_->report_failure();
+    work_->mark_reported();
     return DistBackendError::what();
   }
   const char* what_without_backtrace() const noexcept override {
-    work_->report_failure();
+    work_->mark_reported();
     return DistBackendError::what_without_backtrace();
   }
 
@@ -98,7 +98,7 @@ bool Work::wait(std::chrono::milliseconds timeout) {
   } catch (...) {
     if (params_.may_be_blocking) {
       give_up(c10::str(params_.title, " was interrupted"));
-      pending_->report_failure();
+      pending_->mark_reported();
     }
     throw;
   }

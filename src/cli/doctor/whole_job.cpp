@@ -150,7 +150,7 @@ std::vector<Finding> try_links(comm::Session& session, int rank) {
       findings.push_back({kProblem, "links",
                           fmt::format("cannot reach {} at {}{}; check routes and firewalls, or set HCCL_SOCKET_IFNAME",
                                       peer_table.describe(peer), routes, transport ? ", so a third rank relays" : "")});
-    } else if (transport == &links.tcp() && links.verbs()) {
+    } else if (transport == &links.tcp() && links.find_network("verbs")) {
       findings.push_back({kWarning, "links",
                           fmt::format("has an RDMA device, but uses TCP to {}; check the device and GIDs there",
                                       peer_table[peer].host_name)});

@@ -131,7 +131,7 @@ PeerInfo PeerInfo::decode(std::string_view payload) {
                 std::string(reader.text()),
                 reader.get<topology::CpuBudget>(),
                 reader.get<topology::ThreadBudget>(),
-                reader.get<topology::Position>(),
+                reader.get<topology::CpuLocation>(),
                 reader.get<JobPlace>(),
                 {}};
   info.device = reader.get<platform::DeviceInfo>();

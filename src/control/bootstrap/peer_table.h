@@ -49,7 +49,7 @@ struct PeerInfo {
   std::string super_pod;
   topology::CpuBudget budget;
   topology::ThreadBudget threads;
-  topology::Position position;
+  topology::CpuLocation position;
   JobPlace job_place;
   std::vector<SharedSetting> shared;
   platform::DeviceInfo device{};

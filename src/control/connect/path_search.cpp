@@ -33,8 +33,11 @@ void PathSearch::add_waits(net::Poller& poller) const {
   if (dialer_) dialer_->add_waits(poller);
   poller.wake_by(relay_attempt_ ? relay_attempt_->deadline : relay_due_);
   if (relay_attempt_) {
-    relay_attempt_->connection ? poller.watch(relay_attempt_->connection->socket())
-                               : relay_attempt_->dialer->add_waits(poller);
+    if (relay_attempt_->connection) {
+      poller.watch(relay_attempt_->connection->socket());
+    } else {
+      relay_attempt_->dialer->add_waits(poller);
+    }
   }
 }
 

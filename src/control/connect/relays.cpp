@@ -38,7 +38,11 @@ void Relays::add_waits(net::Poller& poller) const {
   for (const auto& [ends, is_for_rail, flows] : splices_) {
     for (const size_t from : {0U, 1U}) {
       if (flows[from].is_over) continue;
-      flows[from].is_empty() ? poller.watch(ends[from]) : poller.watch(ends[1 - from], POLLOUT);
+      if (flows[from].is_empty()) {
+        poller.watch(ends[from]);
+      } else {
+        poller.watch(ends[1 - from], POLLOUT);
+      }
     }
   }
 }

@@ -12,6 +12,11 @@ enum class RelayReply : uint8_t { kHostResponding, kRefused, kConnected };
 
 // A TCP proxy on the control thread, for pairs of ranks that cannot reach each other. It forwards their bytes without
 // interpreting them.
+//
+//   client (PathSearch)            relay
+//   kRelay(target rank)     ->     dials the target
+//                           <-     kHostResponding, now and then while the target's host answers
+//                           <-     kConnected, after which it forwards both ways; or kRefused
 class Relays {
  public:
   explicit Relays(const PeerRoutes& peer_routes) : peer_routes_(peer_routes) {}

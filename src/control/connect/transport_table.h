@@ -31,7 +31,6 @@ class TransportTable {
   std::span<const std::unique_ptr<platform::NetworkTransport>> network() const { return network_; }
   // Null if there is none of that name.
   platform::NetworkTransport* find_network(std::string_view name) const;
-  platform::NetworkTransport* verbs() const { return find_network("verbs"); }
 
   // From any thread. Null until the lane has been assigned.
   platform::Transport* transport_for(int peer, platform::Lane lane) const { return assigned_[index_of(peer, lane)]; }

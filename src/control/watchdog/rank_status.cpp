@@ -29,8 +29,11 @@ std::vector<std::string> group_by_host(std::span<const std::string> states, cons
   std::vector<std::string> lines;
   size_t left_out = 0;
   for (const auto& [text, ranks] : groups) {
-    lines.size() < max_groups ? lines.push_back(fmt::format("{} {}", list_ranks(ranks), text))
-                              : static_cast<void>(left_out += ranks.size());
+    if (lines.size() < max_groups) {
+      lines.push_back(fmt::format("{} {}", list_ranks(ranks), text));
+    } else {
+      left_out += ranks.size();
+    }
   }
   if (left_out > 0) lines.push_back(fmt::format("and {} more ranks", left_out));
   return lines;

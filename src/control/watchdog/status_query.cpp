@@ -31,7 +31,11 @@ class StatusQuery {
 
   void add_waits(net::Poller& poller) const {
     poller.wake_by(deadline_);
-    dialer_ ? dialer_->add_waits(poller) : poller.watch(connection_ ? connection_->socket() : socket_);
+    if (dialer_) {
+      dialer_->add_waits(poller);
+    } else {
+      poller.watch(connection_ ? connection_->socket() : socket_);
+    }
   }
 
   // Nothing while it goes on, and an empty text if there will be no answer.

@@ -13,8 +13,8 @@ class ProgressHook {
     kOnDoorbell,  // until its doorbell rings
     kOnTick,
     kBusyPoll,
-    kPeriodicPoll,  // only every kPeriodicPollInterval: its peer is busy, and would only lose time by
-                    // ringing the doorbell
+    // Only every kPeriodicPollInterval: its peer is busy, and would only lose time by ringing the doorbell.
+    kPeriodicPoll,
   };
   static constexpr Duration kPeriodicPollInterval = std::chrono::microseconds(500);
 

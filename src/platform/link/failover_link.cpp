@@ -48,16 +48,14 @@ bool FailoverLink::release() noexcept {
   return is_valid;
 }
 
-void FailoverLink::abandon() noexcept {
+void FailoverLink::abandon_inlet() noexcept {
   const LockGuard lock(mutex_);
-  // An abandoned outlet may call itself flushed, while a send that is still running must not take that for delivery.
-  const bool has_backlog = fallback_outlet_ && fallback_outlet_->flush() != Progress::kDone;
-  has_dropped_messages_ |= has_backlog || delivered() < committed_;
-  is_abandoned_ = true;
-  for (const Leg& leg : legs_) {
-    leg.inlet->abandon();
-    leg.outlet->abandon();
-  }
+  for (const Leg& leg : legs_) leg.inlet->abandon();
+}
+
+void FailoverLink::abandon_outlet() noexcept {
+  const LockGuard lock(mutex_);
+  for (const Leg& leg : legs_) leg.outlet->abandon();
 }
 
 bool FailoverLink::post(Outgoing& message) noexcept {
@@ -85,7 +83,7 @@ bool FailoverLink::replay() noexcept {
 }
 
 Outlet* FailoverLink::begin_send() noexcept {
-  if (is_abandoned_ || !replay()) return nullptr;
+  if (!replay()) return nullptr;
   pending_owner_ = legs_.back().path.get();
   pending_outlet_ = legs_.back().outlet;
   return pending_outlet_;
@@ -156,19 +154,28 @@ bool FailoverLink::progress() noexcept {
 Progress FailoverLink::flush() noexcept {
   if (progress()) return Progress::kMoved;
   const LockGuard lock(mutex_);
-  if (has_dropped_messages_ && receipt_ != committed_) return Progress::kBlocked;
   const Progress of_fallback = fallback_outlet_ ? fallback_outlet_->flush() : Progress::kDone;
   if (of_fallback != Progress::kDone) return of_fallback;
   return delivered() < committed_ ? Progress::kBlocked : Progress::kDone;
 }
 
-void FailoverLink::cancel_zero_copy() noexcept {
-  const LockGuard lock(mutex_);
+void FailoverLink::cancel_paths() noexcept {
   is_zero_copy_cancelled_ = true;
-  if (fallback_) fallback_->cancel_zero_copy();
   for (const Leg& leg : legs_) {
     if (leg.path) leg.path->cancel_zero_copy();
   }
+}
+
+void FailoverLink::cancel_zero_copy() noexcept {
+  const LockGuard lock(mutex_);
+  cancel_paths();
+  if (fallback_) fallback_->cancel_zero_copy();
+}
+
+void FailoverLink::cancel_zero_copy_to_peer() noexcept {
+  const LockGuard lock(mutex_);
+  cancel_paths();
+  if (fallback_) fallback_->cancel_zero_copy_to(peer_, lane_);
 }
 
 // The peer's receipt, or the end of its control connection, follows closely on the news that it has left.

@@ -29,7 +29,17 @@
 
 namespace hccl::platform {
 
-class FailoverLink final : public Inlet, public Outlet {
+// Inlet and Outlet both have abandon(). These give the two a name each, so that one class can tell them apart.
+class InletSide : public Inlet {
+  void abandon() noexcept final { abandon_inlet(); }
+  virtual void abandon_inlet() noexcept = 0;
+};
+class OutletSide : public Outlet {
+  void abandon() noexcept final { abandon_outlet(); }
+  virtual void abandon_outlet() noexcept = 0;
+};
+
+class FailoverLink final : public InletSide, public OutletSide {
  public:
   struct ResumePoint {
     uint64_t delivered;  // of this end's messages, which the peer can still take from the old leg
@@ -40,7 +50,6 @@ class FailoverLink final : public Inlet, public Outlet {
 
   const Message* peek(size_t expected_bytes, std::byte* destination) noexcept override;
   bool release() noexcept override;
-  void abandon() noexcept override;  // both directions
 
   std::byte* reserve(size_t bytes) noexcept override;
   ZeroCopy try_zero_copy(std::span<const std::byte> memory, PayloadHint hint) noexcept override;
@@ -52,6 +61,8 @@ class FailoverLink final : public Inlet, public Outlet {
 
   // The link's part in the transport's functions.
   void cancel_zero_copy() noexcept;
+  // The same for a peer that has left, which spares the fallback transport's other links.
+  void cancel_zero_copy_to_peer() noexcept;
   bool may_still_deliver() noexcept;
   bool is_quiescent() noexcept;
   void arm() noexcept;
@@ -97,12 +108,16 @@ class FailoverLink final : public Inlet, public Outlet {
     Label label{};
   };
 
+  void abandon_inlet() noexcept override;
+  void abandon_outlet() noexcept override;
+
   void open_leg(std::unique_ptr<Path> path, Inlet& inlet, Outlet& outlet) REQUIRES(mutex_);
   Path* open_path() const REQUIRES(mutex_) { return is_open_ ? legs_.back().path.get() : nullptr; }
   const Leg* leg_to_read() const REQUIRES(mutex_);
   void drop_drained_leg() REQUIRES(mutex_);
   Outgoing& outgoing(uint64_t number) REQUIRES(mutex_) { return outgoing_[number % outgoing_.size()]; }
   uint64_t delivered() const REQUIRES(mutex_);
+  void cancel_paths() noexcept REQUIRES(mutex_);
   bool post(Outgoing& message) noexcept REQUIRES(mutex_);
   bool replay() noexcept REQUIRES(mutex_);
   Outlet* begin_send() noexcept REQUIRES(mutex_);
@@ -124,8 +139,8 @@ class FailoverLink final : public Inlet, public Outlet {
   uint64_t taken_ GUARDED_BY(mutex_) = 0;
   Inlet* peeked_ GUARDED_BY(mutex_) = nullptr;  // the inlet whose message awaits release()
 
-  std::array<Outgoing, Path::kMaxUndelivered + 1> outgoing_
-      GUARDED_BY(mutex_);                                // the extra one is the message before its commit()
+  // The extra one is the message before its commit().
+  std::array<Outgoing, Path::kMaxUndelivered + 1> outgoing_ GUARDED_BY(mutex_);
   Outlet* pending_outlet_ GUARDED_BY(mutex_) = nullptr;  // null once its leg has been suspended
   const Path* pending_owner_ GUARDED_BY(mutex_) = nullptr;
   uint64_t committed_ GUARDED_BY(mutex_) = 0;
@@ -133,8 +148,6 @@ class FailoverLink final : public Inlet, public Outlet {
   std::optional<uint64_t> receipt_ GUARDED_BY(mutex_);  // the peer's count, once it leaves
   uint64_t confirmed_ GUARDED_BY(mutex_) = 0;           // the same, once apply_receipt() has used it
   bool is_zero_copy_cancelled_ GUARDED_BY(mutex_) = false;
-  bool is_abandoned_ GUARDED_BY(mutex_) = false;
-  bool has_dropped_messages_ GUARDED_BY(mutex_) = false;
   bool has_peer_closed_ GUARDED_BY(mutex_) = false;
   std::optional<Time> close_deadline_ GUARDED_BY(mutex_);
 

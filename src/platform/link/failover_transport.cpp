@@ -27,7 +27,7 @@ void FailoverTransport::cancel_zero_copy() noexcept {
 
 void FailoverTransport::cancel_zero_copy_to(int peer, Lane lane) noexcept {
   const LockGuard lock(mutex_);
-  if (const auto found = links_.find({peer, lane}); found != links_.end()) found->second.cancel_zero_copy();
+  if (const auto found = links_.find({peer, lane}); found != links_.end()) found->second.cancel_zero_copy_to_peer();
 }
 
 std::optional<Transport::LinkError> FailoverTransport::find_link_error() {
