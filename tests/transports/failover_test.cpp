@@ -135,9 +135,8 @@ TEST_F(AddedFailover, ADeathOnALaneThatHasUsedTcpSparesOtherPeers) {
     if (rank == 0) {
       ASSERT_OK(send(2));
       ASSERT_OK(send(1));
-      shut_down_own_links();
       ASSERT_OK(send(1));
-      EXPECT_EQ(resumptions(0, "tcp"), 1U);
+      EXPECT_TRUE(eventually([&] { return resumptions(0, "tcp") == 1; }));
       own.announce(kRunning);
       hcclResult_t result = hcclSuccess;
       while (result == hcclSuccess) result = send(1);
@@ -145,6 +144,8 @@ TEST_F(AddedFailover, ADeathOnALaneThatHasUsedTcpSparesOtherPeers) {
       std::ranges::fill(values, 7);
       EXPECT_OK(send(2));
     } else if (rank == 1) {
+      ASSERT_OK(receive(0));
+      shut_down_own_links();
       while (true) ASSERT_OK(receive(0));
     } else {
       EXPECT_OK(receive(0));
