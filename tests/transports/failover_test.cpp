@@ -152,7 +152,8 @@ TEST_F(AddedFailover, ADeathOnALaneThatHasUsedTcpSparesOtherPeers) {
       EXPECT_OK(receive(0));
       EXPECT_EQ(std::ranges::count(values, 7), std::ssize(values));
     }
-    EXPECT_OK(hcclCommDestroy(self.comm));
+    // Rank 1 may have died without the last send to it that succeeded.
+    EXPECT_THAT(hcclCommDestroy(self.comm), testing::AnyOf(hcclSuccess, rank == 0 ? hcclRemoteError : hcclSuccess));
   });
   job.await(kRunning);
   job.signal(1, SIGKILL);
