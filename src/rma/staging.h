@@ -12,8 +12,9 @@ class Staging {
 
   Staging(std::unique_ptr<platform::Device> device, size_t fragment_bytes) : device_(std::move(device)) {
     for (Pool* pool : {&outgoing_, &incoming_}) {
-      for (Buffer& buffer : *pool)
+      for (Buffer& buffer : *pool) {
         buffer = std::make_shared<platform::PinnedMemory>(device_->allocate_pinned(fragment_bytes));
+      }
     }
   }
 

@@ -105,8 +105,9 @@ GidEntry choose_gid(std::span<const GidEntry> table, const VerbsSettings& settin
 }
 
 uint8_t subnet_bits_of(const GidEntry& entry) {
-  if (entry.fabric == LinkLayer::kInfiniBand || (entry.gid.is_link_local() && !entry.gid.is_ipv4()))
+  if (entry.fabric == LinkLayer::kInfiniBand || (entry.gid.is_link_local() && !entry.gid.is_ipv4())) {
     return kGidBits / 2;
+  }
   ifaddrs* interfaces = nullptr;
   if (getifaddrs(&interfaces) != 0) return kGidBits;
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(interfaces, freeifaddrs);

@@ -6,7 +6,7 @@
 namespace hccl::control {
 namespace {
 
-MessageType type_of(std::string_view message) { return Reader(message).get<MessageType>(); }
+MessageType type_of(std::string_view message) { return static_cast<MessageType>(message.front()); }
 
 ControlConnection* find_in(std::map<int, ControlConnection>& connections, int peer) {
   const auto found = connections.find(peer);

@@ -219,8 +219,9 @@ void TcpReconnector::check_connection(Key key, Entry& entry) {
   if (key.second == kControlConnection && entry.connection->drain_if_broken()) own_.ring();
   // The sentinel's FIN counts only here, because a healthy control connection is read to its end first, for the peer's
   // last messages.
-  if (key.second == kControlConnection && closed_sentinels_.contains(key.first))
+  if (key.second == kControlConnection && closed_sentinels_.contains(key.first)) {
     return give_up(key, entry, PeerExit::kDied);
+  }
   if (entry.resume_request && net::SocketState(entry.resume_request->connection.socket()).is_unanswered) {
     entry.resume_request.reset();
   }

@@ -48,7 +48,7 @@ uint64_t CommState::completed_collectives() const {
   return std::min(health_monitor().call_log().count(), collective_queue_.first_failed - 1);
 }
 
-void CommState::check_for_interrupt() noexcept {
+void CommState::check_for_interrupt() const noexcept {
   try {
     if (is_interrupted && !is_library_thread && !health_monitor().failure() && is_interrupted()) {
       throw Error(hcclSystemError, "a call was interrupted while it waited");

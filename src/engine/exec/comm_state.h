@@ -71,7 +71,7 @@ class CommState {
   void mark_disconnected(int peer) { is_disconnected_[static_cast<size_t>(peer)] = true; }
 
   // Runs periodically on a caller's thread while it waits. May fail the communicator.
-  void check_for_interrupt() noexcept;
+  void check_for_interrupt() const noexcept;
 
   // For a call that is skipped because an earlier one has failed with `cause`. The communicator fails, so that the
   // peers neither wait for that call nor take a later one for it.
