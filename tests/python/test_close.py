@@ -112,15 +112,44 @@ def test_close_raises_for_a_forgotten_send_that_has_failed():
     run_ranks(2, body)
 
 
-def test_close_raises_for_buckets_that_were_not_flushed():
-    def body(_rank):
+@pytest.mark.parametrize("is_dropped", [False, True])
+def test_close_raises_for_buckets_that_were_not_flushed(is_dropped):
+    has_closed = multiprocessing.get_context("fork").Event()
+
+    def body(rank):
         comm = hccl.init()
-        buckets = comm.buckets()
-        buckets.add(np.zeros(1))
+        buckets = comm.buckets(bucket_bytes=1024)
+        if rank == 1:
+            assert has_closed.wait(TIMEOUT)
+            comm.abort()
+            return
+        buckets.add(np.zeros(1024))  # it starts, and waits for rank 1
+        if is_dropped:
+            del buckets
         with pytest.raises(hccl.Error, match="not flushed"):
             comm.close()
+        has_closed.set()
 
-    run_ranks(1, body)
+    run_ranks(2, body)
+
+
+def test_a_shrink_does_not_hide_a_forgotten_send_that_fails_later():
+    def body(rank):
+        comm = hccl.init()
+        if rank == 2:
+            comm.close()
+            return
+        rest = comm.shrink([2])
+        rest.barrier()
+        rest.close()
+        if rank == 1:
+            comm.abort()
+            return
+        comm.send(np.zeros(64 << 20, "u1"), 1, async_op=True)
+        with pytest.raises(hccl.Error, match="nobody waited for"):
+            comm.close()
+
+    run_ranks(3, body)
 
 
 def test_close_raises_for_a_mismatch_that_was_found_between_calls():

@@ -24,6 +24,7 @@ class TcpOutlet final : public platform::Outlet {
 
   // Sends nothing more, so that no queued zero-copy buffer is read again.
   void close() noexcept;
+  bool is_closed() const { return is_closed_; }
 
   // These are about the rails that have bytes queued.
   void add_events(std::pmr::vector<pollfd>& events) const;

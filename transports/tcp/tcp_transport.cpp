@@ -91,9 +91,12 @@ void TcpTransport::cancel_zero_copy() noexcept {
   }
 }
 
-// The failed call reports the loss, so destroy need not report the bytes that the peer never took.
+// A send that was cut off reports the loss, so destroy need not report the bytes that the peer never took. A failed
+// receive says nothing of them.
 void TcpTransport::cancel_zero_copy_to(int peer, platform::Lane lane) noexcept {
-  for (const Rail& rail : link(peer, lane).rails) rail->confirm(rail->bytes_sent());
+  const Link& lost = link(peer, lane);
+  if (!lost.outlet.is_closed()) return;
+  for (const Rail& rail : lost.rails) rail->confirm(rail->bytes_sent());
 }
 
 bool TcpTransport::may_still_deliver(int peer, platform::Lane lane) noexcept {

@@ -23,7 +23,7 @@ Buckets::Buckets(std::shared_ptr<SafeComm> safe_comm, std::optional<int64_t> buc
 Buckets::~Buckets() {  // NOLINT(bugprone-exception-escape): only if the thread has no Python state
   const WithoutGil unlocked;
   try {
-    if (!step_.empty()) safe_comm_->revoke_without_reporting();
+    if (!step_.empty()) safe_comm_->drop_buckets();
   } catch (const Failure& failure) {
     safe_comm_->abort_without_reporting(failure.what());
   }

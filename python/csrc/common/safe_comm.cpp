@@ -63,7 +63,7 @@ SafeComm::CommGuard::CommGuard(SafeComm& safe_comm) : safe_comm_(safe_comm) {
 }
 
 SafeComm::CommGuard::~CommGuard() {
-  if (std::uncaught_exceptions() > exceptions_) safe_comm_.on_error_raised();
+  if (std::uncaught_exceptions() > exceptions_) safe_comm_.acknowledge_failure();
   safe_comm_.caller_.store({}, std::memory_order_relaxed);
   safe_comm_.calling_.unlock();
 }
@@ -144,7 +144,7 @@ uint64_t SafeComm::without_splits(uint64_t calls) {
 
 void SafeComm::track(std::shared_ptr<AsyncWork> pending, bool is_awaited_by_peer) {
   pending->add_comm([weak = weak_from_this()] {
-    if (const std::shared_ptr<SafeComm> self = weak.lock()) self->on_error_raised();
+    if (const std::shared_ptr<SafeComm> self = weak.lock()) self->acknowledge_failure();
   });
   const std::lock_guard lock(mutex_);
   in_flight_.push_back({std::move(pending), is_awaited_by_peer});

@@ -27,7 +27,7 @@ namespace hccl::python {
 // can still shrink or recover.
 //
 // Nobody need wait for an asynchronous send or collective. So close() raises the failure of one, unless the program has
-// been given some failure of this communicator, or has itself revoked, shrunk or aborted it. A transfer that fails
+// been given some failure of this communicator, or has itself revoked or aborted it. A transfer that fails
 // alone, under isolate_peers(), speaks only for itself.
 class SafeComm : public std::enable_shared_from_this<SafeComm> {
  public:
@@ -64,6 +64,8 @@ class SafeComm : public std::enable_shared_from_this<SafeComm> {
   // safe_comm_resize.cpp. These work while another thread is in a call.
   void revoke();  // nothing happens if it is revoked or closed
   void revoke_without_reporting();
+  // Revokes it in the middle of a step of buckets, which close() then raises.
+  void drop_buckets();
   std::unique_ptr<SafeComm> shrink(std::vector<int> excluded, const char* name = nullptr);
   hcclUniqueId grow_id();
   std::unique_ptr<SafeComm> grow(int ranks);
@@ -167,8 +169,8 @@ class SafeComm : public std::enable_shared_from_this<SafeComm> {
   void end_calls(const std::string& reason) noexcept;
   void destroy(double timeout_seconds);
   void record_unseen(UnseenFailure failure);
-  // Called when the program is given an error.
-  void on_error_raised();
+  // If the communicator has failed or ended, the program now knows.
+  void acknowledge_failure();
   void throw_if_failed_unseen();
 
   hcclComm_t comm_ = nullptr;

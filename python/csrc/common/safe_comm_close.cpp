@@ -14,7 +14,7 @@ bool SafeComm::mark_closed(const std::string& reason) {
   return !is_closed_.exchange(true);
 }
 
-void SafeComm::on_error_raised() {
+void SafeComm::acknowledge_failure() {
   if (is_closed_ || is_revoked_ || has_failed()) has_reported_failure_ = true;
 }
 
@@ -39,6 +39,11 @@ void SafeComm::throw_if_failed_unseen() {
         cause.code,
         std::string("a call that nobody waited for has failed, so sent bytes may not have arrived: ") + cause.what());
   }
+}
+
+void SafeComm::drop_buckets() {
+  if (!is_closed_) record_unseen({std::make_exception_ptr(Failure(hcclInvalidUsage, "its buckets were not flushed"))});
+  revoke_without_reporting();
 }
 
 void SafeComm::close(double timeout_seconds) {
@@ -69,15 +74,12 @@ void SafeComm::destroy(double timeout_seconds) {
     std::ignore = lock.try_lock_for(kMaxCallerWait);
   }
   if (is_closed_) return;  // by another thread
-  // Polling may drop an array, whose finalizer must then get an error from this communicator, and not wait for the
-  // lock.
+  // Polling may drop an array. If its finalizer uses this communicator, it must get an error and not wait for the lock.
   if (lock) caller_ = std::this_thread::get_id();
   std::list<Entry> left = in_flight();
   left.remove_if([](const Entry& entry) { return entry.pending->poll(); });
   if (lock) caller_ = std::thread::id();
-  if (split_ban_.use_count() > 1) {
-    record_unseen({std::make_exception_ptr(Failure(hcclInvalidUsage, "its buckets were not flushed"))});
-  }
+  if (split_ban_.use_count() > 1) drop_buckets();
   if (!lock || std::ranges::any_of(left, [](const Entry& entry) { return entry.pending->spans_comms(); })) {
     abort(reason);
     throw Failure(hcclInvalidUsage,

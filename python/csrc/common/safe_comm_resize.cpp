@@ -44,7 +44,7 @@ std::unique_ptr<SafeComm> SafeComm::shrink(std::vector<int> excluded, const char
   const hcclResult_t result =
       hcclCommShrink(comm_, excluded.data(), static_cast<int>(excluded.size()), &child, &config, HCCL_SHRINK_DEFAULT);
   auto rest = std::make_unique<SafeComm>(result, child);
-  has_reported_failure_ = true;  // the program has given ranks up
+  acknowledge_failure();  // a shrink is how the program answers one
   return rest;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <tuple>
+
 namespace hccl::python {
 
 // PyTorch never ends a block that raises, so what has succeeded is not kept.
@@ -30,8 +32,9 @@ bool WorkList::wait(std::chrono::milliseconds timeout) {
   for (const auto& part : parts_) {
     try {
       part->wait(timeout);
-    } catch (const c10::DistBackendError&) {
+    } catch (const c10::DistBackendError& error) {
       if (!part->exception()) throw;  // only this wait has timed out
+      std::ignore = error.what();     // marks it as reported, since the first failure stands for all
     }
   }
   if (const std::exception_ptr failure = exception()) std::rethrow_exception(failure);

@@ -56,6 +56,7 @@ void FailoverLink::abandon_inlet() noexcept {
 void FailoverLink::abandon_outlet() noexcept {
   const LockGuard lock(mutex_);
   for (const Leg& leg : legs_) leg.outlet->abandon();
+  if (fallback_outlet_) fallback_outlet_->abandon();  // it may have a backlog after its leg has been dropped
 }
 
 bool FailoverLink::post(Outgoing& message) noexcept {
