@@ -11,7 +11,9 @@ class PulledCable {
     EXPECT_EQ(std::system(("ip link set port" + number_ + " down").c_str()), 0);
   }
   ~PulledCable() {
-    EXPECT_EQ(std::system(("ip link set port" + number_ + " up && ip neighbour flush all").c_str()), 0);
+    EXPECT_EQ(std::system(("ip link set port" + number_ + " up").c_str()), 0);
+    // Its first round drops the stale entries. It then reports a failure if live traffic keeps making new ones.
+    [[maybe_unused]] const int status = std::system("ip neighbour flush all");
     const std::string state = "/sys/class/infiniband/rxe" + number_ + "/ports/1/state";
     EXPECT_TRUE(eventually([&] { return read_file(state).ends_with("ACTIVE\n"); }));
   }
