@@ -1,5 +1,6 @@
 """What close() promises of the bytes that have been sent."""
 
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -22,6 +23,22 @@ comm.broadcast(numpy.zeros(1), root=1)
 comm.send(numpy.zeros(1), 0)
 time.sleep(60)
 """
+
+
+@contextlib.contextmanager
+def stopped_receiver():
+    """Gives rank 0 of a pair whose rank 1 is stopped, and is killed at the end of the block."""
+    unique_id = hccl.get_unique_id()
+    receiver = subprocess.Popen([sys.executable, "-c", IDLE_RECEIVER, unique_id.hex()])
+    try:
+        comm = hccl.Communicator(unique_id, 0, 2)
+        comm.broadcast(np.zeros(1), root=1)
+        comm.recv(np.zeros(1), 1)
+        receiver.send_signal(signal.SIGSTOP)
+        yield comm
+    finally:
+        receiver.kill()
+        receiver.wait()
 
 
 def test_close_raises_if_a_stopped_receiver_lacks_bytes(monkeypatch):
@@ -54,18 +71,9 @@ def test_close_raises_if_only_a_forgotten_receive_has_seen_the_receiver_die(monk
     monkeypatch.setenv("HCCL_TRANSPORTS", "tcp")
 
     def body(_rank):
-        unique_id = hccl.get_unique_id()
-        receiver = subprocess.Popen([sys.executable, "-c", IDLE_RECEIVER, unique_id.hex()])
-        try:
-            comm = hccl.Communicator(unique_id, 0, 2)
-            comm.broadcast(np.zeros(1), root=1)
-            comm.recv(np.zeros(1), 1)
-            receiver.send_signal(signal.SIGSTOP)
+        with stopped_receiver() as comm:
             comm.send(np.zeros(MESSAGE_BYTES, "u1"), 1)
             comm.recv(np.zeros(1), 1, async_op=True)
-        finally:
-            receiver.kill()
-            receiver.wait()
         time.sleep(1)  # the receive fails meanwhile; asking would report that
         with pytest.raises(hccl.Error, match="may not have arrived"):
             comm.close()
@@ -77,13 +85,7 @@ def test_close_raises_if_only_a_receive_from_any_rank_has_seen_the_collectives_f
     monkeypatch.setenv("HCCL_TRANSPORTS", "tcp")
 
     def body(_rank):
-        unique_id = hccl.get_unique_id()
-        receiver = subprocess.Popen([sys.executable, "-c", IDLE_RECEIVER, unique_id.hex()])
-        try:
-            comm = hccl.Communicator(unique_id, 0, 2)
-            comm.broadcast(np.zeros(1), root=1)
-            comm.recv(np.zeros(1), 1)
-            receiver.send_signal(signal.SIGSTOP)
+        with stopped_receiver() as comm:
             comm.broadcast(np.zeros(MESSAGE_BYTES, "u1"), root=0)
             comm._set_timeout(0.3)
             comm.barrier(async_op=True)
@@ -91,9 +93,6 @@ def test_close_raises_if_only_a_receive_from_any_rank_has_seen_the_collectives_f
                 comm.recv(np.zeros(1))
             with pytest.raises(hccl.Error, match="may not have arrived"):
                 comm.close()
-        finally:
-            receiver.kill()
-            receiver.wait()
 
     run_ranks(1, body)
 

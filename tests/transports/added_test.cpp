@@ -121,14 +121,8 @@ TEST(AddedTransport, IsNamedInTheLogAndTheTrace) {
 TEST(AddedTransport, SurvivorsNameAKilledPeer) {
   constexpr int kSumming = 0;
   const std::vector<End> ends{{'a', "uds"}, {'b', "uds"}, {'c', "uds"}};
-  Processes job = start(ends, [](Processes& own, const Rank& self) {
-    hcclResult_t result = checked_sum(self, 300000);
-    own.meet();
-    own.announce(kSumming);
-    while (result == hcclSuccess) result = checked_sum(self, 300000);
-    EXPECT_TRUE(fails_with(result, hcclRemoteError, {"rank 1 (pid", "AllReduce"}));
-    Processes::exit_now();
-  });
+  Processes job =
+      start(ends, [](Processes& own, const Rank& self) { sum_until_rank_1_is_killed(own, self, kSumming); });
   job.await(kSumming);
   job.signal(1, SIGKILL);
   job.finish();

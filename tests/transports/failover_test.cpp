@@ -83,12 +83,7 @@ TEST_F(AddedFailover, ReconnectsIfTcpIsRuledOut) {
 TEST_F(AddedFailover, ASurvivorNamesAKilledPeer) {
   Processes job(2, [&](Processes& own, int rank) {
     const Rank self = join(own, rank);
-    hcclResult_t result = checked_sum(self, 300000);
-    own.meet();
-    own.announce(kRunning);
-    while (result == hcclSuccess) result = checked_sum(self, 300000);
-    EXPECT_TRUE(fails_with(result, hcclRemoteError, {"rank 1 (pid", "AllReduce"}));
-    Processes::exit_now();
+    sum_until_rank_1_is_killed(own, self, kRunning);
   });
   job.await(kRunning);
   job.signal(1, SIGKILL);

@@ -6,6 +6,9 @@
 #include <filesystem>
 #include <string>
 
+#include "support/processes.h"
+#include "support/trial.h"
+
 namespace test {
 
 // Breaks the example's sockets in the calling process. Its control connections stay up.
@@ -19,6 +22,16 @@ inline void shut_down_own_links() {
       shutdown(descriptor, SHUT_RDWR);
     }
   }
+}
+
+// Announces `running` once the links are in use. It expects an error that names rank 1, and then ends the process.
+inline void sum_until_rank_1_is_killed(Processes& job, const Rank& self, int running) {
+  hcclResult_t result = checked_sum(self, 300000);
+  job.meet();
+  job.announce(running);
+  while (result == hcclSuccess) result = checked_sum(self, 300000);
+  EXPECT_TRUE(fails_with(result, hcclRemoteError, {"rank 1 (pid", "AllReduce"}));
+  Processes::exit_now();
 }
 
 }  // namespace test

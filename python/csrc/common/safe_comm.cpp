@@ -165,7 +165,7 @@ void SafeComm::reap_completed() {
     const auto [oldest, is_awaited_by_peer] = in_flight_.front();
     lock.unlock();
     const bool has_ended = oldest->poll();
-    if (is_awaited_by_peer && oldest->failure()) record_unseen({oldest->failure(), oldest->reported_flag()});
+    if (is_awaited_by_peer && oldest->failure()) record_unreported({oldest->failure(), oldest->reported_flag()});
     lock.lock();
     const bool is_still_first = !in_flight_.empty() && in_flight_.front().pending == oldest;
     if (is_still_first && has_ended) in_flight_.pop_front();

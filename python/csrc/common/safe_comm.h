@@ -20,15 +20,15 @@ namespace hccl::python {
 //
 //   calling_   CommGuard holds it while a thread issues calls, and throughout a blocking one. abort(), revoke(),
 //              shrink(), grow() and recover() do not take it, because its holder may be stuck.
-//   mutex_     Guards why_closed_, splits_, in_flight_ and unseen_failures_. It is held briefly, and is taken after
-//   calling_.
+//   mutex_     Guards why_closed_, splits_, in_flight_ and unreported_failures_. It is held briefly, and is taken
+//              after calling_.
 //
 // After recover() has begun, or after close() or abort(), CommGuard throws. A revoked communicator stays open, so it
 // can still shrink or recover.
 //
 // Nobody need wait for an asynchronous send or collective. So close() raises the failure of one, unless the program has
-// been given some failure of this communicator, or has itself revoked or aborted it. A transfer that fails
-// alone, under isolate_peers(), speaks only for itself.
+// been given some failure of this communicator, or has itself revoked or aborted it. Under isolate_peers(), reporting
+// one transfer's failure does not report another's.
 class SafeComm : public std::enable_shared_from_this<SafeComm> {
  public:
   struct Recovered {
@@ -119,7 +119,7 @@ class SafeComm : public std::enable_shared_from_this<SafeComm> {
   // Issue calls on it only under a CommGuard.
   hcclComm_t handle() const { return comm_; }
   // Drops unmatched receives, and fails the other calls that are left after `timeout_seconds`. Throws if sent bytes
-  // may not have arrived, if a call has failed unseen, or what a signal handler raises, and is closed all the same.
+  // may not have arrived, if a failure is unreported, or what a signal handler raises, and is closed all the same.
   void close(double timeout_seconds = kForEver);
   // One communicator's failure does not keep the others from delivering their sends. It is thrown afterwards.
   static void close_all(const std::vector<SafeComm*>& comms, double timeout_seconds = kForEver);
@@ -149,7 +149,7 @@ class SafeComm : public std::enable_shared_from_this<SafeComm> {
     bool is_awaited_by_peer;
   };
 
-  struct UnseenFailure {
+  struct UnreportedFailure {
     bool is_reported() const { return reported_flag && *reported_flag; }
 
     std::exception_ptr error;
@@ -168,10 +168,10 @@ class SafeComm : public std::enable_shared_from_this<SafeComm> {
   bool mark_closed(const std::string& reason);
   void end_calls(const std::string& reason) noexcept;
   void destroy(double timeout_seconds);
-  void record_unseen(UnseenFailure failure);
+  void record_unreported(UnreportedFailure failure);
   // If the communicator has failed or ended, the program now knows.
   void acknowledge_failure();
-  void throw_if_failed_unseen();
+  void throw_unreported_failure();
 
   hcclComm_t comm_ = nullptr;
   hcclPriority_t priority_ = hcclPriorityDefault;
@@ -189,7 +189,7 @@ class SafeComm : public std::enable_shared_from_this<SafeComm> {
   std::string why_closed_;
   std::vector<Split> splits_;
   std::list<Entry> in_flight_;
-  std::list<UnseenFailure> unseen_failures_;
+  std::list<UnreportedFailure> unreported_failures_;
   std::atomic<bool> has_in_flight_{false};
 };
 

@@ -2,6 +2,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <optional>
+#include <tuple>
 
 #include "common/safe_comm.h"
 
@@ -18,17 +20,17 @@ void SafeComm::acknowledge_failure() {
   if (is_closed_ || is_revoked_ || has_failed()) has_reported_failure_ = true;
 }
 
-void SafeComm::record_unseen(UnseenFailure failure) {
+void SafeComm::record_unreported(UnreportedFailure failure) {
   if (has_reported_failure_) return;
   const std::lock_guard lock(mutex_);
-  while (!unseen_failures_.empty() && unseen_failures_.back().is_reported()) unseen_failures_.pop_back();
-  unseen_failures_.push_back(std::move(failure));
+  while (!unreported_failures_.empty() && unreported_failures_.back().is_reported()) unreported_failures_.pop_back();
+  unreported_failures_.push_back(std::move(failure));
 }
 
-void SafeComm::throw_if_failed_unseen() {
+void SafeComm::throw_unreported_failure() {
   std::unique_lock lock(mutex_);
-  const auto first = std::ranges::find(unseen_failures_, false, &UnseenFailure::is_reported);
-  if (first == unseen_failures_.end() || has_reported_failure_) return;
+  const auto first = std::ranges::find(unreported_failures_, false, &UnreportedFailure::is_reported);
+  if (first == unreported_failures_.end() || has_reported_failure_) return;
   const std::exception_ptr failure = first->error;
   lock.unlock();
   has_reported_failure_ = true;
@@ -42,14 +44,16 @@ void SafeComm::throw_if_failed_unseen() {
 }
 
 void SafeComm::drop_buckets() {
-  if (!is_closed_) record_unseen({std::make_exception_ptr(Failure(hcclInvalidUsage, "its buckets were not flushed"))});
+  if (!is_closed_) {
+    record_unreported({std::make_exception_ptr(Failure(hcclInvalidUsage, "its buckets were not flushed"))});
+  }
   revoke_without_reporting();
 }
 
 void SafeComm::close(double timeout_seconds) {
   if (getpid() != process_) return;  // a forked child has nothing to close
   if (!is_closed_) destroy(timeout_seconds);
-  throw_if_failed_unseen();
+  throw_unreported_failure();
 }
 
 void SafeComm::destroy(double timeout_seconds) {
@@ -130,7 +134,7 @@ void SafeComm::abort(const std::string& reason) noexcept {
 }
 
 void SafeComm::abort_without_reporting(const std::string& reason) noexcept {
-  if (!is_closed_) record_unseen({std::make_exception_ptr(Failure(hcclRemoteError, reason))});
+  if (!is_closed_) record_unreported({std::make_exception_ptr(Failure(hcclRemoteError, reason))});
   end_calls(reason);
 }
 

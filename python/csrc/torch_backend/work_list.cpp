@@ -1,7 +1,6 @@
 #include "torch_backend/work_list.h"
 
 #include <algorithm>
-
 #include <tuple>
 
 namespace hccl::python {

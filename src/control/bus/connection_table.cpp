@@ -64,9 +64,15 @@ bool ConnectionTable::has_broadcast(MessageType type) const {
   return std::ranges::find(sticky_messages_, type, type_of) != sticky_messages_.end();
 }
 
-bool ConnectionTable::greet(ControlConnection& connection, const Handshake& handshake) {
-  if (handshake && !handshake(connection)) return false;
-  for (const std::string& message : sticky_messages_) connection.send(message);
+bool ConnectionTable::add(Connections& connections, int peer, ControlConnection connection,
+                          const Handshake& handshake) {
+  assert(!connections.contains(peer));
+  // The node is allocated first: once the handshake is out, the peer would take a closing for this rank's exit.
+  Connections node;
+  ControlConnection& added = node.emplace(peer, std::move(connection)).first->second;
+  if (handshake && !handshake(added)) return false;
+  for (const std::string& message : sticky_messages_) added.send(message);
+  connections.merge(node);
   return true;
 }
 
@@ -77,25 +83,15 @@ void ConnectionTable::send_pending(int peer) {
 }
 
 bool ConnectionTable::add_open(int peer, ControlConnection connection, const Handshake& handshake) {
-  // The node is allocated first: once the handshake is out, the peer would take a closing for this rank's exit.
-  Connections node;
-  node.emplace(peer, std::move(connection));
   const LockGuard lock(mutex_);
-  assert(!open_.contains(peer));
-  if (!greet(node.at(peer), handshake)) return false;
-  open_.merge(node);
-  send_pending(peer);
-  return true;
+  const bool is_added = add(open_, peer, std::move(connection), handshake);
+  if (is_added) send_pending(peer);
+  return is_added;
 }
 
 bool ConnectionTable::add_dialled(int peer, ControlConnection connection, const Handshake& handshake) {
-  Connections node;
-  node.emplace(peer, std::move(connection));
   const LockGuard lock(mutex_);
-  assert(!dialled_.contains(peer));
-  if (!greet(node.at(peer), handshake)) return false;
-  dialled_.merge(node);
-  return true;
+  return add(dialled_, peer, std::move(connection), handshake);
 }
 
 void ConnectionTable::open_dialled(int peer) {

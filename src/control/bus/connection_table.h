@@ -58,7 +58,8 @@ class ConnectionTable {
  private:
   using Connections = std::map<int, ControlConnection>;
 
-  bool greet(ControlConnection& connection, const Handshake& handshake) REQUIRES(mutex_);
+  bool add(Connections& connections, int peer, ControlConnection connection, const Handshake& handshake)
+      REQUIRES(mutex_);
   bool send_on(ControlConnection& connection, std::string_view message) noexcept REQUIRES(mutex_);
   void send_pending(int peer) REQUIRES(mutex_);
 

@@ -54,16 +54,16 @@ std::optional<std::pair<int, PeerExit>> ControlBus::take_fenced() {
 
 void ControlBus::on_disconnect(int peer, const Disconnect& message) {
   if (!is_orderly(message.how)) throw Malformed();
-  const bool is_news = peer_states_.exit_of(peer) == PeerExit::kNone;
+  const bool is_new_exit = peer_states_.exit_of(peer) == PeerExit::kNone;
   peer_states_.record_disconnect(peer, message.how, message.has_successor);
-  if (is_news) notify(&Observer::on_peer_exit, peer, message.how);
+  if (is_new_exit) notify(&Observer::on_peer_exit, peer, message.how);
 }
 
 void ControlBus::close_peer(int peer, PeerExit how) {
   if (peer_states_.is_closed(peer)) return;
-  const bool is_news = peer_states_.exit_of(peer) == PeerExit::kNone;
+  const bool is_new_exit = peer_states_.exit_of(peer) == PeerExit::kNone;
   peer_states_.record_close(peer, how);
-  if (is_news) run_guarded([&] { notify(&Observer::on_peer_exit, peer, how); });
+  if (is_new_exit) run_guarded([&] { notify(&Observer::on_peer_exit, peer, how); });
   notify(&Observer::on_peer_closed, peer);
 }
 

@@ -11,7 +11,7 @@
 
 namespace hccl::control {
 
-// A rank's last word to its peers.
+// A rank broadcasts this when it leaves in good order.
 struct Disconnect {
   static constexpr auto kType = MessageType::kDisconnect;
   PeerExit how;

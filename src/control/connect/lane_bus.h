@@ -22,6 +22,8 @@ class LaneBus {
     });
   }
 
+  bool has_connected(int peer) const { return bus_.has_connected(peer); }
+
   void send(int peer, const ControlMessage auto& message) { bus_.send(peer, message); }
   // For a message that data may follow at once. The peer cannot read that data until it has the message, so the drain
   // must deliver both.

@@ -31,7 +31,7 @@ LinkNegotiator::LinkNegotiator(ControlBus& bus, const PeerRoutes& peer_routes, c
 
 void LinkNegotiator::request(int peer, platform::Lane lane) {
   if (transports_.transport_for(peer, lane)) return;
-  if (connected_.contains(peer)) {
+  if (bus_.has_connected(peer)) {
     start({peer, lane});
   } else {
     requested_.emplace(peer, lane);
@@ -39,7 +39,6 @@ void LinkNegotiator::request(int peer, platform::Lane lane) {
 }
 
 void LinkNegotiator::on_connected(int peer) {
-  connected_.insert(peer);
   for (size_t lane = 0; lane < platform::kLanes; ++lane) {
     const LaneKey key{peer, static_cast<platform::Lane>(lane)};
     if (!requested_.contains(key)) continue;
@@ -228,7 +227,6 @@ void LinkNegotiator::on_declined(LaneKey key, const LinkDeclined& message) {
 }
 
 void LinkNegotiator::on_peer_closed(int peer) {
-  connected_.erase(peer);
   for (auto& [key, negotiation] : negotiations_) {
     if (key.first != peer || negotiation.round.stage == Stage::kIdle) continue;
     negotiation.round = {};

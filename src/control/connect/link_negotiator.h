@@ -127,7 +127,6 @@ class LinkNegotiator final : ControlBus::Observer {
   TcpRailSetup tcp_rail_setup_;
   LinkFailover failover_;
 
-  std::set<int> connected_;
   std::set<LaneKey> requested_;  // lanes whose peer is not connected yet
   std::map<LaneKey, Negotiation> negotiations_;
   bool has_warned_ = false;
